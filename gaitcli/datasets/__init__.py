@@ -1,0 +1,1 @@
+"""From a path to labelled sequences: layouts, manifests, archives and image files."""

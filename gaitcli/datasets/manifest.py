@@ -1,0 +1,95 @@
+"""A CSV file that lists sequences: a path, labels and optionally a range of frames."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+from gaitcli.arrays import natural_key
+from gaitcli.datasets import names
+from gaitcli.datasets.listing import Folder, list_folder
+from gaitcli.datasets.sequences import Found, Sequence
+from gaitcli.errors import GaitError
+from gaitcli.textfiles import read_text
+
+_RANGE = {"first_frame": "first", "start": "first", "last_frame": "last", "end": "last"}
+_WHOLE_NUMBER = re.compile(r"[0-9]+(?:[.,]0{1,2})?")
+
+
+def read_manifest(path: Path) -> Found:
+    header, rows = _table(path)
+
+    @cache
+    def listed(on_disk: str) -> Folder:
+        return list_folder(on_disk, "")[0]
+
+    sequences: dict[str, tuple[int, Sequence]] = {}
+    for line, cells in rows:
+        where = f"{path}, line {line}"
+        if any(cells[len(header) :]) or any(c for name, c in zip(header[1:], cells[1:]) if not name):
+            raise GaitError(f"{where}: a value stands in a column that has no name")
+        labels = {name: "" for name in header if name} | {n: c for n, c in zip(header, cells) if n}
+        typed = labels.pop("path").replace("\\", "/").rstrip("/")
+        span = [_frame_number(labels.pop(end, ""), end, where) for end in ("first", "last")]
+        if not typed or not labels["subject"]:
+            raise GaitError(f"{where}: the {'subject' if typed else 'path'} is empty")
+        if None not in span and span != sorted(span, key=lambda number: number or 0):
+            raise GaitError(f"{where}: first frame {span[0]} comes after last frame {span[1]}")
+        target = _existing(path.parent / os.path.expanduser(typed), where)
+        name = names.as_label(os.path.normpath(typed).replace(os.sep, "/"))
+        if span != [None, None]:
+            name += "[{}-{}]".format(*("" if end is None else end for end in span))
+        if name in sequences:
+            raise GaitError(f"{where}: '{name}' is already listed in line {sequences[name][0]}")
+        labels = {key: names.as_label(value) for key, value in labels.items()}
+        single = None if target.is_dir() else (target.name, 0, 0)
+        folder = listed(str(target.parent if single else target))
+        sequences[name] = line, Sequence(name, labels, folder, single, (span[0], span[1]))
+    if not sequences:
+        raise GaitError(f"{path}: lists no sequences")
+    ordered = [sequences[name][1] for name in sorted(sequences, key=natural_key)]
+    pictures = [s for s in ordered if s.single and not s.pickled]
+    if pictures and len(pictures) < len(ordered):
+        raise GaitError(f"{path}: lists both sequences and single files such as {pictures[0].path}")
+    aligned = all(sequence.pickled for sequence in ordered)
+    return Found(ordered, "image" if pictures else None, aligned, layout="manifest")
+
+
+def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header is the first row that names `path` and `subject`; it shows the delimiter."""
+    text = read_text(path)
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise GaitError(f"{path}, line {reader.line_num}: {error}") from error
+        for position, (line, cells) in enumerate(rows[:100]):
+            header = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
+            header = [_RANGE.get(name, name) for name in header]
+            if "path" not in header or "subject" not in header:
+                continue
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise GaitError(f"{path}, line {line}: the column '{twice[0]}' stands twice")
+            body = [(n, row) for n, row in rows[position + 1 :] if any(row) and row != cells]
+            return header, [(n, row) for n, row in body if not row[0].startswith("# ")]
+    raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
+
+
+def _frame_number(text: str, column: str, where: str) -> int | None:
+    if not text:
+        return None
+    if not _WHOLE_NUMBER.fullmatch(text):
+        raise GaitError(f"{where}: {column} is '{text}'; write a frame number in plain digits")
+    return int(re.split("[.,]", text)[0])
+
+
+def _existing(path: Path, where: str) -> Path:
+    # An accent may be stored as one character and typed as two, or the other way round.
+    for spelling in (str(path), *(unicodedata.normalize(f, str(path)) for f in ("NFC", "NFD"))):
+        if os.path.exists(spelling):
+            return Path(spelling).absolute()
+    raise GaitError(f"{where}: {path} does not exist (paths start at the manifest's folder)")

@@ -1,0 +1,1 @@
+"""Selectors, protocols, matching and metrics."""

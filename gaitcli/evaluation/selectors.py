@@ -1,0 +1,135 @@
+"""Selectors: 'condition=nm take=01-04 view=072,090'."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gaitcli.arrays import Array, among, natural_key
+from gaitcli.datasets.names import as_label
+from gaitcli.errors import GaitError, UsageError, some
+from gaitcli.textfiles import read_text
+
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_RANGE = re.compile(rf"({_NUMBER})[-–]({_NUMBER})(?:/([1-9][0-9]*))?")
+_VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s,"'](?:[^\s,])*)"""
+_TERM = re.compile(rf"\s*(\w+)\s*(!=|=)\s*({_VALUE}(?:\s*,\s*{_VALUE})*)(?:\s+|$)")
+
+
+@dataclass(frozen=True)
+class _Term:
+    label: str
+    negated: bool
+    values: tuple[str, ...]
+
+    def __str__(self) -> str:
+        values = ",".join(v if re.fullmatch(r"[^\s,\"'@]+", v) else _quoted(v) for v in self.values)
+        return f"{self.label}{'!=' if self.negated else '='}{values}"
+
+    def matching(self, present: set[str]) -> set[str]:
+        exact = {_canonical(value) for value in self.values}
+        tests = [test for value in self.values if (test := _pattern(value))]
+        return {v for v in present if _canonical(v) in exact or any(test(v) for test in tests)}
+
+
+@dataclass(frozen=True)
+class Selector:
+    terms: tuple[_Term, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.terms))
+
+    def brief(self) -> str:
+        """For tables: long lists are counted instead of shown."""
+        return " ".join(
+            f"{t.label}{'!' * t.negated}=({len(t.values)} listed)" if len(t.values) > 12 else str(t)
+            for t in self.terms
+        )
+
+    def select(self, labels: dict[str, Array], strict: bool = True) -> Array:
+        """A mask. With `strict`, a term that matches nothing is an error."""
+        mask = np.ones(len(labels["subject"]), bool)
+        for term in self.terms:
+            if term.label not in labels:
+                raise GaitError(f"no label '{term.label}'; the labels are {', '.join(labels)}")
+            present = set(labels[term.label].tolist())
+            wanted = term.matching(present)
+            if strict and (not wanted or (term.negated and wanted == present)):
+                values = some(sorted(present - {""}, key=natural_key), 24) or "empty"
+                brief = Selector((term,)).brief()
+                raise GaitError(f"'{brief}' matches nothing; {term.label} is {values}")
+            mask &= among(labels[term.label], wanted) != term.negated
+        return mask
+
+
+def parse_selector(text: str, folder: Path = Path()) -> Selector:
+    """Lists given as `@file` are read here, relative to `folder`."""
+    terms, position = [], 0
+    while text[position:].strip() not in ("", "*"):
+        found = _TERM.match(text, position)
+        if not found or re.search(r",\s*\w+!?=", found[3]) or found[3].startswith("="):
+            raise UsageError(
+                f"selector '{text}': expected terms such as condition=nm take=01-04, "
+                "with spaces between them"
+            )
+        values: list[str] = []
+        for value in re.findall(_VALUE, found[3]):
+            quoted = value[0] in "\"'"
+            value = value[1:-1] if quoted else value
+            values += listed_values(value[1:], folder) if value[:1] == "@" else [value]
+        terms.append(_Term(found[1].lower(), found[2] == "!=", tuple(map(as_label, values))))
+        position = found.end()
+    return Selector(tuple(terms))
+
+
+def listed_values(reference: str, folder: Path) -> list[str]:
+    """`FILE` holds values between line breaks or commas; `FILE.json:KEY` is a list in JSON."""
+    keyed = re.fullmatch(r"(.*\.json)(?::(.*))?", reference, re.IGNORECASE)
+    name, key = (keyed[1], keyed[2] or "") if keyed else (reference, None)
+    path = folder / name
+    text = read_text(path)
+    if key is None:
+        lines = (line.partition("#")[0] for line in text.splitlines())
+        values = [v.strip().strip("\"'") for line in lines for v in re.split(r"[,;\t]", line)]
+    else:
+        try:
+            record = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise GaitError(f"{path}: not valid JSON: {error}") from error
+        listed = record.get(key) if isinstance(record, dict) else record
+        if not isinstance(listed, list):
+            keys = some(list(record)) if isinstance(record, dict) else "none"
+            raise GaitError(f"{path}: no list '{key}'; write {name}:KEY, where the keys are {keys}")
+        values = [str(value) for value in listed]
+    if not any(values):
+        raise GaitError(f"{path}: lists nothing")
+    return [value for value in values if value]
+
+
+def _quoted(value: str) -> str:
+    return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def _canonical(value: str) -> str:
+    """Numbers as text without padding, since long identifiers do not fit a float."""
+    if not re.fullmatch(_NUMBER, value):
+        return value
+    whole, _, fraction = value.partition(".")
+    return f"{int(whole)}.{fraction.rstrip('0')}"
+
+
+def _pattern(value: str) -> Callable[[str], bool] | None:
+    if found := _RANGE.fullmatch(value):
+        low, high, step = float(found[1]), float(found[2]), int(found[3] or 0)
+        return lambda v: (
+            bool(re.fullmatch(_NUMBER, v))
+            and low <= float(v) <= high
+            and (not step or (float(v) - low) % step == 0)
+        )
+    if "*" in value:
+        expression = re.compile(".*".join(map(re.escape, value.split("*"))))
+        return lambda v: bool(expression.fullmatch(v))
+    return None

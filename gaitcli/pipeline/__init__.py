@@ -1,0 +1,1 @@
+"""The stages, which join the other packages."""

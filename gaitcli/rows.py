@@ -1,0 +1,113 @@
+"""Rows of equal shape that are read in blocks, again and again, and transformed on the way."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gaitcli.arrays import Array, slices
+from gaitcli.runtime.machine import Machine
+
+Result = TypeVar("Result")
+Transform = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Rows:
+    read: Callable[[Array], Array]  # From positions in the source to a fresh float32 array.
+    index: Array
+    shape: tuple[int, ...]
+    transforms: tuple[Transform, ...] = ()
+    widest: int = 0  # The most values that a row has anywhere along the transforms.
+    in_memory: bool = False
+
+    @staticmethod
+    def of(array: Array) -> "Rows":
+        read = partial(np.take, array, axis=0)
+        return Rows(read, np.arange(len(array)), array.shape[1:], in_memory=True)
+
+    @staticmethod
+    def joined(pieces: list["Rows"]) -> "Rows":
+        """Untransformed rows of one shape, end to end."""
+        if len(pieces) == 1:
+            return pieces[0]
+        ends = np.cumsum([0, *map(len, pieces)])
+
+        def read(positions: Array) -> Array:
+            block = np.empty((len(positions), *pieces[0].shape), np.float32)
+            owners = np.searchsorted(ends, positions, "right") - 1
+            for owner in np.unique(owners):
+                piece, own = pieces[owner], owners == owner
+                block[own] = piece.read(piece.index[positions[own] - ends[owner]])
+            return block
+
+        return Rows(read, np.arange(ends[-1]), pieces[0].shape)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * len(self) * self.width
+
+    def take(self, which: Array | slice) -> "Rows":
+        return replace(self, index=self.index[which])
+
+    def then(self, transform: Transform, shape: tuple[int, ...]) -> "Rows":
+        """`transform` must be picklable, and is applied whenever a block is read."""
+        transforms = (*self.transforms, transform)
+        widest = max(self.widest, self.width)
+        return replace(self, shape=shape, transforms=transforms, widest=widest)
+
+    def rows_per_block(self, machine: Machine, width: int = 1) -> int:
+        return max(1, machine.block_bytes // (4 * max(self.widest, self.width, width)))
+
+    def map(
+        self,
+        function: Callable[[Array, Any], Result],
+        machine: Machine,
+        pieces: Iterable[tuple[Array | slice, Any]],
+    ) -> Iterator[Result]:
+        """`function(block, extra)` for each (rows, extra) in `pieces`, in parallel, in order."""
+        items = ((self.read(self.index[which]), extra) for which, extra in pieces)
+        return machine.blocks(partial(_apply, self.transforms, function), items)
+
+    def blocks(self, machine: Machine) -> Iterator[tuple[slice, Array]]:
+        spans = list(slices(len(self), self.rows_per_block(machine)))
+        if len(spans) == 1 or not self.transforms:
+            machine = machine.alone()
+        return zip(spans, self.map(_unchanged, machine, ((span, None) for span in spans)))
+
+    def load(self, machine: Machine) -> Array:
+        if not self.transforms:
+            return self.read(self.index)
+        whole = np.empty((len(self), *self.shape), np.float32)
+        for span, block in self.blocks(machine):
+            whole[span] = block
+        return whole
+
+    def cached(self, machine: Machine, share: float) -> "Rows":
+        """The same rows, held in memory if they take at most `share` of it."""
+        if (self.in_memory and not self.transforms) or not machine.fits(self.nbytes, share):
+            return self
+        return Rows.of(self.load(machine))
+
+
+def _apply(
+    transforms: tuple[Transform, ...], function: Callable[[Array, Any], Any], item: tuple[Any, Any]
+) -> Any:
+    block, extra = item
+    for transform in transforms:
+        block = transform(block)
+    return function(block, extra)
+
+
+def _unchanged(block: Array, _: None) -> Array:
+    return block

@@ -1,0 +1,115 @@
+"""The cores and memory that a command may use, behind ordered `map` functions."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gaitcli.errors import GaitError
+
+if TYPE_CHECKING:
+    from gaitcli.runtime.cluster import Cluster
+    from gaitcli.runtime.processes import ProcessPool
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_INTERPRETER_BYTES = 100 << 20
+_LARGEST_BLOCK_BYTES = 32 << 20
+_BLOCKS_IN_MEMORY = 24
+
+
+def allowed_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Machine:
+    """Work is cut up by the memory alone, so the number of jobs never changes a result."""
+
+    def __init__(self, jobs: int = 1, memory: int = 1 << 30, scheduler: str | None = None) -> None:
+        self.jobs = jobs
+        self.memory = memory
+        self.room = max(memory - _INTERPRETER_BYTES, memory // 4)
+        self.block_bytes = min(self.room // _BLOCKS_IN_MEMORY, _LARGEST_BLOCK_BYTES)
+        self._blocks_at_once = min(jobs, self.room // (6 * self.block_bytes))
+        self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
+        self._pool: ProcessPool | None = None
+        self._cluster: Cluster | None = None
+        if scheduler:
+            from gaitcli.runtime import cluster
+
+            self._cluster = cluster.Cluster(scheduler)
+
+    def __reduce__(self) -> tuple[type["Machine"], tuple[int, int]]:
+        return Machine, (1, self.memory)
+
+    def alone(self) -> "Machine":
+        """For work that is itself one of several running at once."""
+        return Machine(1, self.memory)
+
+    def fits(self, size_bytes: float, share: float) -> bool:
+        return size_bytes <= share * self.room
+
+    def require(self, size_bytes: float, what: str, instead: str = "") -> None:
+        if size_bytes > self.room:
+            needed = -(-int(size_bytes + _INTERPRETER_BYTES) // (1 << 20))
+            raise GaitError(f"{what} needs --memory {needed}M{instead and ', or '}{instead}")
+
+    def threads(
+        self, function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None
+    ) -> Iterator[Result]:
+        """For array work that shares memory."""
+        if (pool := self._threads) is None or at_once == 1:
+            return map(function, items)
+        ahead = at_once or 2 * self.jobs
+        return _ordered(lambda item: pool.submit(function, item).result, items, ahead)
+
+    def blocks(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For array work on picklable blocks of about `block_bytes`."""
+        if self._cluster:
+            ahead = min(2 * self._cluster.slots, self.room // (2 * self.block_bytes))
+            return _ordered(self._cluster.starter(function), items, ahead)
+        return self.threads(function, items, self._blocks_at_once + 1)
+
+    def units(
+        self, function: Callable[[Item], Result], items: Iterable[Item], small: bool = False
+    ) -> Iterator[Result]:
+        """For picklable work that holds the interpreter lock. `small` is not worth a start-up."""
+        if self._cluster:
+            return _ordered(self._cluster.starter(function), items, 4 * self._cluster.slots)
+        if self.jobs == 1 or (small and self._pool is None):
+            return map(function, items)
+        if self._pool is None:
+            from gaitcli.runtime import processes
+
+            self._pool = processes.ProcessPool(self.jobs)
+        return self.threads(partial(self._pool.call, function), items, 4 * self.jobs)
+
+    def release_workers(self) -> None:
+        if self._pool:
+            self._pool.close()
+            self._pool = None
+
+    def close(self) -> None:
+        self.release_workers()
+        if self._threads:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+        if self._cluster:
+            self._cluster.close()
+
+
+def _ordered(
+    start: Callable[[Any], Callable[[], Any]], items: Iterable[Any], ahead: int
+) -> Iterator[Any]:
+    """Results in order, with at most `ahead` items under way. `start` returns a way to wait."""
+    waits: deque[Callable[[], Any]] = deque()
+    for item in items:
+        waits.append(start(item))
+        if len(waits) >= ahead:
+            yield waits.popleft()()
+    while waits:
+        yield waits.popleft()()

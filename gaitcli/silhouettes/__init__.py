@@ -1,0 +1,1 @@
+"""From decoded frames to aligned walks: masks, isolation, alignment, passes and cycles."""

@@ -1,0 +1,91 @@
+"""From pixels, however the mask was saved, to a walker of 255 on a ground of 0."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gaitcli.arrays import Array
+from gaitcli.errors import UnusableFrameError
+
+NOT_A_MASK = "not a mask"
+_GREY_BAND = (0.15, 0.85)  # Shares of the contrast. JPEG ringing stays outside.
+_MOST_GREY = 0.04  # Grey areas (soft edges aside) that a mask may have, per walker pixel.
+_NOISE_LEVELS = 16  # A picture of many values and less contrast than this is only noise.
+
+
+class Patch(NamedTuple):
+    """The foreground's bounding box within a frame."""
+
+    pixels: Array
+    left: int
+    top: int
+    frame_shape: tuple[int, int]
+
+    def whole(self) -> Array:
+        frame = np.zeros(self.frame_shape, np.uint8)
+        height, width = self.pixels.shape
+        frame[self.top : self.top + height, self.left : self.left + width] = self.pixels
+        return frame
+
+
+def foreground(pixels: Array, threshold: float | None = None) -> Patch:
+    """`threshold` is a share of the contrast; without one, grey pictures are refused."""
+    if pixels.ndim == 2 and pixels.dtype == np.uint8:
+        patch = _bounded(pixels)
+        if patch.pixels.size < pixels.size and _is_binary(patch.pixels):
+            return patch
+    return _bounded(_binarise(_contrast(pixels), threshold))
+
+
+def _bounded(mask: Array) -> Patch:
+    left, top, width, height = cv2.boundingRect(mask)
+    if height == 0:
+        raise UnusableFrameError("blank")
+    return Patch(mask[top : top + height, left : left + width], left, top, mask.shape[:2])
+
+
+def _is_binary(pixels: Array) -> bool:
+    return bool(pixels.view(np.int8).max() <= 0 and pixels.view(np.int8).min() >= -1)
+
+
+def _contrast(pixels: Array) -> Array:
+    """Each pixel's distance from the colour of the ground, which is that of most of the border."""
+    if pixels.dtype == bool:
+        pixels = np.where(pixels, np.uint8(255), np.uint8(0))
+    elif pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels.astype(np.float32))
+    planes = list(cv2.split(pixels))
+    if len(planes) in (2, 4):
+        *planes, alpha = planes
+        if alpha.min() != alpha.max():
+            planes = [alpha]
+    grounds = [_ground(plane) for plane in planes]
+    contrast = cv2.absdiff(planes[0], grounds[0])
+    for plane, ground in zip(planes[1:], grounds[1:]):
+        contrast = cv2.max(contrast, cv2.absdiff(plane, ground))
+    if not contrast.any():
+        raise UnusableFrameError("all white" if min(grounds) > 0 else "blank")
+    return contrast
+
+
+def _ground(plane: Array) -> float:
+    border = np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+    # Below the median, so that a light ground has to cover two thirds of the border.
+    return float(np.partition(border, len(border) // 3)[len(border) // 3])
+
+
+def _binarise(contrast: Array, threshold: float | None) -> Array:
+    peak = float(contrast.max())
+    mask = cv2.compare(contrast, (threshold or 0.5) * peak, cv2.CMP_GT)
+    walker = cv2.countNonZero(mask)
+    if threshold is not None or walker == cv2.countNonZero(contrast):
+        return mask
+    if contrast.dtype == np.uint8 and peak < _NOISE_LEVELS:
+        raise UnusableFrameError("blank")
+    grey = cv2.inRange(contrast, _GREY_BAND[0] * peak, _GREY_BAND[1] * peak)
+    # Edges softened by resizing or JPEG are thin; the grey of a GEI or a photograph is not.
+    side = max(2, round(walker**0.5 / 16))
+    if cv2.countNonZero(cv2.erode(grey, np.ones((side, side), np.uint8))) > _MOST_GREY * walker:
+        raise UnusableFrameError(NOT_A_MASK)
+    return mask

@@ -1,0 +1,1 @@
+"""The files on disk. No other package imports h5py."""

@@ -1,0 +1,1 @@
+"""Energy images and their Gabor magnitudes."""

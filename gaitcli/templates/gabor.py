@@ -1,0 +1,79 @@
+"""Gabor magnitudes at 5 scales and 8 orientations, as small matrix products.
+
+A kernel is a product of a function of x and one of y, so convolving and keeping every
+`stride`-th pixel is `down @ image @ across`. The term exp(−δ²/2) is 3e-9, below float32's
+resolution, and is left out.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gaitcli.arrays import Array, slices
+
+SCALES, ORIENTATIONS = 5, 8
+_DELTA = 2 * np.pi
+_NEGLIGIBLE = 2e-7  # Share of the largest singular value.
+_BATCH_VALUES = 30_000  # Per tile; keeps the intermediate arrays in the processor's cache.
+
+
+class _Axis(NamedTuple):
+    """One scale's filters along one axis, on a basis for the frequencies that they pass."""
+
+    basis: Array  # (pixels, rank)
+    waves: Array  # (orientation 0..4, cosine or sine, kept pixels, rank)
+
+
+@cache
+def _axis(pixels: int, scale: int, stride: int, vertical: bool) -> _Axis:
+    k = np.pi * 2 ** (-(scale + 2) / 2)
+    angles = np.pi * np.arange(ORIENTATIONS // 2 + 1) / ORIENTATIONS
+    offsets = np.arange(0, pixels, stride)[:, None] - np.arange(pixels)
+    envelope = k / _DELTA * np.exp(-((k * offsets / _DELTA) ** 2) / 2)
+    phases = k * (np.sin(angles) if vertical else np.cos(angles))[:, None, None] * offsets
+    waves = np.stack([np.cos(phases), np.sin(phases)], 1) * envelope
+    stacked = waves.reshape(-1, pixels)
+    energy, directions = np.linalg.eigh(stacked.T @ stacked)
+    basis = directions[:, energy > _NEGLIGIBLE**2 * energy[-1]]
+    waves = waves @ basis
+    # Denormal numbers would slow the products down many times over.
+    return _Axis(*(np.where(abs(m) < 1e-12, 0, m).astype(np.float32) for m in (basis, waves)))
+
+
+def gabor_shape(shape: tuple[int, ...], stride: int = 2) -> tuple[int, int]:
+    return SCALES * -(-shape[0] // stride), ORIENTATIONS * -(-shape[1] // stride)
+
+
+def gabor(images: Array, stride: int = 2) -> Array:
+    """(n, H, W) to (n, 5·⌈H/stride⌉, 8·⌈W/stride⌉): scales down, orientations across."""
+    height, width = gabor_shape(images.shape[1:], stride)
+    shape = (len(images), SCALES, height // SCALES, ORIENTATIONS, width // ORIENTATIONS)
+    tiles = np.empty(shape, np.float32)
+    for batch in slices(len(images), max(1, _BATCH_VALUES // (shape[2] * shape[4]))):
+        side_by_side = np.ascontiguousarray(images[batch].transpose(1, 0, 2), np.float32)
+        for scale in range(SCALES):
+            _filter(side_by_side, scale, stride, tiles[batch, scale].transpose(2, 1, 0, 3))
+    return tiles.reshape(len(images), height, width)
+
+
+def _filter(images: Array, scale: int, stride: int, out: Array) -> None:
+    """`images` is (H, n, W) and `out` is (orientation, kept rows, n, kept columns)."""
+    height, _, width = images.shape
+    down, across = _axis(height, scale, stride, True), _axis(width, scale, stride, False)
+    core = (down.basis.T @ images.reshape(height, -1)).reshape(-1, width) @ across.basis
+    rank = down.basis.shape[1]
+    for turn in range(ORIENTATIONS // 2 + 1):
+        flat_y, flat_x = turn == 0, turn == ORIENTATIONS // 2  # No sine along that axis.
+        rows = down.waves[turn, : 1 if flat_y else 2]
+        columns = across.waves[turn, : 1 if flat_x else 2]
+        halfway = (core @ columns.transpose(0, 2, 1)).reshape(len(columns), rank, -1)
+        products = (rows.reshape(-1, rank) @ halfway).reshape(-1, rows.shape[1], halfway.shape[2])
+        if flat_x or flat_y:
+            out[turn] = cv2.magnitude(*products).reshape(out.shape[1:])
+            continue
+        # Orientations ν and 8−ν differ only in the sign of the sine along x.
+        cos_cos, sin_cos, cos_sin, sin_sin = products
+        out[turn] = cv2.magnitude(cos_cos - sin_sin, sin_cos + cos_sin).reshape(out.shape[1:])
+        out[-turn] = cv2.magnitude(cos_cos + sin_sin, sin_cos - cos_sin).reshape(out.shape[1:])

@@ -1,0 +1,42 @@
+"""Reading the files that users type: manifests, layouts, protocols and subject lists."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from gaitcli import limits
+from gaitcli.errors import GaitError
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    if path.stat().st_size > limits.TEXT_BYTES:
+        raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
+    text = from_bytes(path.read_bytes()).best()
+    if text is None:
+        raise GaitError(f"{path}: not a text file; save it as UTF-8")
+    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise GaitError(f"{path}: not valid TOML: {error}") from error
+
+
+def built_in(package: str, folder: str) -> dict[str, dict[str, Any]]:
+    """The TOML files that ship in a folder, by name."""
+    found = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
+    return {f.name.removesuffix(".toml"): tomllib.loads(f.read_text("utf-8")) for f in found}
+
+
+def check_keys(record: dict[str, Any], types: dict[str, type], where: str) -> None:
+    words = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
+    for key, value in record.items():
+        if key not in types:
+            raise GaitError(f"{where}: unknown key '{key}'; the keys are {', '.join(types)}")
+        if type(value) is not types[key]:
+            raise GaitError(f"{where}: '{key}' must be {words[types[key]]}, not {value!r}")

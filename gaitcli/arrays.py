@@ -39,6 +39,11 @@ def slices(length: int, step: int) -> Iterator[slice]:
         yield slice(start, min(start + step, length))
 
 
+def ranges(firsts: Array, counts: Array) -> Array:
+    """`counts[i]` numbers from each `firsts[i]` upwards, end to end."""
+    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
 def run_starts(values: Array) -> Array:
     """Where each run of equal neighbours begins."""
     return np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gaitcli.arrays import Array, encode, texts
+from gaitcli.arrays import Array, encode, ranges, texts
 from gaitcli.settings import STANDARD_LABELS
 
 # What is recorded of each sequence beside its labels.
 FACTS = {
     "path": object,
     "fingerprint": object,  # Of the files' content.
-    "numbering": object,  # Of the files' names, which decide where passes end.
+    "build_key": object,  # Of all that decides the templates: content, names and settings.
     "skipped": object,  # The reason, or empty.
     "rows": np.int32,
     "frames_found": np.int32,
@@ -56,6 +56,10 @@ class Catalog:
     def label(self, name: str) -> Array:
         return self.labels[name] if name in self.labels else texts([""] * len(self))
 
+    @property
+    def selectable(self) -> dict[str, Array]:
+        return {**self.labels, "sequence": self.paths}
+
     @cached_property
     def subjects(self) -> tuple[list[str], Array]:
         return encode(self.labels["subject"])
@@ -71,13 +75,18 @@ class Catalog:
     def _first_rows(self) -> Array:
         return np.cumsum(self.row_counts) - self.row_counts
 
+    def counts(self) -> dict[str, int]:
+        return {
+            "subjects": len(set(self.labels["subject"].tolist())),
+            "sequences": len(self),
+            "templates": int(self.row_counts.sum()),
+        }
+
     def usable(self, sequences: Array) -> Array:
         return sequences[self.row_counts[sequences] > 0]
 
     def rows_of(self, sequences: Array) -> Array:
-        counts = self.row_counts[sequences]
-        shift = self._first_rows[sequences] - (np.cumsum(counts) - counts)
-        return np.repeat(shift, counts) + np.arange(counts.sum())
+        return ranges(self._first_rows[sequences], self.row_counts[sequences])
 
     def sequence_of_rows(self, sequences: Array) -> Array:
         return np.repeat(sequences, self.row_counts[sequences])

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gaitcli.arrays import Array, slices
+from gaitcli.arrays import Array, group_sums, ranges, slices
 from gaitcli.runtime.machine import Machine
 
 Result = TypeVar("Result")
@@ -31,7 +31,8 @@ class Rows:
 
     @staticmethod
     def joined(pieces: list["Rows"]) -> "Rows":
-        """Untransformed rows of one shape, end to end."""
+        """Rows of one shape, end to end."""
+        pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
         if len(pieces) == 1:
             return pieces[0]
         ends = np.cumsum([0, *map(len, pieces)])
@@ -41,7 +42,7 @@ class Rows:
             owners = np.searchsorted(ends, positions, "right") - 1
             for owner in np.unique(owners):
                 piece, own = pieces[owner], owners == owner
-                block[own] = piece.read(piece.index[positions[own] - ends[owner]])
+                block[own] = piece.take(positions[own] - ends[owner]).load(Machine())
             return block
 
         return Rows(read, np.arange(ends[-1]), pieces[0].shape)
@@ -74,10 +75,11 @@ class Rows:
         function: Callable[[Array, Any], Result],
         machine: Machine,
         pieces: Iterable[tuple[Array | slice, Any]],
+        local: bool = False,
     ) -> Iterator[Result]:
         """`function(block, extra)` for each (rows, extra) in `pieces`, in parallel, in order."""
         items = ((self.read(self.index[which]), extra) for which, extra in pieces)
-        return machine.blocks(partial(_apply, self.transforms, function), items)
+        return machine.blocks(partial(_apply, self.transforms, function), items, local)
 
     def blocks(self, machine: Machine) -> Iterator[tuple[slice, Array]]:
         spans = list(slices(len(self), self.rows_per_block(machine)))
@@ -93,11 +95,39 @@ class Rows:
             whole[span] = block
         return whole
 
+    def means(self, counts: Array, machine: Machine) -> "Rows":
+        """The mean of each run of `counts[i]` neighbouring rows, computed when it is read."""
+        if (counts == 1).all():
+            return self
+        firsts = np.cumsum(counts) - counts
+
+        def read(runs: Array) -> Array:
+            members = self.take(ranges(firsts[runs], counts[runs]))
+            owners = np.repeat(np.arange(len(runs)), counts[runs])
+            total = np.zeros((len(runs), *self.shape), np.float32)
+            for span, block in members.blocks(machine.alone()):
+                present, sums = group_sums(block, owners[span])
+                total[present] += sums
+            total /= counts[runs].reshape(-1, *[1] * len(self.shape))
+            return total
+
+        return Rows(read, np.arange(len(counts)), self.shape)
+
     def cached(self, machine: Machine, share: float) -> "Rows":
         """The same rows, held in memory if they take at most `share` of it."""
         if (self.in_memory and not self.transforms) or not machine.fits(self.nbytes, share):
             return self
         return Rows.of(self.load(machine))
+
+
+class Subset(NamedTuple):
+    """Some of a data set's rows, found by their numbers in the whole."""
+
+    rows: Rows
+    positions: Array  # Ascending.
+
+    def at(self, positions: Array) -> Rows:
+        return self.rows.take(np.searchsorted(self.positions, positions))
 
 
 def _apply(

@@ -14,7 +14,7 @@ DEFAULT_METHOD = "robust"
 
 _CLEANING = ("isolate", "keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")
-_FRAMES = ("aligned", "keep_blank", "frame_step", "min_frames", "threshold")
+_FRAMES = ("aligned", "keep_blank", "frame_step", "min_frames", "mask_level")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class TemplateSettings:
     cycle_overlap: float = 0.0
     frame_step: int = 1
     min_frames: int = 4
-    threshold: float | None = None
+    mask_level: float | None = None
 
     def unused(self) -> dict[str, str]:
         """The settings that play no part, each with the option that rules it out."""

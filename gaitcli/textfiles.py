@@ -8,10 +8,13 @@ from typing import Any
 from gaitcli import limits
 from gaitcli.errors import GaitError
 
+files_read: list[Path] = []  # No output may replace one of these.
+
 
 def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
+    files_read.append(path)
     if path.stat().st_size > limits.TEXT_BYTES:
         raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
     text = from_bytes(path.read_bytes()).best()

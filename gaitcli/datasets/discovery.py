@@ -8,12 +8,13 @@ from sys import intern
 from typing import NamedTuple
 
 from gaitcli.arrays import natural_key
+from gaitcli.data import Skip
 from gaitcli.datasets import names
 from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.datasets.listing import Folder, list_folder, list_source
 from gaitcli.datasets.names import File
 from gaitcli.datasets.sequences import Found, Sequence
-from gaitcli.errors import GaitError, plural
+from gaitcli.errors import GaitError
 from gaitcli.runtime.machine import Machine
 
 _FOLDERS_SAMPLED = 400
@@ -38,7 +39,9 @@ def find_sequences(
         folder, _ = list_folder(str(source.absolute().parent), "")
         alone = Sequence(names.as_label(source.name), {}, folder, (source.name, 0, 0))
         if labelled or not (names.is_image(source.name) or alone.pickled or kind == "image"):
-            raise GaitError(f"{source}: not a folder, an archive, a manifest or a file of gaitcli's")
+            raise GaitError(
+                f"{source}: not a folder, an archive, a manifest or a file of gaitcli's"
+            )
         return Found([alone], aligned=alone.pickled)
 
     folders = list_source(source, machine)
@@ -65,9 +68,10 @@ def _candidates(folders: list[Folder], by_file: bool) -> Iterator[_Candidate]:
         if not by_file:
             yield _Candidate(folder.path, folder, None, folder.frame_count)
             continue
+        place = folder._replace(packed=b"")  # Each file travels to a worker without the list.
         for file in folder.files():
             path = f"{folder.path}/{names.as_label(file[0])}"
-            yield _Candidate(path, folder, file, names.is_image(file[0]))
+            yield _Candidate(path, place, file, names.is_image(file[0]))
 
 
 def _match(layout: Layout, candidate: _Candidate) -> tuple[str, dict[str, str]] | None:
@@ -112,12 +116,18 @@ def _apply(layout: Layout, folders: list[Folder], by_file: bool) -> Found:
             found.unmatched.append(_unmatched(candidate))
 
     # A loose pattern also fits a folder nested twice; sequences lie at the usual depth.
-    usual = {archived: (depth, archived) for (depth, archived), n in depths.most_common()[::-1] if n}
+    usual = {
+        archived: (depth, archived) for (depth, archived), n in depths.most_common()[::-1] if n
+    }
     kept = [(candidate, match) for candidate, match, depth in matches if depth in usual.values()]
-    found.unmatched += [_unmatched(c) for c, _, d in matches if c.weight and d not in usual.values()]
+    found.unmatched += [
+        _unmatched(c) for c, _, d in matches if c.weight and d not in usual.values()
+    ]
     wrappers = {wrapper for _, (wrapper, _) in kept}
     shared = {
-        depth: posixpath.dirname(posixpath.commonprefix([w for w in wrappers if w.count("/") == depth]))
+        depth: posixpath.dirname(
+            posixpath.commonprefix([w for w in wrappers if w.count("/") == depth])
+        )
         for depth, _ in usual.values()
     }
     best: dict[str, _Candidate] = {}
@@ -129,7 +139,9 @@ def _apply(layout: Layout, folders: list[Folder], by_file: bool) -> Found:
             # An archive beside its unpacked copy, which may be incomplete.
             lesser = candidate if candidate.weight <= rival.weight else rival
             if lesser.weight:
-                found.unmatched.append((path, "found twice; the fuller copy is used"))
+                found.unmatched.append(
+                    Skip(path, "in a second copy of a sequence", lesser.weight, "")
+                )
             if lesser is candidate:
                 continue
         best[path] = candidate
@@ -140,9 +152,9 @@ def _apply(layout: Layout, folders: list[Folder], by_file: bool) -> Found:
     return found
 
 
-def _unmatched(candidate: _Candidate) -> tuple[str, str]:
+def _unmatched(candidate: _Candidate) -> Skip:
     below_source = candidate.path.partition("/")[2] or "."
-    return below_source, f"{plural(candidate.weight, 'picture')} outside the layout"
+    return Skip(below_source, "outside the layout", int(candidate.weight), "")
 
 
 def _why_nothing_matches(layout: Layout | None, folders: list[Folder], by_file: bool) -> str:

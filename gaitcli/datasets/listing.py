@@ -16,7 +16,6 @@ from gaitcli.errors import GaitError
 from gaitcli.runtime.machine import Machine
 
 
-
 class Folder(NamedTuple):
     path: str  # From the source's own name down, with archives shown as folders.
     on_disk: str  # Empty inside an archive.
@@ -96,7 +95,9 @@ def _walk(root: str, top: str) -> Iterator[tuple[Folder, list[tuple[str, str]]]]
         archives = []
         for entry in below:
             if _is_folder(entry):
-                (links if entry.is_symlink() else queue).append((entry.path, f"{path}/{entry.name}"))
+                (links if entry.is_symlink() else queue).append(
+                    (entry.path, f"{path}/{entry.name}")
+                )
             else:
                 archives.append((f"{path}/{names.archive_stem(entry.name)}", entry.path))
         yield folder, archives

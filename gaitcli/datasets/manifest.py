@@ -29,7 +29,9 @@ def read_manifest(path: Path) -> Found:
     sequences: dict[str, tuple[int, Sequence]] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
-        if any(cells[len(header) :]) or any(c for name, c in zip(header[1:], cells[1:]) if not name):
+        if any(cells[len(header) :]) or any(
+            c for name, c in zip(header[1:], cells[1:]) if not name
+        ):
             raise GaitError(f"{where}: a value stands in a column that has no name")
         labels = {name: "" for name in header if name} | {n: c for n, c in zip(header, cells) if n}
         typed = labels.pop("path").replace("\\", "/").rstrip("/")

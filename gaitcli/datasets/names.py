@@ -10,7 +10,8 @@ File = tuple[str, int, int]  # Its name and, inside an archive, its place and si
 Chain = tuple[File, ...]  # An archive on disk, then the archives within it, outermost first.
 
 IMAGE_ENDINGS = tuple(
-    f".{e}" for e in "png jpg jpeg jpe bmp gif tif tiff pbm pgm ppm pnm webp".split()  # noqa: SIM905
+    f".{e}"
+    for e in "png jpg jpeg jpe bmp gif tif tiff pbm pgm ppm pnm webp".split()  # noqa: SIM905
 )
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}

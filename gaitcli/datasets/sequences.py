@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from gaitcli import limits
+from gaitcli.arrays import texts
+from gaitcli.catalog import FACTS, Catalog
+from gaitcli.data import Skip
 from gaitcli.datasets import names
 from gaitcli.datasets.listing import Folder
 from gaitcli.datasets.names import File
 from gaitcli.errors import GaitError
+from gaitcli.settings import STANDARD_LABELS
 
 NOT_A_FRAME = "not a numbered frame"
 
@@ -101,7 +107,17 @@ class Found:
     aligned: bool = False
     protocol: str | None = None
     layout: str = ""
-    unmatched: list[tuple[str, str]] = field(default_factory=list)  # Path and reason.
+    unmatched: list[Skip] = field(default_factory=list)
+
+
+def labels_of(sequences: list[Sequence]) -> Catalog:
+    """A catalog with nothing read yet."""
+    labels = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
+    facts = {
+        n: np.full(len(sequences), "" if kind is object else 0, kind) for n, kind in FACTS.items()
+    }
+    facts["path"] = texts(sequence.path for sequence in sequences)
+    return Catalog(facts, {n: texts(s.labels.get(n, "") for s in sequences) for n in labels})
 
 
 def with_archived_files(sequences: list[Sequence]) -> Iterator[tuple[int, list[bytes] | None]]:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,9 +23,11 @@ _BLOCKS_IN_MEMORY = 24
 
 
 def allowed_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as container_limit:
+        quota, period = map(int, container_limit.read().split())
+        return min(cores or 1, -(-quota // period))
+    return cores or 1
 
 
 class Machine:
@@ -68,9 +71,11 @@ class Machine:
         ahead = at_once or 2 * self.jobs
         return _ordered(lambda item: pool.submit(function, item).result, items, ahead)
 
-    def blocks(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """For array work on picklable blocks of about `block_bytes`."""
-        if self._cluster:
+    def blocks(
+        self, function: Callable[[Item], Result], items: Iterable[Item], local: bool = False
+    ) -> Iterator[Result]:
+        """For array work on blocks of about `block_bytes`; picklable work unless `local`."""
+        if self._cluster and not local:
             ahead = min(2 * self._cluster.slots, self.room // (2 * self.block_bytes))
             return _ordered(self._cluster.starter(function), items, ahead)
         return self.threads(function, items, self._blocks_at_once + 1)

@@ -9,12 +9,19 @@ Item = TypeVar("Item")
 quiet = False
 
 
+def printable(text: str) -> str:
+    """Labels come from file names, which may hold line breaks and terminal codes."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
+
+
 def warn(text: str) -> None:
     """Shown even under --quiet."""
-    # File names may hold line breaks and terminal codes.
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     with suppress(OSError):
-        print(f"gaitcli: {line}", file=sys.stderr, flush=True)
+        print(f"gaitcli: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def note(text: str) -> None:

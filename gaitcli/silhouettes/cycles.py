@@ -24,7 +24,9 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
     passes = [(_thumbnails(f[:_MOST_FRAMES]), t[:_MOST_FRAMES]) for f, t in passes if len(f) > 3]
     if not passes:
         return None
-    shapes = _LagCurve([(flat(frames[:, _THUMBNAIL_ROWS // 2 :]), times) for frames, times in passes])
+    shapes = _LagCurve(
+        [(flat(frames[:, _THUMBNAIL_ROWS // 2 :]), times) for frames, times in passes]
+    )
     period = shapes.first_clear_dip()
     if period is None:
         return None
@@ -58,7 +60,9 @@ class _LagCurve:
     def _dip(self, period: Array | float) -> Array:
         """How much more alike frames are a period apart than half a period more or less."""
         before = self._at(period / 2)
-        around = (before + np.where(1.5 * period <= self.lags[-1], self._at(1.5 * period), before)) / 2
+        around = (
+            before + np.where(1.5 * period <= self.lags[-1], self._at(1.5 * period), before)
+        ) / 2
         return (around - self._at(period)) / np.maximum(around, 1e-7)
 
     def has_dip_at(self, period: float) -> bool:

@@ -77,7 +77,7 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
 def _draw(pixels: Array, out: Array, settings: TemplateSettings) -> tuple[float, float, float]:
     """Fills `out`, and returns the walker's column and height, and the frame's width."""
     try:
-        patch = foreground(pixels, settings.threshold)
+        patch = foreground(pixels, settings.mask_level)
     except UnusableFrameError as unusable:
         if settings.keep_blank and str(unusable) == "blank":
             return (np.nan, np.nan, np.nan)
@@ -114,5 +114,5 @@ def _refuse_grey(walk: Walk, masks: int, enough: int) -> None:
     if sum(reason == NOT_A_MASK for _, reason in walk.skipped) >= max(enough, masks + 1):
         raise GaitError(
             "the frames are grey pictures, not masks; use --kind image for photographs and "
-            "ready-made GEIs, or --threshold for soft masks"
+            "ready-made GEIs, or --mask-level for soft masks"
         )

@@ -1,0 +1,76 @@
+"""The group of commands, and the edge where errors become one line and a status."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import FrameType
+
+import click
+
+from gaitcli import __version__
+from gaitcli.cli import evaluate, fit, identify, info, plot, project, templates
+from gaitcli.errors import GaitError
+from gaitcli.runtime.messages import warn
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="gaitcli")
+def gaitcli() -> None:
+    """Gait recognition experiments, from silhouette folders to a paper's tables.
+
+    A SOURCE is a folder, archive or CSV manifest of silhouettes, or an earlier stage's file.
+    Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the whole
+    experiment: templates, fit, project, evaluate.
+    """
+
+
+for module in (templates, fit, project, evaluate, identify, info, plot):
+    gaitcli.add_command(module.command)
+
+
+class _Stopped(BaseException):
+    """A signal, as an exception that unwinds like Ctrl-C but that click leaves alone."""
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_IGN)  # A second one must not cut the clean-up short.
+    raise _Stopped(number)
+
+
+def run() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    status = _status()
+    with suppress(OSError, AttributeError):
+        sys.stdout.flush()
+    # Outputs are closed and workers gone. Waiting for threads could only delay a failure.
+    os._exit(status)
+
+
+def _status() -> int:
+    try:
+        gaitcli.main(prog_name="gaitcli", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        warn(" ".join(error.format_message().split()))
+        return error.exit_code
+    except GaitError as error:
+        warn(str(error))
+        return error.exit_status
+    except OSError as error:
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    except MemoryError:
+        warn("out of memory; give a lower --memory or fewer --jobs")
+        return 1
+    except SystemExit:  # How click ends when its own help meets a closed pipe.
+        pass
+    except _Stopped as stopped:
+        warn("interrupted")
+        return 128 + int(stopped.args[0])
+    return 0

@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from gaitcli.cli import options
+
+
+@click.command("project")
+@options.sources
+@options.output("The features file to write.")
+@options.model(required=True)
+@options.reading
+@options.running
+def command(**given: Any) -> None:
+    """Turn templates into features with a model."""
+    from gaitcli.cli.invocation import invocation
+    from gaitcli.pipeline.projecting import project
+
+    with invocation(given) as call:
+        model = call.model()
+        assert model
+        project(given["output"], call.data("templates", model=model), model, call.machine)

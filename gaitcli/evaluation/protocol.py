@@ -1,0 +1,105 @@
+"""Protocols: which sequences train, which are enrolled and which are probes."""
+
+from dataclasses import dataclass, field, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gaitcli.errors import GaitError, UsageError
+from gaitcli.evaluation.selectors import Selector, parse_selector
+from gaitcli.textfiles import built_in, check_keys, read_toml
+
+_SELECTORS = ("train", "test", "gallery")
+_KEYS = dict.fromkeys(("name", "split", "axis", "unmated", "split_file", *_SELECTORS), str) | {
+    "probes": dict,
+    "subjects": int,
+    "per_subject": int,
+    "repeats": int,
+    "fit_per_gallery": bool,
+    "allow_missing": bool,
+}
+_CHOICES = {"split": ("fixed", "leave-one-out", "repeated"), "unmated": ("leave-out", "miss")}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    split: str = "fixed"
+    train: Selector | None = None  # None: the gallery.
+    test: Selector = field(default_factory=Selector)  # Limits the gallery and the probes.
+    gallery: Selector = field(default_factory=Selector)
+    probes: dict[str, Selector] = field(default_factory=lambda: {"all": Selector()})
+    axis: str = ""
+    fit_per_gallery: bool = False
+    unmated: str = "leave-out"
+    subjects: int = 0  # In the complete data set.
+    allow_missing: bool = False
+    per_subject: int = 0
+    repeats: int = 0
+
+    def record(self) -> dict[str, Any]:
+        """The keys of its TOML file, with subject lists written out."""
+        record = {f.name: getattr(self, f.name) for f in fields(self)}
+        record |= {key: str(record[key]) for key in _SELECTORS if record[key] is not None}
+        record["probes"] = {name: str(selector) for name, selector in self.probes.items()}
+        return {key: value for key, value in record.items() if value}
+
+    @property
+    def refits(self) -> bool:
+        return self.split != "fixed"
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether a model gets one part for each gallery along the axis."""
+        return self.fit_per_gallery and self.train is None and not self.refits
+
+
+@cache
+def built_in_protocols() -> dict[str, dict[str, Any]]:
+    return built_in("gaitcli.evaluation", "protocols")
+
+
+def named_protocol(text: str) -> Protocol:
+    if text.lower() in built_in_protocols():
+        return protocol_from({"name": text.lower(), **built_in_protocols()[text.lower()]}, text)
+    path = Path(text)
+    if not path.is_file() and path.suffix.lower() != ".toml":
+        names = ", ".join(built_in_protocols())
+        raise UsageError(f"--protocol {text}: expected a .toml file or one of {names}")
+    return protocol_from({"name": path.stem, **read_toml(path)}, text, path.parent)
+
+
+def protocol_from(record: dict[str, Any], where: str, folder: Path = Path()) -> Protocol:
+    _check(record, where)
+    record = dict(record)
+    if split_file := record.pop("split_file", None):
+        for key, listed in (("train", "TRAIN_SET"), ("test", "TEST_SET")):
+            record[key] = f'{record.get(key, "")} subject="@{split_file}:{listed}"'
+    try:
+        record |= {key: parse_selector(record[key], folder) for key in _SELECTORS if key in record}
+        if "probes" in record:
+            record["probes"] = {n: parse_selector(s, folder) for n, s in record["probes"].items()}
+    except UsageError as error:
+        raise GaitError(f"{where}: {error}") from error
+    return Protocol(**record)
+
+
+def _check(record: dict[str, Any], where: str) -> None:
+    check_keys(record, _KEYS, where)
+    probes = record.get("probes", {})
+    check_keys(probes, dict.fromkeys(probes, str), f"{where}, [probes]")
+    if misplaced := [name for name in probes if name in _KEYS and "=" not in probes[name]]:
+        raise GaitError(f"{where}: '{misplaced[0]}' must stand above [probes]")
+    for key, choices in _CHOICES.items():
+        if record.get(key, choices[0]) not in choices:
+            raise GaitError(f"{where}: {key} '{record[key]}' is not one of {', '.join(choices)}")
+    split = record.get("split", "fixed")
+    needed = {"fixed": ("gallery", "probes"), "repeated": ("per_subject", "repeats")}.get(split, ())
+    for key in needed:
+        if key not in record or (key != "gallery" and not record[key]):
+            raise GaitError(f"{where}: a {split} split needs the key '{key}'")
+    for key in ("per_subject", "repeats"):
+        if key in record and (split != "repeated" or record[key] < 1):
+            raise GaitError(f"{where}: '{key}' is a positive number, for split = \"repeated\" only")
+    if record.get("fit_per_gallery") and not record.get("axis"):
+        raise GaitError(f"{where}: fit_per_gallery needs an axis")

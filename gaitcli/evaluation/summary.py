@@ -1,0 +1,177 @@
+"""From trials to the figures of a paper. Every output format is made from this one record."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from gaitcli.arrays import Array, encode
+from gaitcli.evaluation import trials as trial
+from gaitcli.evaluation.bootstrap import Rate, rate
+from gaitcli.evaluation.run import Run
+
+FALSE_ALARM_RATES = (0.1, 0.01)
+_MOST_RUNS_PAIRED = 5
+
+Record = dict[str, Any]
+
+
+def summarise(
+    runs: list[Run], ranks: list[int], intervals: bool = True, paired: bool = False
+) -> Record:
+    records = [_run_record(run, ranks, intervals) for run in runs]
+    if len(records) == 1:
+        return records[0]
+    pairs = list(combinations(range(len(runs)), 2)) if paired else []
+    if len(runs) > _MOST_RUNS_PAIRED:
+        pairs = [pair for pair in pairs if pair[0] == 0]
+    return {"runs": records, "differences": [d for a, b in pairs for d in _differences(runs, a, b)]}
+
+
+def runs_in(summary: Record) -> list[Record]:
+    return list(summary.get("runs", [summary]))
+
+
+def _run_record(run: Run, ranks: list[int], intervals: bool) -> Record:
+    ranks = sorted({1, *ranks})
+    probes = {name: _ProbeSet(run, name, intervals).record(ranks) for name in run.probe_sets}
+    hits, count = (sum(record[key] for record in probes.values()) for key in ("hits", "count"))
+    return {
+        "probes": probes,
+        "rank1_weighted": hits / count if count else None,
+        "ranks": ranks,
+        **run.about,
+    }
+
+
+def _entry(name: str, figure: Rate) -> Record:
+    return {name: figure.value, f"{name}_interval": figure.interval}
+
+
+class _ProbeSet:
+    def __init__(self, run: Run, name: str, intervals: bool = True) -> None:
+        self._run, self._name = run, name
+        self._protocol = run.about["protocol"]
+        self._seed = run.about["seed"] if intervals else None
+        self._all = run.trials_of(name)
+        self.counted = self._under(self._protocol["unmated"])
+        self._axis = encode(run.catalog.label(self._protocol.get("axis", "")))[1]
+
+    def _under(self, rule: str) -> Array:
+        return self._all[self._all["rank"] >= (trial.NO_TEMPLATE if rule == "miss" else 1)]
+
+    def rate(self, trials: Array, values: Array, by_cell: bool = False) -> Rate:
+        subjects = self._run.catalog.subjects[1][trials["sequence"]]
+        return rate(values, subjects, self._seed, self._cells(trials) if by_cell else None)
+
+    def _cells(self, trials: Array) -> Array:
+        size = len(self._run.about["axis_values"])
+        return np.asarray(self._axis[trials["sequence"]] * size + trials["gallery"])
+
+    def means(self, trials: Array, values: Array) -> Record:
+        """Rank 1, and with an axis its means over the table's diagonal and over the rest."""
+        record = _entry("rank1", self.rate(trials, values))
+        if axis := self._protocol.get("axis"):
+            same = self._axis[trials["sequence"]] == trials["gallery"]
+            for name, mask in (("same", same), ("cross", ~same)):
+                record |= _entry(
+                    f"rank1_{name}_{axis}", self.rate(trials[mask], values[mask], True)
+                )
+        return record
+
+    def record(self, ranks: list[int]) -> Record:
+        counted, every = self.counted, self._all["rank"]
+        hit = counted["rank"] == 1
+        record = {"rank1": None, "hits": int(hit.sum()), "count": len(counted)} | self.means(
+            counted, hit
+        )
+        for rank in ranks[1:]:
+            within = (counted["rank"] >= 1) & (counted["rank"] <= rank)
+            record |= _entry(f"rank{rank}", self.rate(counted, within))
+            record[f"rank{rank}_hits"] = int(within.sum())
+        mated = counted[counted["rank"] > 0]
+        found = np.bincount(mated["rank"], minlength=mated["enrolled"].max(initial=0) + 1)[1:]
+        record |= {
+            "chance": float((1 / mated["enrolled"]).sum() / len(counted)) if len(counted) else None,
+            "no_mate": int((every == trial.NO_MATE).sum()),
+            "no_template": int((every == trial.NO_TEMPLATE).sum()),
+            "copies_of_training": int((every == trial.COPY_OF_TRAINING).sum()),
+            "withheld": int((every == trial.SEEN_AT_VIEW).sum()),
+        }
+        if record["no_mate"] or record["no_template"]:
+            other = "leave-out" if self._protocol["unmated"] == "miss" else "miss"
+            trials = self._under(other)
+            record["other_rule"] = {"unmated": other, "hits": record["hits"], "count": len(trials)}
+            record["other_rule"] |= self.means(trials, trials["rank"] == 1)
+        if self._protocol["split"] == "repeated" and len(counted):
+            counts = np.bincount(counted["repeat"])
+            rates = np.bincount(counted["repeat"], hit)[counts > 0] / counts[counts > 0]
+            record["rank1_by_repeat"] = rates.tolist()
+            record["rank1_deviation"] = float(rates.std(ddof=1)) if len(rates) > 1 else None
+        if self._protocol.get("axis"):
+            record["table"] = self._table(hit)
+        if len(mated) and not np.isnan(mated["average_precision"]).any():
+            record |= _entry("map", self.rate(counted, np.nan_to_num(counted["average_precision"])))
+        record |= self._run.verification.get(self._name) or {}
+        record["cmc"] = (np.cumsum(found) / max(1, len(counted))).tolist()
+        return record | self._open_set()
+
+    def _table(self, hit: Array) -> Record:
+        """Probes down, galleries across."""
+        values = self._run.about["axis_values"]
+        cells, size = self._cells(self.counted), len(values)
+        hits, counts = (
+            np.bincount(cells, weights, size * size).astype(int).reshape(size, size).tolist()
+            for weights in (hit, None)
+        )
+        rates = [[h / n if n else None for h, n in zip(*row)] for row in zip(hits, counts)]
+        return {"values": values, "rank1": rates, "hits": hits, "count": counts}
+
+    def _open_set(self) -> Record:
+        """The share of enrolled probes named rightly, at thresholds that few strangers pass."""
+        mated = self._all[self._all["rank"] > 0]
+        strangers = self._all["best_distance"][self._all["rank"] == trial.NO_MATE]
+        strangers = np.sort(strangers[np.isfinite(strangers)])
+        if not len(mated) or not len(strangers):
+            return {}
+        right = np.sort(mated["mate_distance"][mated["rank"] == 1])
+        # Accepting all that is nearer than the i-th stranger lets i of them in.
+        curve = right.searchsorted(np.r_[strangers, np.inf]) / len(mated)
+        record: Record = {"strangers": len(strangers), "dir_at_fpir_0": float(curve[0])}
+        for alarms in FALSE_ALARM_RATES:
+            allowed = int(alarms * len(strangers) + 1e-9)
+            record[f"dir_at_fpir_{alarms}"] = float(curve[allowed]) if allowed else None
+        points = np.unique(np.linspace(0, len(strangers), 200).round().astype(int))
+        record["curve"] = {
+            "fpir": (points / len(strangers)).tolist(),
+            "dir": curve[points].tolist(),
+        }
+        return {"open_set": record}
+
+
+def _differences(runs: list[Run], first: int, second: int) -> list[Record]:
+    """Second minus first, on the trials that both counted."""
+    records = []
+    for name in (name for name in runs[first].probe_sets if name in runs[second].probe_sets):
+        sets = [_ProbeSet(runs[place], name) for place in (first, second)]
+        mine, theirs = (_keys(runs[place], s.counted) for place, s in zip((first, second), sets))
+        pairs = np.array([(i, theirs[key]) for key, i in mine.items() if key in theirs], int)
+        trials, others = (s.counted[column] for s, column in zip(sets, pairs.reshape(-1, 2).T))
+        gain = (others["rank"] == 1).astype(float) - (trials["rank"] == 1)
+        about = {"first": first, "second": second, "probes": name, "count": len(trials)}
+        records.append(about | sets[0].means(trials, gain))
+    return records
+
+
+def _keys(run: Run, trials: Array) -> dict[tuple[Any, ...], int]:
+    """Fingerprints name the probes, so that a moved or renamed data set still pairs up."""
+    catalog, sequences = run.catalog, trials["sequence"]
+    galleries = np.array(run.about["axis_values"], object)[trials["gallery"]]
+    keys: dict[tuple[Any, ...], int] = {}
+    for place, key in enumerate(
+        zip(catalog.fingerprints[sequences], galleries, trials["repeat"].tolist())
+    ):
+        while key in keys:  # Copies pair up in their order.
+            key = (*key, "again")
+        keys[key] = place
+    return keys

@@ -1,0 +1,93 @@
+"""The eigenproblems behind the subspace methods."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gaitcli.arrays import Array
+from gaitcli.linalg.krylov import Krylov, iteration_pays
+from gaitcli.linalg.matrix import Matrix
+
+_SETTLED_VARIANCE = 1e-4
+
+
+class Eigen(NamedTuple):
+    values: Array  # Largest first; there may be more of them than vectors.
+    vectors: Array
+    total: float  # The sum of all eigenvalues.
+
+
+# How many vectors are wanted, given the eigenvalues known so far and the sum of all.
+Count = Callable[[Array, float], int]
+
+
+def descending(symmetric: Array, noise: float) -> tuple[Array, Array]:
+    """The eigenvalues above `noise` times the largest, largest first, and their vectors."""
+    values, vectors = np.linalg.eigh(symmetric)
+    rank = int((values > max(noise * values[-1], 0)).sum())
+    return values[::-1][:rank], vectors[:, ::-1][:, :rank]
+
+
+def principal_axes(matrix: Matrix, count: Count, seed: int) -> Eigen:
+    """The leading eigenvectors of Xᵀ X, through the smaller of that and X Xᵀ."""
+    side = min(matrix.shape)
+    # On a typical spectrum, to judge the work before the real one is known.
+    typical = 1 / np.arange(1, side + 1) ** 1.2
+    block = min(count(typical, typical.sum()), side)
+    if iteration_pays(matrix, block, cubic_cost=30, squares_held=5):
+        values, vectors, total = _iterate(matrix, count, min(block, 300), seed)
+    else:
+        square = matrix.gram() if matrix.is_wide else matrix.scatter()
+        total = float(square.trace())
+        values, vectors = descending(square, matrix.noise)
+        vectors = vectors[:, : count(values, total)]
+    if matrix.is_wide:
+        matrix.machine.require(8 * vectors.shape[1] * matrix.shape[1], "a basis of this size")
+        vectors = matrix.transposed_times(vectors / np.sqrt(values[: vectors.shape[1]]))
+    return Eigen(values, vectors, total)
+
+
+def _iterate(matrix: Matrix, count: Count, block: int, seed: int) -> Eigen:
+    """Grows a Krylov space until one more step adds next to nothing to the variance captured."""
+    total = float(matrix.row_squares().sum())
+    start = np.random.default_rng(seed).standard_normal((min(matrix.shape), block), np.float32)
+    space, previous = Krylov(matrix, start, seed + 1), np.zeros(0)
+    while space.grow():
+        values = np.linalg.eigvalsh(space.reduced)[::-1]
+        wanted = count(values, total)
+        gain = values[:wanted].sum() - previous[:wanted].sum()
+        if wanted < len(previous) and gain <= _SETTLED_VARIANCE * values[:wanted].sum():
+            break
+        previous = values
+    values, coordinates = descending(space.reduced, matrix.noise)
+    wanted = count(values, total)
+    return Eigen(values[:wanted], space.vectors(coordinates[:, :wanted]), total)
+
+
+class SingularError(Exception):
+    def __init__(self, rank: int, size: int) -> None:
+        super().__init__(rank, size)
+        self.rank, self.size = rank, size
+
+
+def discriminant_axes(between: Array, within: Array, ridge: float, noise: float) -> Eigen:
+    """Solves between φ = λ (within + ridge·I) φ, with φᵀ (within + ridge·I) φ = 1.
+
+    Both matrices are overwritten. Directions in which nothing varies carry no equation.
+    """
+    import scipy.linalg
+
+    if ridge <= noise * within.trace():
+        spread, span = descending(between + within, noise)
+        within, between = span.T @ within @ span, span.T @ between @ span
+        rank = int((np.linalg.eigvalsh(within) > noise * spread[:1].sum()).sum())
+        if rank < len(within):
+            raise SingularError(rank, len(within))
+    else:
+        span = None
+    within[np.diag_indices_from(within)] += ridge
+    values, vectors = scipy.linalg.eigh(between.T, within.T, overwrite_a=True, overwrite_b=True)
+    rank = int((values > noise * values[-1:].sum()).sum())
+    values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
+    return Eigen(values, vectors if span is None else span @ vectors, float(values.sum()))

@@ -1,0 +1,230 @@
+"""Opening a command's sources, and running the templates stage on those that need it."""
+
+import os
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gaitcli.arrays import Array, natural_key
+from gaitcli.catalog import Catalog
+from gaitcli.data import Data, Model
+from gaitcli.errors import GaitError, UsageError, plural, some
+from gaitcli.evaluation.protocol import named_protocol
+from gaitcli.evaluation.selectors import Selector
+from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.messages import note, warn
+from gaitcli.settings import TemplateSettings, as_option
+
+if TYPE_CHECKING:
+    from gaitcli.datasets.sequences import Found
+    from gaitcli.store.spool import Spool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the sources. `given` holds the template options that were typed."""
+
+    given: dict[str, Any] = field(default_factory=dict)
+    layout: str | None = None
+    select: Selector | None = None
+    strict: bool = False
+    shard: tuple[int, int] | None = None
+    update: bool = False
+    labelled: bool = True
+    most: int | None = None  # Sequences, spread evenly.
+
+    def folder_options(self) -> list[str]:
+        others = {"layout": self.layout, "strict": self.strict, "update": self.update}
+        typed = [as_option(name, value) for name, value in self.given.items() if name != "gabor"]
+        return typed + [as_option(name) for name, value in others.items() if value]
+
+
+@dataclass(frozen=True)
+class Required:
+    """The templates that a model or an enrolled file was made with."""
+
+    name: str
+    settings: TemplateSettings
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def by(model: Model) -> "Required":
+        return Required(model.name, model.card.templates, model.card.template_shape)
+
+    @staticmethod
+    def like(data: Data) -> "Required":
+        shape = data.card.template_shape if data.card else data.unfiltered.shape
+        return Required(data.name, data.settings, shape)
+
+    def check(self, name: str, settings: TemplateSettings, shape: tuple[int, ...] | None) -> None:
+        differences = settings.differences(self.settings)
+        if shape and all(shape) and all(self.shape) and shape != self.shape:
+            differences.append("size is {}x{}, not {}x{}".format(*shape, *self.shape))
+        if differences:
+            raise GaitError(f"{name} does not fit {self.name}: {'; '.join(differences)}")
+
+
+def is_stage_file(path: Path) -> bool:
+    if not os.path.exists(path):
+        raise GaitError(f"{path}: no such file or folder")
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".h5", ".hdf5") or file.read(4) == b"\x89HDF"
+
+
+def open_sources(
+    paths: list[Path],
+    reading: Reading,
+    machine: Machine,
+    kinds: tuple[str, ...] = ("templates",),
+    required: Required | None = None,
+    spool: "Spool | None" = None,
+) -> Data:
+    files = [path for path in paths if is_stage_file(path)]
+    folders = [path for path in paths if path not in files]
+    pieces = []
+    if files:
+        from gaitcli.store.rows_file import read_data
+
+        pieces = [read_data(path, *kinds) for path in files]
+        _check_options(pieces[0], reading, bool(folders))
+    if folders:
+        like = required or (Required.like(pieces[0]) if pieces else None)
+        pieces.append(_from_folders(folders, reading, machine, like, spool))
+
+    gabor = reading.given.get("gabor") or (required and required.settings.gabor)
+    gabor = gabor or any(piece.settings.gabor for piece in pieces)
+    data = _joined(pieces, bool(gabor))
+    if files:
+        wanted = chosen(data.catalog, reading)
+        data = data.take(wanted) if len(wanted) < len(data.catalog) else data
+        data = replace(data, shards=(reading.shard,)) if reading.shard else data
+    if required:
+        required.check(data.name, data.settings, Required.like(data).shape)
+    return data
+
+
+def _check_options(data: Data, reading: Reading, with_folders: bool) -> None:
+    typed = [] if with_folders else reading.folder_options()
+    if data.card and reading.given.get("gabor"):
+        typed.append("--gabor")
+    if typed:
+        kind = "features" if data.card else "templates"
+        raise UsageError(f"{typed[0]} does not apply to {data.name}, which already holds {kind}")
+
+
+def _joined(pieces: list[Data], gabor: bool) -> Data:
+    first = pieces[0]
+    for piece in pieces[1:]:
+        if (piece.card and piece.card.digest) != (first.card and first.card.digest):
+            raise GaitError(f"{piece.name} and {first.name} were not projected by the same model")
+        plain = replace(piece.settings, gabor=first.settings.gabor)
+        Required.like(first).check(piece.name, plain, Required.like(piece).shape)
+    data = first if len(pieces) == 1 else _in_order(Data.joined(pieces))
+    if gabor and not data.card and not all(piece.settings.gabor for piece in pieces):
+        return replace(data, settings=replace(data.settings, gabor=False)).with_gabor()
+    return data
+
+
+def _in_order(data: Data) -> Data:
+    """By path, so that shards give what one run would, and without sequences given twice."""
+    catalog = data.catalog
+    identities = zip(catalog.paths, catalog.fingerprints, *catalog.labels.values())
+    distinct = {identity: place for place, identity in reversed(list(enumerate(identities)))}
+    if repeats := len(catalog) - len(distinct):
+        note(f"{plural(repeats, 'sequence')} given twice; each counts once")
+    order = sorted(distinct.values(), key=lambda place: (natural_key(catalog.paths[place]), place))
+    return data.take(np.array(order, int))
+
+
+def chosen(catalog: Catalog, reading: Reading) -> Array:
+    mask = np.ones(len(catalog), bool)
+    if reading.select:
+        mask = reading.select.select(catalog.selectable)
+        if not mask.any():
+            raise GaitError(f"--select '{reading.select.brief()}': no sequence fits all its terms")
+    if reading.shard:
+        # By name, so that a growing data set moves no sequence to another shard.
+        index, count = reading.shard
+        mask &= np.array([zlib.crc32(p.encode()) % count == index - 1 for p in catalog.paths])
+    places = np.flatnonzero(mask)
+    if reading.most and len(places) > reading.most:
+        return places[np.linspace(0, len(places) - 1, reading.most).round().astype(int)]
+    return places
+
+
+def find(path: Path, reading: Reading, machine: Machine, kind: str | None = None) -> "Found":
+    from gaitcli.datasets.discovery import find_sequences
+    from gaitcli.datasets.layouts import named_layout
+
+    layout = named_layout(reading.layout) if reading.layout else None
+    return find_sequences(path, layout, reading.given.get("kind", kind), machine, reading.labelled)
+
+
+def _settings_for(
+    path: Path, found: "Found", reading: Reading, like: Required | None
+) -> TemplateSettings:
+    kind = found.kind or "gei"
+    start = TemplateSettings(kind, aligned=found.aligned and kind != "image")
+    if like:
+        start = like.settings if found.kind is None else replace(like.settings, kind=kind)
+    elif reading.given.get("kind") == "image":
+        start = TemplateSettings()
+    settings = start.with_options(reading.given)
+    pictures = any(s.single and not s.pickled for s in found.sequences)
+    if pictures != (settings.kind == "image"):
+        held = "finished pictures; use --kind image" if pictures else "sequences of frames"
+        raise GaitError(f"{path}: --kind {settings.kind} does not apply to {held}")
+    if like:
+        gabor = settings.gabor or like.settings.gabor
+        like.check(str(path), replace(settings, gabor=gabor), settings.size)
+    return settings
+
+
+def _from_folders(
+    paths: list[Path],
+    reading: Reading,
+    machine: Machine,
+    like: Required | None,
+    spool: "Spool | None",
+) -> Data:
+    from gaitcli.datasets.sequences import labels_of
+    from gaitcli.pipeline import templates
+    from gaitcli.pipeline.reuse import EarlierWork
+
+    founds = [find(path, reading, machine, like and like.settings.kind) for path in paths]
+    settings, *others = (_settings_for(p, found, reading, like) for p, found in zip(paths, founds))
+    for path, other in zip(paths[1:], others):
+        Required(str(paths[0]), settings, ()).check(str(path), other, None)
+    sequences = [sequence for found in founds for sequence in found.sequences]
+    earlier = EarlierWork(spool.output if spool and reading.update else None)
+    present = {sequence.path for sequence in sequences}
+    vanished = [path for path in earlier.last_paths if path not in present]
+
+    name = ", ".join(map(str, paths))
+    sequences = [sequences[i] for i in chosen(labels_of(sequences), reading)]
+    data = templates.build_templates(name, sequences, settings, machine, spool, earlier)
+    protocol = next((found.protocol for found in founds if found.protocol), None)
+    data = replace(
+        data,
+        protocol=named_protocol(protocol) if protocol else None,
+        skips=sorted(data.skips + [skip for found in founds for skip in found.unmatched]),
+        shards=(reading.shard,) if reading.shard else (),
+    )
+    templates.report_skips(data, reading.strict)
+    if vanished:
+        warn(f"{plural(len(vanished), 'sequence')} vanished from {name}: {some(vanished, 5)}")
+    return data if len(paths) == 1 else _in_order(data)
+
+
+def require_whole(data: Data) -> None:
+    """A forgotten shard would change a model or a rate without a trace."""
+    for count in {count for _, count in data.shards}:
+        if missing := [str(i) for i in range(1, count + 1) if (i, count) not in data.shards]:
+            raise GaitError(f"{data.name}: shard {some(missing)} of {count} is missing")
+    if not len(data.rows):
+        raise GaitError(f"{data.name}: holds no templates")

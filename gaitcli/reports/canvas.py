@@ -1,0 +1,47 @@
+"""Figures fit for print, with the same bytes on every run."""
+
+import io
+import logging
+import warnings
+
+# Under cron, a note about fonts or a missing cache folder would be a mail.
+logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+import matplotlib  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers
+# keep curves apart in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+MARKERS = "os^Dv<>Xp"
+_UNDATED = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+matplotlib.rcParams.update(
+    {
+        "font.size": 9,
+        "axes.titlesize": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "legend.fontsize": 8,
+        "lines.linewidth": 1.3,
+        "lines.markersize": 3.5,
+        "grid.color": "0.9",
+        "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+        "svg.hashsalt": "gaitcli",
+        "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
+    }
+)
+
+
+def new_figure(width: float, height: float, fitted: bool = True) -> Figure:
+    """Sizes in inches. Without `fitted`, the caller places the axes, which is much quicker."""
+    return Figure((width, height), layout="constrained" if fitted else None)
+
+
+def as_bytes(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # Glyphs that the font lacks.
+        figure.savefig(buffer, format=kind, dpi=300, metadata=_UNDATED[kind])
+    return buffer.getvalue()

@@ -1,0 +1,124 @@
+"""Pictures of templates, models and features."""
+
+import numpy as np
+
+from gaitcli.arrays import Array
+from gaitcli.data import Data, Model
+from gaitcli.errors import GaitError
+from gaitcli.reports.canvas import COLOURS, MARKERS, Figure, new_figure
+from gaitcli.runtime.machine import Machine
+from gaitcli.subspaces import method_named
+
+_AXES_SHOWN = 6
+_SUBJECTS_SHOWN = 14
+_SHEET_WIDTH = 8.0
+
+
+def contact_sheet(data: Data, machine: Machine) -> Figure:
+    """Each sequence's first template."""
+    catalog = data.catalog
+    sequences = catalog.usable(np.arange(len(catalog)))
+    templates = data.rows.take([catalog.rows_of(np.array([s]))[0] for s in sequences]).load(machine)
+    height, width = templates.shape[1:]
+    columns = min(len(templates), 8 if height > width else 6)
+    rows = -(-len(templates) // columns)
+    cell_width = _SHEET_WIDTH / max(columns, 4)
+    picture_height = 0.94 * cell_width * min(height / width, 3)
+    cell_height = picture_height + 0.2
+    figure = new_figure(cell_width * columns, cell_height * rows, fitted=False)
+    for place, (template, sequence) in enumerate(zip(templates, sequences)):
+        row, column = divmod(place, columns)
+        bottom = 1 - (row + 1) / rows + 0.17 / (cell_height * rows)
+        box = (
+            (column + 0.03) / columns,
+            bottom,
+            0.94 / columns,
+            picture_height / (cell_height * rows),
+        )
+        axes = figure.add_axes(box)
+        top = None if data.settings.gabor or data.settings.kind == "aei" else 1
+        axes.imshow(template, cmap="gray", vmin=0, vmax=top)
+        axes.set_axis_off()
+        path = catalog.paths[sequence]
+        label = path if len(path) <= 24 else f"{path[:14]}…{path[-9:]}"
+        figure.text(
+            (column + 0.5) / columns,
+            bottom - 0.03 / (cell_height * rows),
+            label,
+            ha="center",
+            va="top",
+            size=5,
+        )
+    return figure
+
+
+def model_axes(model: Model) -> Figure:
+    """The first axes as pictures, above the spectrum. Of several branches, the middle one."""
+    card = model.card
+    branch = card.branches[len(card.branches) // 2]
+    parts = model.parts(branch)
+    if not parts:
+        raise GaitError(f"{model.name}: --method none has no axes to draw")
+    pictures, meaning = method_named(card.method.method).axis_pictures(parts, _AXES_SHOWN)
+    height, width = pictures[0].shape
+    picture_height = 1.1 * min(height / width, 2) + 0.5
+    figure = new_figure(7, picture_height + 2.2)
+    grid = figure.add_gridspec(2, _AXES_SHOWN, height_ratios=(picture_height, 2))
+    for place, picture in enumerate(pictures):
+        axes, reach = figure.add_subplot(grid[0, place]), np.percentile(abs(picture), 99.7) or None
+        axes.imshow(
+            picture, cmap="gray", vmin=-reach if reach and picture.min() < 0 else 0, vmax=reach
+        )
+        axes.set_axis_off()
+        axes.set_title(f"Axis {place + 1}")
+    axes = figure.add_subplot(grid[1, :])
+    for number, part in enumerate(parts[: len(COLOURS)]):
+        values = part.spectrum
+        axes.plot(
+            np.arange(len(values)) + 1,
+            values,
+            color=COLOURS[number],
+            marker="." * (len(values) < 60),
+        )
+    if 0 < parts[0].axes < len(parts[0].spectrum):
+        axes.axvline(parts[0].axes + 0.5, color="0.5", linestyle=":")
+    if parts[0].spectrum.min(initial=1) > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+        axes.yaxis.set_minor_formatter("")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.set(xlabel="Axis" + " (one curve a part)" * (len(parts) > 1), ylabel="Eigenvalue")
+    axes.grid(True)
+    served = f", {card.axis} {branch}" if card.axis else ""
+    figure.suptitle(f"{card.method.method}{served}: {meaning}", fontsize=9)
+    return figure
+
+
+def feature_map(data: Data, machine: Machine) -> Figure:
+    """The first subjects' features on their own two principal axes."""
+    from gaitcli.linalg.eigen import principal_axes
+    from gaitcli.linalg.matrix import Matrix
+
+    catalog = data.catalog
+    names, subjects = catalog.subjects
+    sequences = catalog.usable(np.flatnonzero(subjects < _SUBJECTS_SHOWN))
+    matrix = Matrix(data.rows.take(catalog.rows_of(sequences)), machine)
+    points: Array = matrix.times(principal_axes(matrix, lambda *_: 2, 0).vectors)
+    points = np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+    owners = subjects[catalog.sequence_of_rows(sequences)]
+    figure = new_figure(5.2, 3.8)
+    axes = figure.add_subplot()
+    handles = [
+        axes.scatter(
+            *points[owners == s].T,
+            s=12,
+            c=COLOURS[s % len(COLOURS)],
+            marker=MARKERS[s % len(MARKERS)],
+        )
+        for s in np.unique(owners)
+    ]
+    figure.legend(
+        handles, [names[s] for s in np.unique(owners)], loc="outside right center", title="Subject"
+    )
+    axes.set(xlabel="First principal axis of the features", ylabel="Second")
+    return figure

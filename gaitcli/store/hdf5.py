@@ -1,0 +1,150 @@
+"""What all of our HDF5 files share: the header, tables and rows."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from gaitcli import __version__
+from gaitcli.arrays import Array, run_starts, texts
+from gaitcli.catalog import Catalog
+from gaitcli.errors import GaitError
+from gaitcli.evaluation.protocol import Protocol, protocol_from
+from gaitcli.rows import Rows
+from gaitcli.store.outputs import whole_or_nothing
+
+FORMAT_VERSION = 1
+KINDS = ("templates", "model", "features", "results")
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
+
+
+@contextmanager
+def writing(output: Path, kind: str) -> Iterator[h5py.File]:
+    with whole_or_nothing(output) as path:
+        file = h5py.File(path, "w", locking=False)
+        try:
+            file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gaitcli_version=__version__)
+            yield file
+            file.close()
+        except RuntimeError as error:  # HDF5 reports a full disk in more than one way.
+            number = re.search(r"errno = (\d+)", str(error))
+            if not number:
+                raise
+            raise OSError(int(number[1]), str(error)) from error
+        finally:
+            with suppress(Exception):
+                file.close()
+
+
+@contextmanager
+def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
+    """The file stays open afterwards, for the rows that are read later."""
+    with path.open("rb") as start:
+        if start.read(8) != _SIGNATURE:
+            raise GaitError(f"{path}: not an HDF5 file")
+    with malformed(path):
+        file = h5py.File(path, "r", locking=False)
+        kind, version = file.attrs.get("kind"), file.attrs.get("format_version")
+        if not isinstance(kind, str) or kind not in KINDS or version is None:
+            raise GaitError(f"{path}: an HDF5 file, but not one that gaitcli wrote")
+        if int(version) > FORMAT_VERSION:
+            raise GaitError(
+                f"{path}: format version {version} is newer than this gaitcli's "
+                f"{FORMAT_VERSION}; upgrade gaitcli"
+            )
+        if kinds and kind not in kinds:
+            raise GaitError(f"{path}: a {kind} file, where {' or '.join(kinds)} is expected")
+        yield file
+
+
+@contextmanager
+def malformed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        cause = "truncated" if "truncated" in str(error) else f"damaged ({error})"
+        raise GaitError(f"{path}: the file is {cause}") from error
+
+
+def kind_of(path: Path) -> str:
+    with reading(path) as file:
+        return str(file.attrs["kind"])
+
+
+def write_columns(group: h5py.Group, columns: dict[str, Array]) -> None:
+    for name, values in columns.items():
+        dtype = h5py.string_dtype() if values.dtype == object else None
+        group.create_dataset(name, data=values, dtype=dtype)
+
+
+def read_columns(group: h5py.Group) -> dict[str, Array]:
+    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    return {name: _read_column(dataset) for name, dataset in datasets.items()}
+
+
+def _read_column(dataset: h5py.Dataset) -> Array:
+    if not h5py.check_string_dtype(dataset.dtype):
+        return np.asarray(dataset[:])
+    listed = dataset[:].tolist()
+    decoded = {value: value.decode() for value in set(listed)}  # Labels repeat; share them.
+    return texts(map(decoded.__getitem__, listed))
+
+
+def write_catalog(group: h5py.Group, catalog: Catalog) -> None:
+    write_columns(group, catalog.facts)
+    write_columns(group.create_group("labels", track_order=True), catalog.labels)
+
+
+def read_catalog(group: h5py.Group) -> Catalog:
+    catalog = Catalog(read_columns(group), read_columns(group["labels"]))
+    columns = [catalog.fingerprints, catalog.row_counts, catalog.labels["subject"]]
+    if any(
+        len(c) != len(catalog)
+        for c in [*columns, *catalog.facts.values(), *catalog.labels.values()]
+    ):
+        raise ValueError(f"the columns of {group.name} differ in length")
+    return catalog
+
+
+def write_json(group: h5py.Group, name: str, record: Any) -> None:
+    group[name] = json.dumps(record, ensure_ascii=False)
+
+
+def read_json(group: h5py.Group, name: str) -> Any:
+    return json.loads(group[name][()])
+
+
+def write_protocol(group: h5py.Group, protocol: Protocol | None) -> None:
+    # A dataset, since it may hold lists of subjects.
+    group.attrs["protocol"] = protocol.name if protocol else ""
+    write_json(group, "protocol", protocol and protocol.record())
+
+
+def read_protocol(group: h5py.Group) -> Protocol | None:
+    record = read_json(group, "protocol")
+    return protocol_from(record, group.file.filename) if record else None
+
+
+def rows_in(dataset: h5py.Dataset) -> Rows:
+    read = partial(_read_rows, Path(dataset.file.filename), dataset)
+    return Rows(read, np.arange(len(dataset)), dataset.shape[1:])
+
+
+def _read_rows(path: Path, dataset: h5py.Dataset, positions: Array) -> Array:
+    block = np.empty((len(positions), *dataset.shape[1:]), np.float32)
+    starts = run_starts(positions - np.arange(len(positions))).tolist()
+    with malformed(path):
+        for start, end in zip(starts, [*starts[1:], len(positions)]):
+            run = slice(int(positions[start]), int(positions[start]) + end - start)
+            if block[start:end].nbytes > 1 << 18:
+                dataset.read_direct(block[start:end], run)
+            else:  # A copy more, but far less set-up.
+                block[start:end] = dataset[run]
+    return block

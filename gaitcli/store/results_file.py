@@ -1,0 +1,56 @@
+"""Results files: every trial of every run, from which all figures can be computed again."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaitcli.evaluation.run import Run
+from gaitcli.evaluation.trials import TRIAL
+from gaitcli.store import hdf5
+
+_COLUMNS = TRIAL.names or ()
+
+
+def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> None:
+    with hdf5.writing(output, "results") as file:
+        for name in ("template_settings", "method_settings"):
+            file.attrs[name] = json.dumps(runs[0].about[name])
+        file.attrs["protocol"] = runs[0].about["protocol"]["name"]
+        hdf5.write_json(file, "summary", summary)
+        for number, run in enumerate(runs):
+            group = file.create_group(f"runs/{number}")
+            hdf5.write_json(group, "about", run.about)
+            hdf5.write_json(group, "verification", run.verification)
+            hdf5.write_columns(group.create_group("trials"), {c: run.trials[c] for c in _COLUMNS})
+            group["probe_sets"] = np.array(list(run.probe_sets.values()), np.uint8)
+            if number and run.catalog is runs[number - 1].catalog:
+                group["sequences"] = file[f"runs/{number - 1}/sequences"]
+            else:
+                hdf5.write_catalog(group.create_group("sequences"), run.catalog)
+
+
+def read_runs(paths: list[Path]) -> list[Run]:
+    """With several files, each run records the one it came from."""
+    if len(paths) == 1:
+        return _read(paths[0])
+    return [replace(r, about=r.about | {"file": str(path)}) for path in paths for r in _read(path)]
+
+
+def _read(path: Path) -> list[Run]:
+    runs: list[Run] = []
+    with hdf5.reading(path, "results") as file:
+        for number in range(len(file["runs"])):
+            group = file[f"runs/{number}"]
+            columns = hdf5.read_columns(group["trials"])
+            trials = np.zeros(len(columns["rank"]), TRIAL)
+            for name in _COLUMNS:
+                trials[name] = columns[name]
+            shared = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
+            catalog = runs[-1].catalog if shared else hdf5.read_catalog(group["sequences"])
+            about = hdf5.read_json(group, "about")
+            sets = dict(zip(about["protocol"]["probes"], group["probe_sets"][:].astype(bool)))
+            runs.append(Run(about, catalog, sets, trials, hdf5.read_json(group, "verification")))
+    return runs

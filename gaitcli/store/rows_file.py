@@ -1,0 +1,89 @@
+"""Templates files and features files, which differ only in what their rows are."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from gaitcli.arrays import Array
+from gaitcli.data import Data, ModelCard, Skip, skip_columns
+from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.messages import progress
+from gaitcli.settings import STANDARD_LABELS, TemplateSettings, from_record
+from gaitcli.store import hdf5
+from gaitcli.store.model_file import read_card, write_card
+
+
+def write_templates(output: Path, data: Data, machine: Machine) -> None:
+    with hdf5.writing(output, "templates") as file:
+        _write_labels(file, data)
+        file.attrs["template_settings"] = json.dumps(asdict(data.settings))
+        stored = {"templates": data.rows}
+        if data.settings.gabor:
+            stored["unfiltered"] = data.unfiltered
+        for name, rows in stored.items():
+            dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
+            count = -(-len(rows) // rows.rows_per_block(machine))
+            for span, block in progress(rows.blocks(machine), count, "blocks"):
+                dataset[span] = block
+
+
+def write_features(
+    output: Path,
+    data: Data,
+    card: ModelCard,
+    shape: tuple[int, ...],
+    blocks: Iterable[tuple[tuple[slice, ...], Array]],
+) -> None:
+    with hdf5.writing(output, "features") as file:
+        _write_labels(file, data)
+        write_card(file, card)
+        dataset = file.create_dataset("features", (len(data.rows), *shape), np.float32)
+        for where, block in blocks:
+            dataset[where] = block
+
+
+def _write_labels(file: h5py.File, data: Data) -> None:
+    catalog = data.catalog
+    hdf5.write_protocol(file, data.protocol)
+    hdf5.write_catalog(file.create_group("sequences"), catalog)
+    hdf5.write_columns(file.create_group("skipped"), skip_columns(data.skips))
+    file["shards"] = np.array(data.shards, np.int32).reshape(-1, 2)
+    owners = catalog.sequence_of_rows(np.arange(len(catalog)))
+    per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
+    per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
+    # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
+    taken = {*file, *per_row, *_OTHER_NAMES}
+    per_row |= {name: values for name, values in catalog.labels.items() if name not in taken}
+    hdf5.write_columns(file, {name: values[owners] for name, values in per_row.items()})
+    file["frame_count"] = data.frame_counts
+
+
+_OTHER_NAMES = ("templates", "unfiltered", "features", "frame_count", "fingerprints", "training")
+
+
+def read_data(path: Path, *kinds: str) -> Data:
+    with hdf5.reading(path, *kinds) as file:
+        kind = file.attrs["kind"]
+        catalog = hdf5.read_catalog(file["sequences"])
+        settings = from_record(TemplateSettings, json.loads(file.attrs["template_settings"]))
+        rows = hdf5.rows_in(file[kind])
+        unfiltered = hdf5.rows_in(file["unfiltered"]) if "unfiltered" in file else rows
+        if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
+            raise ValueError(f"/{kind} and /sequences differ in their number of rows")
+        skipped = hdf5.read_columns(file["skipped"])
+        return Data(
+            str(path),
+            catalog,
+            rows,
+            unfiltered,
+            file["frame_count"][:],
+            settings,
+            hdf5.read_protocol(file),
+            list(map(Skip, *(skipped[name].tolist() for name in Skip._fields))),
+            tuple((index, count) for index, count in file["shards"][:].tolist()),
+            read_card(file) if kind == "features" else None,
+        )

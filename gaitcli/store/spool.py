@@ -1,0 +1,118 @@
+"""Finished sequences, appended to a plain file as they arrive.
+
+HDF5 does not survive a kill; this does, up to its last whole record. It lets sequences finish
+in any order, and lets `--update` take over from an interrupted run.
+"""
+
+import json
+import os
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from gaitcli.arrays import Array, run_starts
+from gaitcli.data import Skip
+from gaitcli.errors import GaitError, WorkerLostError
+from gaitcli.rows import Rows
+from gaitcli.store.outputs import companion, sweep, writing_error
+
+RESUME = "resume"
+_HEAD = struct.Struct("<IQQ")  # The sizes of the description and the templates, and a checksum.
+
+
+class Built(NamedTuple):
+    """What one sequence gave."""
+
+    facts: dict[str, Any]
+    skips: list[Skip]
+    frame_counts: list[int]
+    templates: Array
+
+
+class Spool:
+    def __init__(self, file: IO[bytes], output: Path) -> None:
+        self.file, self.output = file, output
+        self._lock = threading.Lock()
+
+    def append(self, built: Built) -> int:
+        """Returns where the templates begin."""
+        about = json.dumps([*built[:3], built.templates.shape]).encode()
+        values = built.templates.tobytes()
+        try:
+            self.file.write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about)
+            self.file.write(values)
+            self.file.flush()
+        except OSError as error:
+            raise writing_error(self.output, error) from error
+        return self.file.tell() - len(values)
+
+    def record(self, position: int) -> Built | None:
+        """None where the file ends or is damaged."""
+        size = self.file.seek(0, 2)
+        self.file.seek(position)
+        if position + _HEAD.size > size:
+            return None
+        about_size, values_size, checksum = _HEAD.unpack(self.file.read(_HEAD.size))
+        if position + about_size + values_size > size:
+            return None
+        about, values = self.file.read(about_size), self.file.read(values_size)
+        if _checksum(about, values) != checksum:
+            return None
+        facts, skips, frame_counts, shape = json.loads(about)
+        templates = np.frombuffer(values, np.float32).reshape(shape)
+        return Built(facts, [Skip(*skip) for skip in skips], frame_counts, templates)
+
+    def records(self) -> Iterator[tuple[int, Built]]:
+        position = 0
+        while built := self.record(position):
+            following = self.file.tell()
+            yield position, built
+            position = following
+
+    def rows(self, offsets: Array, shape: tuple[int, ...]) -> Rows:
+        size = 4 * prod(shape)
+
+        def read(positions: Array) -> Array:
+            block = np.empty((len(positions), *shape), np.float32)
+            starts = run_starts(positions - size * np.arange(len(positions))).tolist()
+            with self._lock:
+                for start, end in zip(starts, [*starts[1:], len(positions)]):
+                    self.file.seek(positions[start])
+                    self.file.readinto(block[start:end])  # type: ignore[attr-defined]
+            return block
+
+        return Rows(read, offsets, shape)
+
+
+@contextmanager
+def spool_beside(output: Path) -> Iterator[Spool]:
+    """Left behind when the run is cut short, and only then."""
+    path = companion(output, RESUME)
+    try:
+        file = open(path, "a+b", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+    except OSError as error:
+        raise writing_error(output, error) from error
+    try:
+        with file:
+            yield Spool(file, output)
+    except BaseException as error:
+        cut_short = isinstance(error, WorkerLostError) or not isinstance(error, Exception)
+        if not (cut_short and path.stat().st_size):
+            path.unlink()
+        # After a failed write, closing fails again, with less to say.
+        if isinstance(error, OSError) and isinstance(error.__context__, GaitError):
+            raise error.__context__ from None
+        raise
+    sweep(output, RESUME)
+
+
+def _checksum(about: bytes, values: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(values, xxhash.xxh3_64_intdigest(about))

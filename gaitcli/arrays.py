@@ -53,6 +53,11 @@ def flat(rows: Array) -> Array:
     return rows.reshape(len(rows), -1)
 
 
+def unit_rows(rows: Array) -> Array:
+    """Each row at length 1; a row of zeros stays as it is."""
+    return np.asarray(rows / np.sqrt(np.vecdot(rows, rows)).clip(1e-30)[:, None])
+
+
 def group_sums(rows: Array, groups: Array) -> tuple[Array, Array]:
     """The groups present, and the sum of the rows in each."""
     present, codes = np.unique(groups, return_inverse=True)

@@ -1,5 +1,6 @@
 """The table of sequences behind a set of rows, skipped ones included."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,6 +71,17 @@ class Catalog:
         first: dict[str, int] = {}
         listed = self.fingerprints.tolist()
         return np.array([first.setdefault(f, i) for i, f in enumerate(listed)], np.int64)
+
+    @cached_property
+    def row_names(self) -> Array:
+        """Names that stay the same wherever the data lies and however its files are encoded."""
+        seen: Counter[str] = Counter()
+        names = []
+        for count, *labels in zip(self.row_counts.tolist(), *self.labels.values()):
+            name = "/".join(filter(None, labels))
+            names += [f"{name} {seen[name] + row}" for row in range(count)]
+            seen[name] += count
+        return texts(names)
 
     @cached_property
     def _first_rows(self) -> Array:

@@ -88,7 +88,7 @@ class MethodTraits:
 
 
 METHODS = {
-    "robust": MethodTraits(("components", "shrinkage"), "class-mean", "cosine", 1.0),
+    "robust": MethodTraits(("components", "shrinkage"), "class-mean", "cosine", 0.15),
     "lda": MethodTraits(("components", "shrinkage", "pca_components"), "class-mean", "cosine", 1.0),
     "pca": MethodTraits(("components",), "nearest", "euclidean"),
     "2dpca": MethodTraits(("components",), "nearest", "euclidean"),

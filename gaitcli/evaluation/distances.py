@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array, flat
+from gaitcli.arrays import Array, flat, unit_rows
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.linalg.products import multiply
 from gaitcli.rows import Rows
@@ -29,7 +29,9 @@ class DistanceTable:
         matrix = self._matrix
         probes = flat(block).astype(matrix.dtype, copy=False)
         probes = (
-            _unit(probes) if self._metric == "cosine" else probes - matrix.mean.astype(matrix.dtype)
+            unit_rows(probes)
+            if self._metric == "cosine"
+            else probes - matrix.mean.astype(matrix.dtype)
         )
         squares = np.vecdot(probes, probes)
         probes = matrix.narrow(probes)
@@ -64,13 +66,9 @@ def literal_distances(probes: Array, others: Array, metric: str) -> Array:
         return np.array([np.linalg.norm(others - p, axis=-2).sum(-1) for p in probes])
     probes, others = flat(probes), flat(others)
     if metric == "cosine":
-        others = _unit(others)
-        return np.array([1 - (others * p).sum(1) for p in _unit(probes)]).round(13).clip(0)
+        others = unit_rows(others)
+        return np.array([1 - (others * p).sum(1) for p in unit_rows(probes)]).round(13).clip(0)
     return np.array([np.linalg.norm(others - p, axis=1) for p in probes])
-
-
-def _unit(rows: Array) -> Array:
-    return np.asarray(rows / np.sqrt(np.vecdot(rows, rows)).clip(1e-30)[:, None])
 
 
 def _summed(probes: Array, panel: Array, columns: int) -> Array:

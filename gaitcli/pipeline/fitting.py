@@ -44,7 +44,12 @@ class Learner:
         subjects = np.unique(catalog.subjects[1][owners], return_inverse=True)[1]
         unfiltered = self.data.unfiltered.take(positions)
         return Training(
-            self.inputs.at(positions), unfiltered, subjects, owners, self.data.settings.gabor
+            self.inputs.at(positions),
+            unfiltered,
+            subjects,
+            owners,
+            catalog.row_names[positions],
+            self.data.settings.gabor,
         )
 
     def check(self, sequences: Array) -> None:

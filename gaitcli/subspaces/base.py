@@ -26,12 +26,15 @@ class Training:
     unfiltered: Rows
     subjects: Array  # Of each row, numbered from 0 without gaps.
     sequences: Array
+    names: Array  # Of each row: its labels, and its number among the rows that share them.
     gabor: bool
 
     def take(self, which: Array) -> "Training":
         subjects = np.unique(self.subjects[which], return_inverse=True)[1]
         inputs, unfiltered = self.inputs.take(which), self.unfiltered.take(which)
-        return Training(inputs, unfiltered, subjects, self.sequences[which], self.gabor)
+        return Training(
+            inputs, unfiltered, subjects, self.sequences[which], self.names[which], self.gabor
+        )
 
     def __str__(self) -> str:
         subjects = plural(self.subjects.max() + 1, "subject")

@@ -66,7 +66,11 @@ class HanBhanu(Method):
             (synthetic, np.repeat(starts, count)),
         ):
             inputs = rows.then(gabor_filter, gabor_shape(rows.shape)) if training.gabor else rows
-            labels = training.subjects[origins], training.sequences[origins]
+            labels = (
+                training.subjects[origins],
+                training.sequences[origins],
+                training.names[origins],
+            )
             parts += lda.METHOD.fit(
                 Training(inputs, rows, *labels, training.gabor), request, machine
             )

@@ -1,7 +1,7 @@
-"""Gabor magnitudes at 5 scales and 8 orientations, as small matrix products.
+"""Gabor magnitudes at 8 orientations and every second pixel, as small matrix products.
 
-A kernel is a product of a function of x and one of y, so convolving and keeping every
-`stride`-th pixel is `down @ image @ across`. The term exp(−δ²/2) is 3e-9, below float32's
+A kernel is a product of a function of x and one of y, so convolving and halving is
+`down @ image @ across`. The definition's term exp(−δ²/2) is 3e-9 for δ = 2π, below float32's
 resolution, and is left out.
 """
 
@@ -13,10 +13,18 @@ import numpy as np
 
 from gaitcli.arrays import Array, slices
 
-SCALES, ORIENTATIONS = 5, 8
-_DELTA = 2 * np.pi
+ORIENTATIONS = 8
 _NEGLIGIBLE = 2e-7  # Share of the largest singular value.
 _BATCH_VALUES = 30_000  # Per tile; keeps the intermediate arrays in the processor's cache.
+
+
+class Bank(NamedTuple):
+    wavenumbers: tuple[float, ...]
+    delta: float
+    first_sample: float = 0.0  # 0.5 samples midway between each pair of pixels.
+
+
+STANDARD = Bank(tuple(np.pi * 2 ** (-(scale + 2) / 2) for scale in range(5)), 2 * np.pi)
 
 
 class _Axis(NamedTuple):
@@ -27,11 +35,11 @@ class _Axis(NamedTuple):
 
 
 @cache
-def _axis(pixels: int, scale: int, stride: int, vertical: bool) -> _Axis:
-    k = np.pi * 2 ** (-(scale + 2) / 2)
+def _axis(pixels: int, bank: Bank, scale: int, vertical: bool) -> _Axis:
+    k = bank.wavenumbers[scale]
     angles = np.pi * np.arange(ORIENTATIONS // 2 + 1) / ORIENTATIONS
-    offsets = np.arange(0, pixels, stride)[:, None] - np.arange(pixels)
-    envelope = k / _DELTA * np.exp(-((k * offsets / _DELTA) ** 2) / 2)
+    offsets = bank.first_sample + np.arange(0, pixels, 2)[:, None] - np.arange(pixels)
+    envelope = k / bank.delta * np.exp(-((k * offsets / bank.delta) ** 2) / 2)
     phases = k * (np.sin(angles) if vertical else np.cos(angles))[:, None, None] * offsets
     waves = np.stack([np.cos(phases), np.sin(phases)], 1) * envelope
     stacked = waves.reshape(-1, pixels)
@@ -42,26 +50,27 @@ def _axis(pixels: int, scale: int, stride: int, vertical: bool) -> _Axis:
     return _Axis(*(np.where(abs(m) < 1e-12, 0, m).astype(np.float32) for m in (basis, waves)))
 
 
-def gabor_shape(shape: tuple[int, ...], stride: int = 2) -> tuple[int, int]:
-    return SCALES * -(-shape[0] // stride), ORIENTATIONS * -(-shape[1] // stride)
+def gabor_shape(shape: tuple[int, ...], bank: Bank = STANDARD) -> tuple[int, int]:
+    return len(bank.wavenumbers) * -(-shape[0] // 2), ORIENTATIONS * -(-shape[1] // 2)
 
 
-def gabor(images: Array, stride: int = 2) -> Array:
-    """(n, H, W) to (n, 5·⌈H/stride⌉, 8·⌈W/stride⌉): scales down, orientations across."""
-    height, width = gabor_shape(images.shape[1:], stride)
-    shape = (len(images), SCALES, height // SCALES, ORIENTATIONS, width // ORIENTATIONS)
+def gabor(images: Array, bank: Bank = STANDARD) -> Array:
+    """(n, H, W) to (n, scales·⌈H/2⌉, 8·⌈W/2⌉): scales down, orientations across."""
+    (height, width), scales = gabor_shape(images.shape[1:], bank), len(bank.wavenumbers)
+    shape = (len(images), scales, height // scales, ORIENTATIONS, width // ORIENTATIONS)
     tiles = np.empty(shape, np.float32)
     for batch in slices(len(images), max(1, _BATCH_VALUES // (shape[2] * shape[4]))):
         side_by_side = np.ascontiguousarray(images[batch].transpose(1, 0, 2), np.float32)
-        for scale in range(SCALES):
-            _filter(side_by_side, scale, stride, tiles[batch, scale].transpose(2, 1, 0, 3))
+        for scale in range(scales):
+            down = _axis(images.shape[1], bank, scale, True)
+            across = _axis(images.shape[2], bank, scale, False)
+            _filter(side_by_side, down, across, tiles[batch, scale].transpose(2, 1, 0, 3))
     return tiles.reshape(len(images), height, width)
 
 
-def _filter(images: Array, scale: int, stride: int, out: Array) -> None:
+def _filter(images: Array, down: _Axis, across: _Axis, out: Array) -> None:
     """`images` is (H, n, W) and `out` is (orientation, kept rows, n, kept columns)."""
     height, _, width = images.shape
-    down, across = _axis(height, scale, stride, True), _axis(width, scale, stride, False)
     core = (down.basis.T @ images.reshape(height, -1)).reshape(-1, width) @ across.basis
     rank = down.basis.shape[1]
     for turn in range(ORIENTATIONS // 2 + 1):

@@ -1,0 +1,48 @@
+"""The robust method's view of a template: pooled Gabor magnitudes in horizontal strips."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+from gaitcli.arrays import Array, slices
+from gaitcli.templates.gabor import ORIENTATIONS, Bank, gabor
+
+HEIGHT, WIDTH = 64, 44
+GRID = (20, 6)
+STRIPS = 5
+# Half as wide an envelope as `--gabor` has, so that a bag spoils only its own strip.
+BANK = Bank(tuple(2 * np.pi / wavelength for wavelength in (5, 10, 20)), np.pi, 0.5)
+SHAPE = (STRIPS, GRID[0] // STRIPS * GRID[1] * len(BANK.wavenumbers) * ORIENTATIONS)
+
+
+def standardised(templates: Array) -> Array:
+    """Scaled to 64 rows and cut to the middle 44 columns; a narrower template is stretched."""
+    _, height, width = templates.shape
+    width = max(WIDTH, round(width * HEIGHT / height))
+    how = cv2.INTER_AREA if height > HEIGHT else cv2.INTER_CUBIC
+    middle = slice((width - WIDTH) // 2, (width + WIDTH) // 2)
+    scaled = [cv2.resize(t, (width, HEIGHT), interpolation=how)[:, middle] for t in templates]
+    return np.clip(scaled, 0, 1)
+
+
+@cache
+def _pooling(pixels: int, cells: int) -> Array:
+    """(cells, pixels): Gaussian averages with a deviation of 0.4 cells."""
+    offsets = (np.arange(cells)[:, None] + 0.5) - (np.arange(pixels) + 0.5) * cells / pixels
+    weights = np.exp(-0.5 * (offsets / 0.4) ** 2)
+    weights[weights < 1e-12] = 0
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)
+
+
+def describe(templates: Array) -> Array:
+    """(n, H, W) to (n, strips, values); a strip's values run by cell row, filter, cell column."""
+    pooled = np.empty((len(templates), GRID[0], len(BANK.wavenumbers), ORIENTATIONS, GRID[1]), "f4")
+    for batch in slices(len(templates), 32):
+        tiles = gabor(standardised(templates[batch]), BANK)
+        across = tiles.reshape(-1, WIDTH // 2) @ _pooling(WIDTH // 2, GRID[1]).T
+        down = _pooling(HEIGHT // 2, GRID[0]) @ across.reshape(
+            -1, HEIGHT // 2, ORIENTATIONS * GRID[1]
+        )
+        pooled[batch] = down.reshape(len(tiles), -1, GRID[0], ORIENTATIONS, GRID[1]).swapaxes(1, 2)
+    return np.sqrt(pooled, out=pooled).reshape(len(templates), *SHAPE)

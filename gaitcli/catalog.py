@@ -32,6 +32,13 @@ class Catalog:
     labels: dict[str, Array]
 
     @staticmethod
+    def unread(paths: Array, labels: dict[str, Array]) -> "Catalog":
+        facts = {
+            n: np.full(len(paths), "" if kind is object else 0, kind) for n, kind in FACTS.items()
+        }
+        return Catalog(facts | {"path": paths}, labels)
+
+    @staticmethod
     def joined(catalogs: list["Catalog"]) -> "Catalog":
         names = dict.fromkeys([*STANDARD_LABELS, *(n for c in catalogs for n in c.labels)])
         return Catalog(

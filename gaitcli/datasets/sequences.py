@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from gaitcli import limits
 from gaitcli.arrays import texts
-from gaitcli.catalog import FACTS, Catalog
+from gaitcli.catalog import Catalog
 from gaitcli.data import Skip
 from gaitcli.datasets import names
 from gaitcli.datasets.listing import Folder
@@ -111,13 +109,9 @@ class Found:
 
 
 def labels_of(sequences: list[Sequence]) -> Catalog:
-    """A catalog with nothing read yet."""
-    labels = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
-    facts = {
-        n: np.full(len(sequences), "" if kind is object else 0, kind) for n, kind in FACTS.items()
-    }
-    facts["path"] = texts(sequence.path for sequence in sequences)
-    return Catalog(facts, {n: texts(s.labels.get(n, "") for s in sequences) for n in labels})
+    found = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
+    labels = {name: texts(s.labels.get(name, "") for s in sequences) for name in found}
+    return Catalog.unread(texts(sequence.path for sequence in sequences), labels)
 
 
 def with_archived_files(sequences: list[Sequence]) -> Iterator[tuple[int, list[bytes] | None]]:

@@ -1,0 +1,1 @@
+"""Synthetic data, speed measurements and the accuracy table."""

@@ -14,6 +14,8 @@ from gaitcli.runtime.machine import Machine
 Result = TypeVar("Result")
 Transform = Callable[[Array], Array]
 
+_PIECE_BYTES = 4 << 20
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -88,11 +90,19 @@ class Rows:
         return zip(spans, self.map(_unchanged, machine, ((span, None) for span in spans)))
 
     def load(self, machine: Machine) -> Array:
-        if not self.transforms:
+        if not self.transforms and self.nbytes <= 4 * _PIECE_BYTES:
             return self.read(self.index)
         whole = np.empty((len(self), *self.shape), np.float32)
-        for span, block in self.blocks(machine):
-            whole[span] = block
+        if self.transforms:
+            for span, block in self.blocks(machine):
+                whole[span] = block
+            return whole
+
+        # Touching fresh memory costs more than reading does, and can be shared among the cores.
+        def fill(span: slice) -> None:
+            whole[span] = self.read(self.index[span])
+
+        machine.each(fill, slices(len(self), max(1, _PIECE_BYTES // (4 * self.width))))
         return whole
 
     def means(self, counts: Array, machine: Machine) -> "Rows":

@@ -34,8 +34,9 @@ def command(**given: Any) -> None:
 
     Lists, as in --method pca,lda --components 10,20,40, make a sweep.
     """
-    from gaitcli.cli.evaluation import evaluate
-    from gaitcli.cli.invocation import invocation
+    from gaitcli.cli.start import invocation
 
     with invocation(given) as call:
+        from gaitcli.cli.evaluation import evaluate
+
         evaluate(call)

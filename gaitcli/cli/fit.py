@@ -14,11 +14,12 @@ from gaitcli.cli import options
 @options.running
 def command(**given: Any) -> None:
     """Learn a subspace from the training set."""
-    from gaitcli.cli.invocation import invocation
-    from gaitcli.pipeline.fitting import fit_model
-    from gaitcli.pipeline.sources import require_whole
+    from gaitcli.cli.start import invocation
 
     with invocation(given) as call:
+        from gaitcli.pipeline.fitting import fit_model
+        from gaitcli.pipeline.sources import require_whole
+
         method = call.method()
         call.check_protocol()
         data = call.data("templates")

@@ -22,22 +22,24 @@ def command(**given: Any) -> None:
     A rank is a candidate, not a proof of identity. Without --model, the method is fitted to the
     enrolled templates.
     """
-    from dataclasses import replace
-
-    from gaitcli.cli.invocation import METHOD_OPTIONS, invocation, print_result
-    from gaitcli.pipeline.identifying import identify
-    from gaitcli.pipeline.sources import (
-        Reading,
-        Required,
-        is_stage_file,
-        open_sources,
-        require_whole,
-    )
-    from gaitcli.reports.candidates import candidate_sheet
-    from gaitcli.reports.formats import render
-    from gaitcli.settings import MatchSettings
+    from gaitcli.cli.start import invocation
 
     with invocation(given) as call:
+        from dataclasses import replace
+
+        from gaitcli.cli.invocation import METHOD_OPTIONS, print_result
+        from gaitcli.pipeline.identifying import identify
+        from gaitcli.pipeline.sources import (
+            Reading,
+            Required,
+            is_stage_file,
+            open_sources,
+            require_whole,
+        )
+        from gaitcli.reports.candidates import candidate_sheet
+        from gaitcli.reports.formats import render
+        from gaitcli.settings import MatchSettings
+
         model, method, kinds = call.model(), call.method(), ("templates", "features")
         reading = call.reading()
         # The template options describe an enrolled folder too; a file has its own.

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,7 @@ from gaitcli.errors import GaitError, UsageError
 from gaitcli.evaluation.protocol import Protocol, named_protocol
 from gaitcli.evaluation.selectors import Selector, parse_selector
 from gaitcli.pipeline.sources import Reading, Required, open_sources
-from gaitcli.runtime import messages
-from gaitcli.runtime.machine import Machine, allowed_cores
+from gaitcli.runtime.machine import Machine
 from gaitcli.settings import (
     DEFAULT_METHOD,
     MethodSettings,
@@ -125,14 +122,6 @@ def _probe_sets(typed: tuple[str, ...]) -> dict[str, Selector]:
             raise UsageError(f"--probe '{text}': each probe set needs a name of its own")
         sets[name] = parse_selector(terms)
     return sets
-
-
-@contextmanager
-def invocation(options: dict[str, Any]) -> Iterator[Invocation]:
-    messages.quiet = options["quiet"]
-    jobs = options["jobs"] or allowed_cores()
-    with closing(Machine(jobs, options["memory"], options["scheduler"])) as machine:
-        yield Invocation(options, machine)
 
 
 def print_result(text: str) -> None:

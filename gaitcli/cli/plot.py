@@ -15,8 +15,9 @@ FIGURES = ("sheet", "axes", "features", "cmc", "roc", "det", "views", "component
 @options.running
 def command(**given: Any) -> None:
     """Draw templates, a model's axes, features or results."""
-    from gaitcli.cli.invocation import invocation
-    from gaitcli.pipeline.plotting import plot
+    from gaitcli.cli.start import invocation
 
     with invocation(given) as call:
+        from gaitcli.pipeline.plotting import plot
+
         plot(call.sources, given["output"], given["figure"], call.reading(), call.machine)

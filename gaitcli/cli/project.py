@@ -13,10 +13,11 @@ from gaitcli.cli import options
 @options.running
 def command(**given: Any) -> None:
     """Turn templates into features with a model."""
-    from gaitcli.cli.invocation import invocation
-    from gaitcli.pipeline.projecting import project
+    from gaitcli.cli.start import invocation
 
     with invocation(given) as call:
+        from gaitcli.pipeline.projecting import project
+
         model = call.model()
         assert model
         project(given["output"], call.data("templates", model=model), model, call.machine)

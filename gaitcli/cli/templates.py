@@ -15,15 +15,16 @@ from gaitcli.cli import options, values
 @options.running
 def command(**given: Any) -> None:
     """Turn silhouettes into templates."""
-    from dataclasses import replace
+    from gaitcli.cli.start import invocation
 
-    from gaitcli.cli.invocation import invocation
-    from gaitcli.pipeline.sources import open_sources
-    from gaitcli.store.spool import spool_beside
+    with invocation(given) as call:
+        from dataclasses import replace
 
-    output = given["output"]
-    with invocation(given) as call, spool_beside(output) as spool:
-        data = open_sources(call.sources, call.reading(), call.machine, spool=spool)
+        from gaitcli.pipeline.sources import open_sources
         from gaitcli.store.rows_file import write_templates
+        from gaitcli.store.spool import spool_beside
 
-        write_templates(output, replace(data, protocol=call.protocol(data.protocol)), call.machine)
+        with spool_beside(given["output"]) as spool:
+            data = open_sources(call.sources, call.reading(), call.machine, spool=spool)
+            data = replace(data, protocol=call.protocol(data.protocol))
+            write_templates(given["output"], data, call.machine)

@@ -7,7 +7,7 @@ import numpy as np
 from gaitcli.arrays import Array
 
 MOST_EXACT_SCORES = 4_000_000
-_DROPPED_BITS = 11  # Of a float32's 23, which leaves bins 0.025 % wide.
+_DROPPED_BITS = 12  # Of a float32's 23, which leaves bins at most 0.05 % wide.
 _CURVE_POINTS = 400
 FALSE_MATCH_RATES = (0.01, 0.001)
 

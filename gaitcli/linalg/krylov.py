@@ -35,7 +35,7 @@ class Krylov:
             1.5 * (size * len(block) * block.itemsize + 32 * size**2), "the iterative solver"
         )
         self._blocks.append(block)
-        image = np.ascontiguousarray(self._matrix.squared_times(block))
+        image = self._matrix.squared_times(block)
         overlaps = self._remove_known(image)
         self.reduced = np.pad(self.reduced, (0, block.shape[1]))
         self.reduced[:, -block.shape[1] :] = overlaps

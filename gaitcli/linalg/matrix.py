@@ -67,8 +67,7 @@ class Matrix:
         def prepare(chunk: Array) -> None:
             np.subtract(self.narrow(chunk), mean, out=chunk[:, :width])
 
-        for _ in self.machine.threads(prepare, _chunks(panel)):
-            pass
+        self.machine.each(prepare, _chunks(panel))
         return panel[:, :width]
 
     def narrow(self, vectors: Array) -> Array:
@@ -118,19 +117,19 @@ class Matrix:
         return np.concatenate([multiply(panel, right, self.machine) for _, panel in self.panels()])
 
     def transposed_times(self, right: Array) -> Array:
-        out = np.zeros((right.shape[1], self.shape[1]), self.dtype)
+        out = np.zeros((self.shape[1], right.shape[1]), self.dtype)
         for span, panel in self.panels():
-            add_product(out, right[span].T.astype(self.dtype), panel, self.machine)
-        return out.T
+            add_product(out, panel.T, right[span].astype(self.dtype), self.machine)
+        return out
 
     def squared_times(self, right: Array) -> Array:
         """The smaller of X Xᵀ and Xᵀ X, times `right`, without forming it."""
         if self.is_wide:
             return self.times(self.transposed_times(right))
-        out = np.zeros(right.shape[::-1], self.dtype)
+        out = np.zeros(right.shape, self.dtype)
         for _, panel in self.panels():
-            add_product(out, multiply(panel, right, self.machine).T, panel, self.machine)
-        return out.T
+            add_product(out, panel.T, multiply(panel, right, self.machine), self.machine)
+        return out
 
     @property
     def is_wide(self) -> bool:

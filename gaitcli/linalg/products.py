@@ -56,5 +56,4 @@ def _add_tiles(
     def add(tile: tuple[slice, slice]) -> None:
         out[tile] += left[tile[0]] @ right[:, tile[1]]
 
-    for _ in machine.threads(add, tiles):
-        pass
+    machine.each(add, tiles)

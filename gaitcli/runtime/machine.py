@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _INTERPRETER_BYTES = 100 << 20
 _LARGEST_BLOCK_BYTES = 32 << 20
 _BLOCKS_IN_MEMORY = 24
+_FEW_JOBS = 4
 
 
 def allowed_cores() -> int:
@@ -71,6 +72,9 @@ class Machine:
         ahead = at_once or 2 * self.jobs
         return _ordered(lambda item: pool.submit(function, item).result, items, ahead)
 
+    def each(self, action: Callable[[Item], None], items: Iterable[Item]) -> None:
+        deque(self.threads(action, items), maxlen=0)
+
     def blocks(
         self, function: Callable[[Item], Result], items: Iterable[Item], local: bool = False
     ) -> Iterator[Result]:
@@ -83,16 +87,24 @@ class Machine:
     def units(
         self, function: Callable[[Item], Result], items: Iterable[Item], small: bool = False
     ) -> Iterator[Result]:
-        """For picklable work that holds the interpreter lock. `small` is not worth a start-up."""
+        """For picklable work that holds the interpreter lock. `small` work gets few workers."""
         if self._cluster:
             return _ordered(self._cluster.starter(function), items, 4 * self._cluster.slots)
-        if self.jobs == 1 or (small and self._pool is None):
+        pool = self.start_workers(_FEW_JOBS if small else self.jobs)
+        if pool is None:
             return map(function, items)
-        if self._pool is None:
+        return self.threads(partial(pool.call, function), items, 4 * self.jobs)
+
+    def start_workers(self, count: int = _FEW_JOBS) -> "ProcessPool | None":
+        """Called early, it lets the first workers import while the source is still being listed."""
+        if self.jobs > 1 and not self._cluster:
             from gaitcli.runtime import processes
 
-            self._pool = processes.ProcessPool(self.jobs)
-        return self.threads(partial(self._pool.call, function), items, 4 * self.jobs)
+            # With many workers, this process has enough to do feeding them.
+            here_too = self.jobs <= _FEW_JOBS
+            self._pool = self._pool or processes.ProcessPool("gaitcli.pipeline.building", here_too)
+            self._pool.grow(min(count, self.jobs))
+        return self._pool
 
     def release_workers(self) -> None:
         if self._pool:

@@ -1,5 +1,7 @@
 """Scaling and centring."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -12,8 +14,9 @@ def align(body: Array, out: Array) -> float:
     Returns the column of the upper half's centroid in `body`.
     """
     height, width = body.shape
-    mass = cv2.reduce(body[: (height + 1) // 2], 0, cv2.REDUCE_SUM, dtype=cv2.CV_32F)[0]
-    centre = float(mass @ np.arange(width)) / float(mass.sum())
+    mass = cv2.reduce(body[: (height + 1) // 2], 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F)
+    ((total, moment),) = mass.dot(_ones_and_columns(width)).tolist()
+    centre: float = moment / total
     step, column = height / out.shape[0], centre
     if step > 2:
         # Bilinear sampling would skip whole pixels, so average blocks of them first.
@@ -21,11 +24,15 @@ def align(body: Array, out: Array) -> float:
         body = cv2.copyMakeBorder(body, 0, -height % block, 0, -width % block, cv2.BORDER_CONSTANT)
         body = cv2.resize(body, None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA)
         step, column = step / block, (centre + 0.5) / block - 0.5
-    to_source = np.array(
-        [[step, 0, column - step * (out.shape[1] - 1) / 2], [0, step, (step - 1) / 2]]
-    )
+    left = column - step * (out.shape[1] - 1) / 2
+    to_source = np.array((step, 0.0, left, 0.0, step, (step - 1) / 2)).reshape(2, 3)
     cv2.warpAffine(body, to_source, out.shape[::-1], out, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     return centre
+
+
+@lru_cache(maxsize=1024)
+def _ones_and_columns(width: int) -> Array:
+    return np.column_stack([np.ones(width), np.arange(width)])
 
 
 def resize(image: Array, size: tuple[int, int]) -> Array:

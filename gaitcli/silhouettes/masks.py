@@ -46,7 +46,7 @@ def _bounded(mask: Array) -> Patch:
 
 
 def _is_binary(pixels: Array) -> bool:
-    return bool(pixels.view(np.int8).max() <= 0 and pixels.view(np.int8).min() >= -1)
+    return bool(cv2.norm(pixels, cv2.NORM_L1) == 255 * cv2.countNonZero(pixels))
 
 
 def _contrast(pixels: Array) -> Array:

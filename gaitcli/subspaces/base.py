@@ -54,7 +54,7 @@ class Part:
 
     @staticmethod
     def of(mean: Array, eigen: Eigen, side: str = "flat", inner: Array | None = None) -> "Part":
-        basis = eigen.vectors.astype(np.float32)
+        basis = np.ascontiguousarray(eigen.vectors, np.float32)
         if basis.size:
             basis *= np.where(basis.max(0) >= -basis.min(0), np.float32(1), np.float32(-1))
         return Part(

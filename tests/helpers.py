@@ -1,0 +1,112 @@
+"""Running the installed command, and making small inputs."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import h5py
+import numpy as np
+import xxhash
+
+from benchmarks.walkers import Body, render
+from gaitcli.arrays import texts
+from gaitcli.catalog import Catalog
+from gaitcli.data import Data
+from gaitcli.rows import Rows
+from gaitcli.runtime.machine import Machine
+from gaitcli.settings import TemplateSettings
+from gaitcli.store.rows_file import write_templates
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "sample_data"
+GAITCLI = str(Path(sys.executable).with_name("gaitcli"))
+
+
+def words(*arguments):
+    """Text is split as a shell would; paths stay whole."""
+    return [
+        GAITCLI,
+        *(w for a in arguments for w in (shlex.split(a) if isinstance(a, str) else [str(a)])),
+    ]
+
+
+def run(*arguments, status=0, **options):
+    done = subprocess.run(words(*arguments), capture_output=True, text=True, timeout=200, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
+    return done
+
+
+def refused(*arguments, status=1, **options):
+    """The one line that a failure prints."""
+    done = run(*arguments, status=status, **options)
+    assert done.stdout == ""
+    assert done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def evaluate(*arguments):
+    return json.loads(run("evaluate", *arguments, "--format json").stdout)
+
+
+def info(*arguments):
+    return json.loads(run("info", *arguments, "--format json").stdout)
+
+
+def read(path, name):
+    with h5py.File(path) as file:
+        dataset = file[name]
+        return dataset.asstr()[:].tolist() if dataset.dtype == object else dataset[:]
+
+
+def templates_of(*arguments):
+    """Runs `templates`, and returns each sequence's rows."""
+    run("templates", *arguments, "-o made.h5")
+    rows, names = read("made.h5", "templates"), np.array(read("made.h5", "sequence"))
+    return {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
+
+
+def walk(**options):
+    return np.array(list(render(options.pop("body", Body()), **{"noise": 0} | options)))
+
+
+def save(folder, frames, numbers=None, name="{:03}.png"):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, frame in zip(numbers or range(1, len(frames) + 1), frames):
+        (folder / name.format(number)).write_bytes(cv2.imencode(".png", frame)[1].tobytes())
+
+
+def clusters(subjects=6, takes=5, shape=(9, 7), seed=0, spread=0.6):
+    """Random templates around a centre for each subject; the last subject has one fewer."""
+    random = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(subjects), takes)[: -1 if takes > 1 else None]
+    centres = random.random((subjects, *shape))
+    return (centres[owners] + spread * random.normal(size=(len(owners), *shape))).astype(
+        "f4"
+    ), owners
+
+
+def as_data(rows, subjects, row_counts=None, **labels):
+    """`subjects` and `labels` have an entry for each sequence. Takes count up within a subject."""
+    subjects = list(subjects)
+    takes = [subjects[:i].count(subject) + 1 for i, subject in enumerate(subjects)]
+    blank = [""] * len(subjects)
+    given = {"subject": subjects, "condition": blank, "take": takes, "view": blank} | labels
+    columns = {name: texts(map(str, values)) for name, values in given.items()}
+    catalog = Catalog.unread(texts(f"{s}/{t}" for s, t in zip(subjects, takes)), columns)
+    catalog.facts["rows"][:] = 1 if row_counts is None else row_counts
+    catalog.facts["skipped"][catalog.row_counts == 0] = "empty"
+    rows = np.asarray(rows, np.float32)
+    own = np.split(rows, np.cumsum(catalog.row_counts)[:-1])
+    catalog.facts["fingerprint"][:] = [xxhash.xxh3_128_hexdigest(r.tobytes()) for r in own]
+    settings, counts = TemplateSettings("image"), np.ones(len(rows), np.int32)
+    return Data("data", catalog, Rows.of(rows), Rows.of(rows), counts, settings, None, [])
+
+
+def templates_file(name, *arguments, **labels):
+    write_templates(Path(name), as_data(*arguments, **labels), Machine())
+    return name

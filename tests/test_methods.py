@@ -1,0 +1,327 @@
+"""Each method against a slow, literal version of its definition."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.ndimage
+from helpers import as_data, clusters, read, refused, run, templates_file
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from gaitcli.errors import GaitError
+from gaitcli.linalg import eigen
+from gaitcli.pipeline.fitting import Learner
+from gaitcli.runtime.machine import Machine
+from gaitcli.settings import METHODS, method_settings
+from gaitcli.subspaces import lda, robust
+from gaitcli.templates import descriptor
+
+LEARNING = [name for name in METHODS if name != "none"]
+WIDE, TALL = {"subjects": 6, "takes": 5}, {"subjects": 8, "takes": 14}
+
+
+def learner_for(rows, subjects, method, components=None, **options):
+    (settings,) = method_settings([method], options | ({"parts": 6} if method == "rsm" else {}), 0)
+    return Learner(as_data(rows, subjects), settings, (components,), np.arange(len(rows)))
+
+
+def fitted(rows, subjects, method, components=None, memory=1 << 30, **options):
+    learner, every = (
+        learner_for(rows, subjects, method, components, **options),
+        np.arange(len(rows)),
+    )
+    machine = Machine(2, memory)
+    parts = learner.keep(learner.fit(every, machine), components, every)
+    return parts, learner.method.features(parts, learner.inputs.rows).load(machine)
+
+
+def signed(axes):
+    return axes * np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])
+
+
+def same_directions(found, expected, tolerance=1e-4):
+    found, expected = (signed(a / np.linalg.norm(a, axis=0)) for a in (found, expected))
+    return np.allclose(found, expected[:, : found.shape[1]], atol=tolerance)
+
+
+def scatters(items, subjects):
+    """S_b and S_w of vectors, given as columns, or of matrices."""
+    items = items.astype(float)
+    means = {s: items[subjects == s].mean(0) for s in set(subjects)}
+    between = sum((means[s] - items.mean(0)) @ (means[s] - items.mean(0)).T for s in subjects)
+    return between, sum((i - means[s]) @ (i - means[s]).T for i, s in zip(items, subjects))
+
+
+def shrunk(within, shrinkage):
+    return within + shrinkage * within.diagonal().mean() * np.eye(len(within))
+
+
+def leading(between, within):
+    values, vectors = scipy.linalg.eigh(between, within)
+    return values[::-1], vectors[:, ::-1]
+
+
+@pytest.mark.parametrize("size", [WIDE, TALL])
+@pytest.mark.parametrize("components", [7, 0.8])
+def test_pca_is_scikit_learns(size, components):
+    rows, subjects = clusters(**size)
+    rows[:, 0] = 0.25
+    (part,), features = fitted(rows, subjects, "pca", components)
+    reference = PCA(components, svd_solver="full").fit(
+        flat := rows.reshape(len(rows), -1).astype(float)
+    )
+    assert np.allclose(part.basis, signed(reference.components_.T), atol=1e-5)
+    assert np.allclose(features, (flat - flat.mean(0)) @ part.basis, atol=1e-5)
+    assert np.allclose(features.var(0), part.spectrum[: part.axes], rtol=1e-4)
+
+
+def test_2dpca():
+    rows, subjects = clusters()
+    centred = rows - rows.mean(0, dtype=float)
+    values, vectors = leading(sum(i.T @ i for i in centred) / len(rows), None)
+    (part,), features = fitted(rows, subjects, "2dpca", 3)
+    assert np.allclose(part.spectrum, values)
+    assert np.allclose(features, centred @ signed(vectors[:, :3]), atol=1e-5)
+
+
+@pytest.mark.parametrize("shrinkage", [0.0, 0.3])
+def test_2dlda(shrinkage):
+    rows, subjects = clusters()
+    between, within = scatters(rows, subjects)
+    values, vectors = leading(between, shrunk(within, shrinkage))
+    (part,), features = fitted(rows, subjects, "2dlda", 4, shrinkage=shrinkage)
+    assert np.allclose(part.spectrum, values, rtol=1e-5)
+    assert np.allclose(part.basis, signed(vectors[:, :4]) * len(rows) ** 0.5, atol=1e-5)
+    assert np.allclose(features, part.basis.T @ (rows - rows.mean(0)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("size", "shrinkage", "pca_axes", "options"),
+    [
+        (WIDE, 1.0, 28, {}),
+        (WIDE, 0.001, 28, {}),
+        (WIDE, 0.0, 23, {}),
+        (WIDE, 0.5, 10, {"pca_components": 10}),
+        (TALL, 1.0, 56, {}),
+        (TALL, 0.0, 56, {}),
+    ],
+)
+def test_lda_is_fishers_in_the_pca_space(size, shrinkage, pca_axes, options):
+    rows, subjects = clusters(**size)
+    rows[:, 0] = 0  # A border that never varies.
+    pca = PCA(pca_axes, svd_solver="full").fit(flat := rows.reshape(len(rows), -1).astype(float))
+    between, within = scatters(pca.transform(flat)[:, :, None], subjects)
+    values, vectors = leading(between, shrunk(within, shrinkage))
+    (part,), _ = fitted(rows, subjects, "lda", shrinkage=shrinkage, **options)
+    assert part.axes == subjects.max()
+    assert np.allclose(part.spectrum, values[: part.axes], rtol=1e-4)
+    expected = signed(pca.components_.T @ vectors[:, : part.axes]) * len(rows) ** 0.5
+    assert np.allclose(part.basis, expected, atol=1e-4 * abs(expected).max())
+
+
+def test_unshrunk_lda_is_scikit_learns():
+    rows, subjects = clusters(**TALL)
+    reference = LinearDiscriminantAnalysis().fit(rows.reshape(len(rows), -1), subjects)
+    assert same_directions(
+        fitted(rows, subjects, "lda", shrinkage=0.0)[0][0].basis, reference.scalings_, 1e-3
+    )
+
+
+@pytest.mark.parametrize("whiten", [True, False])
+@pytest.mark.parametrize("between_axes", [None, 4])
+def test_direct_lda(whiten, between_axes):
+    rows, subjects = clusters()
+    groups = [rows[subjects == s].reshape(-1, 63).astype(float) for s in range(6)]
+    means = np.array([group.mean(0) for group in groups])
+    p = (means - means.mean(0)).T / 6**0.5
+    within = sum(np.cov(group.T, bias=True) for group in groups) / 6
+    y = p @ leading(p.T @ p, None)[1][:, : between_axes or 5]
+    z = y / np.sqrt(np.diag(y.T @ p @ p.T @ y))
+    values, r = np.linalg.eigh(z.T @ within @ z)
+    expected = z @ r[:, :3] / (np.sqrt(values[:3]) if whiten else 1)
+    (part,), _ = fitted(rows, subjects, "dlda", 3, whiten=whiten, between_axes=between_axes)
+    assert np.allclose(part.spectrum, values, rtol=1e-5)
+    assert np.allclose(part.basis, signed(expected), atol=1e-5)
+
+
+def test_each_random_subspace_is_2dlda_on_two_2dpca_axes():
+    rows, subjects = clusters()
+    centred = rows - rows.mean(0)
+    principal = signed(leading(sum(i.T @ i for i in centred), None)[1])
+    parts, features = fitted(rows, subjects, "rsm", 3)
+    assert len({part.inner.tobytes() for part in parts}) > 1
+    for number, part in enumerate(parts):
+        assert np.allclose(abs(principal.T @ part.inner).max(0), 1, atol=1e-4)
+        between, within = scatters(centred @ part.inner, subjects)
+        assert same_directions(part.basis, leading(between, shrunk(within, 1e-4))[1])
+        assert np.allclose(
+            features[:, number], (part.basis.T @ centred @ part.inner).reshape(-1, 6), atol=1e-4
+        )
+
+
+def test_han_bhanu_trains_a_second_lda_on_templates_cut_at_the_feet():
+    rows, subjects = clusters(shape=(48, 8))
+    y, x = np.mgrid[:48, :8]
+
+    def cut(row, by):
+        step = (48 - by) / 48
+        places = [(y + 0.5) * step - 0.5, 3.5 + (x - 3.5) * step]
+        return scipy.ndimage.map_coordinates(row[: 48 - by], places, order=1, mode="nearest")
+
+    (real, synthetic), features = fitted(rows, subjects, "han-bhanu")
+    assert np.allclose(real.basis, fitted(rows, subjects, "lda")[0][0].basis)
+    copies = np.array([cut(row, by) for row in rows for by in (0, 2, 4)])
+    assert same_directions(
+        synthetic.basis, fitted(copies, subjects.repeat(3), "lda")[0][0].basis, 0.01
+    )
+    assert np.allclose(
+        features[0, 4], synthetic.project(cut(rows[0], 6)[None]), atol=0.02 * abs(features).max()
+    )
+
+
+def test_the_descriptor_is_pooled_gabor_magnitudes():
+    image = np.random.default_rng(0).random((64, 44), np.float32)
+    found = descriptor.describe(image[None]).reshape(20, 3, 8, 6)
+    y, x = np.mgrid[:64, :44]
+    down, across = np.arange(0.5, 64, 2), np.arange(0.5, 44, 2)
+    for row, scale, turn, column in [(0, 0, 0, 0), (7, 1, 3, 2), (19, 2, 6, 5)]:
+        sigma, angle = 2.5 * 2**scale, np.pi * turn / 8
+        dy, dx = down[:, None, None, None] - y, across[:, None, None] - x
+        wave = np.exp(1j * np.pi / sigma * (np.cos(angle) * dx + np.sin(angle) * dy))
+        magnitude = (
+            abs((image * wave * np.exp(-(dx**2 + dy**2) / 2 / sigma**2)).sum((2, 3))) / sigma**2
+        )
+        cells = (
+            (down[:, None] + 0.5) * 20 / 64 - row - 0.5,
+            (across + 0.5) * 6 / 44 - column - 0.5,
+        )
+        weights = np.exp(-(cells[0] ** 2 + cells[1] ** 2) / 2 / 0.4**2)
+        assert found[row, scale, turn, column] ** 2 == pytest.approx(
+            np.average(magnitude, weights=weights), rel=1e-4
+        )
+
+
+def test_robust_whitens_the_real_and_the_simulated_scatter():
+    rows, subjects = clusters(shape=(16, 11), spread=0.1)
+    parts, features = fitted(rows, subjects, "robust")
+    training = learner_for(rows, subjects, "robust").training(np.arange(len(rows)))
+    changes = robust._changes(training, 0, Machine(), {})[:, :, 2].astype(float)
+    strip = descriptor.describe(rows)[:, 2]
+    weights = [0.1 * len(rows)] * 2 + [6] * 3
+    simulated = sum(w / 128 * changes[:, i].T @ changes[:, i] for i, w in enumerate(weights))
+    scatter = shrunk(scatters(strip[:, :, None], subjects)[1] + simulated, 0.15)
+    basis = parts[2].basis
+    assert np.allclose(basis.T @ scatter @ basis, np.diag([1.6**2] * 5 + [1] * 571), atol=2e-3)
+    spread = np.array([strip[subjects == s].mean(0) - strip.mean(0) for s in range(6)])
+    assert same_directions(basis[:, :5], leading(spread.T @ spread, scatter)[1], 1e-3)
+    assert np.allclose(np.linalg.norm(features.reshape(-1, 5, 576), axis=2), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", LEARNING)
+@pytest.mark.parametrize("awkward", ["one each", "duplicates", "two rows", "constant border"])
+def test_awkward_training_sets_give_a_sound_model(method, awkward):
+    rows, subjects = clusters(
+        2 if awkward == "two rows" else 5, 3 if awkward == "constant border" else 1
+    )
+    if awkward == "duplicates":
+        rows, subjects = rows.repeat(3, 0), subjects.repeat(3)
+    rows[:, :2] = 0
+    _, features = fitted(rows, subjects, method)
+    assert np.isfinite(features).all()
+    assert not np.allclose(features[0], features[-1])
+
+
+@pytest.mark.parametrize("method", LEARNING)
+def test_hopeless_requests_get_a_message(method):
+    rows, subjects = clusters()
+    with pytest.raises(
+        GaitError, match=r"--components 600 is more than the \d+ .*29 templates of 6"
+    ):
+        fitted(rows, subjects, method, 600)
+    with pytest.raises(GaitError, match=r"all alike|only 0"):
+        fitted(rows[[0] * len(rows)], subjects, method)
+
+
+@pytest.mark.parametrize("method", ["lda", "2dlda"])
+def test_a_singular_scatter_without_shrinkage_names_its_rank(method):
+    rows, subjects = clusters(5, 1)
+    with pytest.raises(GaitError, match=r"rank 0 of \d+; raise --shrinkage"):
+        fitted(rows, subjects, method, shrinkage=0.0)
+
+
+@pytest.mark.parametrize("method", LEARNING)
+def test_a_quick_refit_is_a_true_refit(method):
+    rows, subjects = clusters(shape=(16, 11))
+    learner, machine = learner_for(rows, subjects, method, 3), Machine()
+    inputs, refit = learner.method.refitter(
+        learner.training(np.arange(29)), learner.request, machine
+    )
+    for gone in ([7], [0, 1, 2, 3, 4, 20]):
+        kept = np.delete(np.arange(29), gone)
+        quick = learner.method.features(refit(kept, machine), inputs).load(machine)
+        true = learner.method.features(learner.fit(kept, machine), learner.inputs.rows).load(
+            machine
+        )
+        assert np.allclose(abs(quick), abs(true), atol=2e-3 * abs(true).max())
+
+
+@pytest.mark.parametrize("method", [name for name in LEARNING if name != "robust"])
+@pytest.mark.parametrize(
+    "size", [{"subjects": 5, "takes": 12, "shape": (32, 120)}, {"takes": 400, "shape": (6, 5)}]
+)
+def test_results_do_not_depend_on_the_memory(method, size, monkeypatch):
+    rows, subjects = clusters(**size)
+    order = np.random.default_rng(0).permutation(len(rows))
+    monkeypatch.setattr(Machine, "require", lambda *_: None)
+    roomy, tight = (
+        fitted(rows[order], subjects[order], method, 3, memory)[1] for memory in (1 << 30, 2 << 20)
+    )
+    assert np.allclose(roomy, tight, atol=2e-3 * abs(roomy).max())
+
+
+@pytest.mark.parametrize("shape", [(40, 30), (20, 20)])
+@pytest.mark.parametrize("method", ["pca", "lda"])
+def test_the_iterative_solvers_agree_with_the_exact_ones(method, shape, monkeypatch):
+    rows, subjects = clusters(20, 40, shape)
+    rows = scipy.ndimage.gaussian_filter(rows, (0, 1.5, 1.5)) + 0.01 * rows
+    (exact,), _ = fitted(rows, subjects, method, 15)
+    for module in (eigen, lda):
+        monkeypatch.setattr(module, "iteration_pays", lambda *_, **__: True)
+    (iterated,), _ = fitted(rows, subjects, method, 15)
+    assert not np.array_equal(iterated.basis, exact.basis)
+    assert np.allclose(iterated.spectrum[:15], exact.spectrum[:15], rtol=1e-4)
+    assert np.allclose(iterated.basis, exact.basis, atol=5e-3 * abs(exact.basis).max())
+
+
+def test_the_robust_model_does_not_depend_on_the_order_of_the_rows():
+    rows, subjects = clusters(shape=(16, 11))
+    learner = learner_for(rows, subjects, "robust", 3)
+    training, machine = learner.training(np.arange(29)), Machine()
+    one, other = (
+        learner.method.fit(t, learner.request, machine)
+        for t in (training, training.take(np.arange(29)[::-1]))
+    )
+    assert np.allclose(one[0].basis, other[0].basis, atol=1e-3 * abs(one[0].basis).max())
+    seeded = replace(learner.request, settings=replace(learner.request.settings, seed=1))
+    assert not np.allclose(
+        one[0].basis, learner.method.fit(training, seeded, machine)[0].basis, atol=1e-3
+    )
+
+
+def test_the_files_hold_what_the_format_promises():
+    rows, subjects = clusters()
+    templates_file("t.h5", rows, subjects)
+    run("fit t.h5 --method pca --components 4 --train take=1-3 -o m.h5")
+    run("project t.h5 --model m.h5 -o f.h5")
+    assert read("m.h5", "eigenvalues").shape == (4,)
+    expected = (rows - read("m.h5", "mean")).reshape(29, -1) @ read("m.h5", "basis")
+    assert np.allclose(read("f.h5", "features"), expected, atol=1e-5)
+    assert read("f.h5", "subject") == list(map(str, subjects))
+    assert len(read("m.h5", "fingerprints")) == 18
+    assert read("f.h5", "fingerprints") == read("m.h5", "fingerprints")
+    assert "--shrinkage" in refused("fit t.h5 --method pca --shrinkage 1 -o m.h5", status=2)
+    assert "2 subjects" in refused("fit t.h5 --train subject=1 -o m.h5")
+    assert "--size" in refused("evaluate f.h5 --size 9x7", status=2)
+    assert "--method" in refused("evaluate f.h5 --method lda", status=2)

@@ -64,7 +64,8 @@ def write_generated(output: Path, subjects: int, takes: int, ou_mvlp: bool = Fal
     catalog.facts["fingerprint"][:], catalog.facts["rows"][:] = paths, 1
 
     def read(positions: Array) -> Array:
-        return np.array([_template(*walks[p], size, 1 if ou_mvlp else 5) for p in positions])
+        chosen = [walks[position] for position in positions.tolist()]
+        return np.array([_template(s, t, v, size, 1 if ou_mvlp else 5) for s, t, v in chosen])
 
     rows = Rows(read, np.arange(len(walks)), size)
     protocol = named_protocol("ou-mvlp") if ou_mvlp else None

@@ -91,7 +91,7 @@ class Catalog:
         return texts(names)
 
     @cached_property
-    def _first_rows(self) -> Array:
+    def first_rows(self) -> Array:
         return np.cumsum(self.row_counts) - self.row_counts
 
     def counts(self) -> dict[str, int]:
@@ -105,7 +105,7 @@ class Catalog:
         return sequences[self.row_counts[sequences] > 0]
 
     def rows_of(self, sequences: Array) -> Array:
-        return ranges(self._first_rows[sequences], self.row_counts[sequences])
+        return ranges(self.first_rows[sequences], self.row_counts[sequences])
 
     def sequence_of_rows(self, sequences: Array) -> Array:
         return np.repeat(sequences, self.row_counts[sequences])

@@ -101,6 +101,11 @@ class Data:
         )
 
 
+def card_of(data: Data, model: Model | None) -> ModelCard | None:
+    """Of the model that made the features, or that is about to."""
+    return model.card if model else data.card
+
+
 def skip_columns(skips: list[Skip]) -> dict[str, Array]:
     columns = {name: texts(getattr(skip, name) for skip in skips) for name in Skip._fields}
     return columns | {"frames": columns["frames"].astype(np.int32)}

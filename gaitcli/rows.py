@@ -105,6 +105,11 @@ class Rows:
         machine.each(fill, slices(len(self), max(1, _PIECE_BYTES // (4 * self.width))))
         return whole
 
+    def rough_mean(self, machine: Machine) -> Array:
+        """From a few rows. Sums of squares about it do not cancel in float32."""
+        few = self.take(slice(None, None, -(-len(self) // 16))).load(machine)
+        return np.asarray(few.mean(0, dtype=float), np.float32)
+
     def means(self, counts: Array, machine: Machine) -> "Rows":
         """The mean of each run of `counts[i]` neighbouring rows, computed when it is read."""
         if (counts == 1).all():

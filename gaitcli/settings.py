@@ -36,7 +36,7 @@ class TemplateSettings:
 
     def unused(self) -> dict[str, str]:
         """The settings that play no part, each with the option that rules it out."""
-        unused = {}
+        unused: dict[str, str] = {}
         if self.aligned:
             unused |= dict.fromkeys(_CLEANING, "--aligned")
         if self.kind == "agi":

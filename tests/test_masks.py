@@ -43,7 +43,7 @@ FORMS = {
     "tagged.tif": picture,
     "floats.tiff": lambda m: picture(m / np.float32(255)),
     "graphics.gif": picture,
-    "sizes.png": lambda m: picture(np.pad(m, [(0, m.sum() % 7), (0, m.sum() % 11)])),
+    "sizes.png": lambda m: picture(np.pad(m, [(0, int(m.sum()) % 7), (0, int(m.sum()) % 11)])),
     "lossy.jpg": picture,
     "lossy-inverted.jpeg": lambda m: picture(~m),
 }

@@ -180,7 +180,13 @@ def test_a_users_protocol_with_subject_lists(sample_templates):
         json.dumps({"TRAIN_SET": ["001", "002", "003"], "TEST_SET": list(range(4, 11))})
     )
     Path("own/few.txt").write_bytes("004\r\n\r\n005, 6\r\n".encode("utf-8-sig"))
-    text = 'split_file = "split.json"\ngallery = "condition=nm subject=@few.txt"\naxis = "view"\n[probes]\nbags = "condition=bg"\n'
+    text = """
+        split_file = "split.json"
+        gallery = "condition=nm subject=@few.txt"
+        axis = "view"
+        [probes]
+        bags = "condition=bg"
+    """
     Path("own/p.toml").write_text(text)
     found = evaluate(sample_templates, "--method lda --protocol own/p.toml")
     assert (found["training"]["subjects"], found["gallery"]["subjects"]) == (3, 3)

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from types import FrameType
 
@@ -32,10 +33,14 @@ for module in (templates, fit, project, evaluate, identify, info, plot):
 class _Stopped(BaseException):
     """A signal, as an exception that unwinds like Ctrl-C but that click leaves alone."""
 
+    last = float("-inf")
+
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    signal.signal(number, signal.SIG_IGN)  # A second one must not cut the clean-up short.
-    raise _Stopped(number)
+    # A signal often comes twice, and the second must not cut the clean-up short.
+    if time.monotonic() > _Stopped.last + 1:
+        _Stopped.last = time.monotonic()
+        raise _Stopped(number)
 
 
 def run() -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaitcli.cli.invocation import METHOD_OPTIONS, TEMPLATE_OPTIONS, Invocation, print_result
-from gaitcli.data import Data, Model, ModelCard
+from gaitcli.data import Data, Model, ModelCard, card_of
 from gaitcli.errors import GaitError, UsageError
 from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.leaks import TrainedOnProbesError
@@ -86,7 +86,7 @@ def _new_runs(call: Invocation, outputs: ExitStack) -> tuple[Data, list[Run]]:
         )
     require_whole(data)
     call.check_selectors(data)
-    card = data.card or (model and model.card)
+    card = card_of(data, model)
     plan = Plan(_protocol(call, data, card), data.catalog, call.seed)
 
     scoring = Scoring(**call.given("classifier", "metric", "ranks_only"))
@@ -125,7 +125,7 @@ def _protocol(call: Invocation, data: Data, card: ModelCard | None) -> Protocol:
 
 
 def _advice(call: Invocation, protocol: Protocol, data: Data, model: Model | None) -> str:
-    card = data.card or (model and model.card)
+    card = card_of(data, model)
     if not (card and protocol.refits):
         return "train on other sequences with --train, or leave these out with --test"
     words = ["TEMPLATES.h5"] if data.card else list(map(str, call.sources))

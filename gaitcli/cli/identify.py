@@ -28,6 +28,7 @@ def command(**given: Any) -> None:
         from dataclasses import replace
 
         from gaitcli.cli.invocation import METHOD_OPTIONS, print_result
+        from gaitcli.data import card_of
         from gaitcli.pipeline.identifying import identify
         from gaitcli.pipeline.sources import (
             Reading,
@@ -47,7 +48,7 @@ def command(**given: Any) -> None:
         required = Required.by(model) if model else None
         enrolled = open_sources([given["enrolled"]], Reading(own), call.machine, kinds, required)
         require_whole(enrolled)
-        card = enrolled.card or (model and model.card)
+        card = card_of(enrolled, model)
         if card:
             call.refuse(METHOD_OPTIONS, f"to {enrolled.name}, which already holds features")
             method = card.method

@@ -48,7 +48,7 @@ def _decode_any(data: bytes) -> Array:
         with file:
             about = file.metadata(index=0)
             as_rgba = about["mode"] == "CMYK" or (about["mode"] == "P" and "transparency" in about)
-            return file.read(index=0, mode="RGBA" if as_rgba else None)
+            return file.read(index=0, mode="RGBA") if as_rgba else file.read(index=0)
 
 
 def _too_large() -> GaitError:

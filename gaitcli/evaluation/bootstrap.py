@@ -1,4 +1,4 @@
-"""Rates with 95 % intervals. Subjects are resampled whole, since their probes are not independent."""
+"""Rates with 95 % intervals. Subjects are resampled whole: their probes are not independent."""
 
 from functools import lru_cache
 from typing import NamedTuple

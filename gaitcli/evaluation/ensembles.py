@@ -76,6 +76,7 @@ class Fusion(_Ensemble):
             own if own is None else own / self._scales[0] + np.min(others, axis=0) / self._scales[1]
             for own, *others in zip(real.distances(block[:, 0], probes), *cuts)
         )
+        assert subjects is not None
         return Distances(subjects, sequences)
 
 

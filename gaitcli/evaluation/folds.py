@@ -88,7 +88,8 @@ class Plan:
                 yield Fold(train, self._by_axis(drawn), np.setdiff1d(probes, drawn), repeat)
         elif self.protocol.has_parts:
             for place, gallery in galleries.items():
-                yield Fold(gallery, {place: gallery}, probes, part=self.axis_values[place])
+                train = gallery if learns else training[""]
+                yield Fold(train, {place: gallery}, probes, part=self.axis_values[place])
         else:
             yield Fold(training[""], galleries, probes)
 

@@ -85,6 +85,7 @@ def match(
     per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows)) * (1 if held else 3)
     pieces = _pieces(catalog, fold, usable, reasons, wanted.probe_sets, per_block)
     work = partial(_score_block, matchers, fold.repeat, replace(wanted, probe_sets={}))
+    results: Iterator[list[Scored]]
     if not held:
         results = (work(rows.take(span).load(machine), extra) for span, extra in pieces)
     else:

@@ -82,9 +82,8 @@ class _ProbeSet:
     def record(self, ranks: list[int]) -> Record:
         counted, every = self.counted, self._all["rank"]
         hit = counted["rank"] == 1
-        record = {"rank1": None, "hits": int(hit.sum()), "count": len(counted)} | self.means(
-            counted, hit
-        )
+        record: Record = {"rank1": None, "hits": int(hit.sum()), "count": len(counted)}
+        record |= self.means(counted, hit)
         for rank in ranks[1:]:
             within = (counted["rank"] >= 1) & (counted["rank"] <= rank)
             record |= _entry(f"rank{rank}", self.rate(counted, within))
@@ -136,7 +135,7 @@ class _ProbeSet:
             return {}
         right = np.sort(mated["mate_distance"][mated["rank"] == 1])
         # Accepting all that is nearer than the i-th stranger lets i of them in.
-        curve = right.searchsorted(np.r_[strangers, np.inf]) / len(mated)
+        curve = np.asarray(right.searchsorted(np.r_[strangers, np.inf])) / len(mated)
         record: Record = {"strangers": len(strangers), "dir_at_fpir_0": float(curve[0])}
         for alarms in FALSE_ALARM_RATES:
             allowed = int(alarms * len(strangers) + 1e-9)
@@ -172,6 +171,6 @@ def _keys(run: Run, trials: Array) -> dict[tuple[Any, ...], int]:
         zip(catalog.fingerprints[sequences], galleries, trials["repeat"].tolist())
     ):
         while key in keys:  # Copies pair up in their order.
-            key = (*key, "again")
+            key = (f"{key[0]} again", *key[1:])
         keys[key] = place
     return keys

@@ -45,7 +45,7 @@ def score(trials: Array, distances: Distances, mates: Array, enrolment: Enrolmen
     mated = np.isfinite(mate)
     ranks = np.where(mated, count_rows(table <= (mate * TIE)[:, None]), NO_MATE)
     best = table.argmin(1)
-    for row in np.flatnonzero((ranks > 1) & (best == mates)):
+    for row in np.flatnonzero((ranks > 1) & (best == mates)).tolist():
         best[row] = ranking(table[row], mates[row], 1)[0]
     trials["rank"], trials["enrolled"] = ranks, table.shape[1]
     trials["mate_distance"] = np.where(mated, mate, np.nan)

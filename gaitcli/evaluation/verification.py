@@ -59,13 +59,13 @@ def verification(genuine: Array, impostors: Array, counts: Array) -> dict[str, A
     thresholds = np.r_[lowest, np.union1d(genuine, impostors)]
     accepted = np.r_[0, np.cumsum(counts)]
     fmr = accepted[impostors.searchsorted(thresholds, "right")] / accepted[-1]
-    fnmr = 1 - genuine.searchsorted(thresholds, "right") / len(genuine)
+    fnmr = 1 - np.asarray(genuine.searchsorted(thresholds, "right")) / len(genuine)
 
     # As in FVC2000: of the two points around the crossing, the one with less error in all.
     above = int(np.argmax(fmr >= fnmr))
     below = above if fmr[above] == fnmr[above] else above - 1
     equal = above if fmr[above] + fnmr[above] < fmr[below] + fnmr[below] else below
-    record = {
+    record: dict[str, Any] = {
         "genuine": len(genuine),
         "impostor": int(accepted[-1]),
         "eer": float(fmr[equal] + fnmr[equal]) / 2,

@@ -52,7 +52,8 @@ def _iterate(matrix: Matrix, count: Count, block: int, seed: int) -> Eigen:
     """Grows a Krylov space until one more step adds next to nothing to the variance captured."""
     total = float(matrix.row_squares().sum())
     start = np.random.default_rng(seed).standard_normal((min(matrix.shape), block), np.float32)
-    space, previous = Krylov(matrix, start, seed + 1), np.zeros(0)
+    space = Krylov(matrix, start, seed + 1)
+    previous: Array = np.zeros(0)
     while space.grow():
         values = np.linalg.eigvalsh(space.reduced)[::-1]
         wanted = count(values, total)
@@ -80,6 +81,8 @@ def discriminant_axes(between: Array, within: Array, ridge: float, noise: float)
 
     if ridge <= noise * within.trace():
         spread, span = descending(between + within, noise)
+        if not len(spread):
+            return Eigen(spread, span, 0.0)
         within, between = span.T @ within @ span, span.T @ between @ span
         rank = int((np.linalg.eigvalsh(within) > noise * spread[:1].sum()).sum())
         if rank < len(within):

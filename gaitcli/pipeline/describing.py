@@ -95,7 +95,9 @@ def _rows(data: Data) -> Record:
         record["cycle_frames"] = dict(zip(("least", "median", "most"), spread)) or None
         record["without_cycle"] = int(usable.sum()) - len(cycles)
     lost = [Skip(path, why, 0, "") for path, why in zip(facts["path"], facts["skipped"]) if why]
-    record |= _card(data.card) if data.card else {}
+    if data.card:
+        protocol = data.card.protocol or data.protocol
+        record |= _card(data.card) | {"refits": "yes" if not protocol or protocol.refits else "no"}
     return record | {"labels": _labels(data.catalog), "skipped": _skipped(data.skips + lost)}
 
 

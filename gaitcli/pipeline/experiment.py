@@ -9,7 +9,7 @@ import numpy as np
 
 from gaitcli.arrays import Array
 from gaitcli.catalog import Catalog
-from gaitcli.data import Data, Model
+from gaitcli.data import Data, Model, card_of
 from gaitcli.errors import GaitError
 from gaitcli.evaluation import leaks
 from gaitcli.evaluation.folds import Fold, Plan
@@ -62,7 +62,7 @@ class Experiment:
 
     def with_model(self, model: Model | None) -> Run:
         """With `model`, or with the one that made the features."""
-        card = self._data.card or (model and model.card)
+        card = card_of(self._data, model)
         assert card
         cell = _Cell(card.method)
         folds = [

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gaitcli.arrays import Array, flat
-from gaitcli.data import Data, Model
+from gaitcli.data import Data, Model, card_of
 from gaitcli.errors import GaitError, some
 from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
@@ -19,7 +19,7 @@ from gaitcli.subspaces.base import Method, Part
 
 def features_of(data: Data, model: Model | None, branch: str) -> Rows:
     """One branch's features, computed as they are read or cut from a features file's rows."""
-    card = data.card or (model and model.card)
+    card = card_of(data, model)
     assert card
     if branch not in card.branches:
         raise GaitError(

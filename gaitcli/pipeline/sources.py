@@ -137,7 +137,9 @@ def _in_order(data: Data) -> Data:
     distinct = {identity: place for place, identity in reversed(list(enumerate(identities)))}
     if repeats := len(catalog) - len(distinct):
         note(f"{plural(repeats, 'sequence')} given twice; each counts once")
-    order = sorted(distinct.values(), key=lambda place: (natural_key(catalog.paths[place]), place))
+    order = sorted(
+        distinct.values(), key=lambda place: (natural_key(str(catalog.paths[place])), place)
+    )
     return data.take(np.array(order, int))
 
 
@@ -196,7 +198,7 @@ def _from_folders(
     from gaitcli.pipeline import templates
     from gaitcli.pipeline.reuse import EarlierWork
 
-    founds = [find(path, reading, machine, like and like.settings.kind) for path in paths]
+    founds = [find(path, reading, machine, like.settings.kind if like else None) for path in paths]
     settings, *others = (_settings_for(p, found, reading, like) for p, found in zip(paths, founds))
     for path, other in zip(paths[1:], others):
         Required(str(paths[0]), settings, ()).check(str(path), other, None)

@@ -115,10 +115,9 @@ def skip_summary(data: Data) -> str:
     frames: Counter[str] = Counter()
     for skip in data.skips:
         frames[skip.reason] += skip.frames
-    pieces = [
-        f"{plural(counts.total(), noun)} ({', '.join(f'{n:,} {why}' for why, n in counts.most_common())})"
-        for noun, counts in (("sequence", sequences), ("frame", frames))
-        if counts
-    ]
+    pieces = []
+    for noun, counts in (("sequence", sequences), ("frame", frames)):
+        if reasons := ", ".join(f"{count:,} {why}" for why, count in counts.most_common()):
+            pieces.append(f"{plural(counts.total(), noun)} ({reasons})")
     strays = [skip.path for skip in data.skips if not skip.files]
     return " and ".join(pieces) + (f", in no sequence: {some(strays, 2)}" if strays else "")

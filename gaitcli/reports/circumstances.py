@@ -48,7 +48,7 @@ def facts(runs: list[Record]) -> list[tuple[str, str]]:
     for name, line in lines.items():
         owners: dict[str, dict[str, None]] = {}
         for run in runs:
-            owners.setdefault(line(run), {})[run.get("file", run["method"])] = None
+            owners.setdefault(line(run), {})[str(run.get("file", run["method"]))] = None
         named = len(owners) > 1 and (name != "method" or "file" in runs[0])
         found += [
             (name, f"{value} ({', '.join(own)})" if named else value)
@@ -114,7 +114,8 @@ def _notes(run: Record, alone: bool) -> list[str]:
             )
         if probes["withheld"]:
             found.append(
-                f"{whose}Cross-{axis} cells are empty where the model saw test subjects at the probe's {axis}."
+                f"{whose}Cross-{axis} cells are empty where the model saw test subjects "
+                f"at the probe's {axis}."
             )
         if not (probes["count"] or reasons or copies or probes["withheld"]):
             absent.append(name)

@@ -18,7 +18,7 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
     """Each sequence's first template."""
     catalog = data.catalog
     sequences = catalog.usable(np.arange(len(catalog)))
-    templates = data.rows.take([catalog.rows_of(np.array([s]))[0] for s in sequences]).load(machine)
+    templates = data.rows.take(catalog.first_rows[sequences]).load(machine)
     height, width = templates.shape[1:]
     columns = min(len(templates), 8 if height > width else 6)
     rows = -(-len(templates) // columns)
@@ -65,7 +65,10 @@ def model_axes(model: Model) -> Figure:
     figure = new_figure(7, picture_height + 2.2)
     grid = figure.add_gridspec(2, _AXES_SHOWN, height_ratios=(picture_height, 2))
     for place, picture in enumerate(pictures):
-        axes, reach = figure.add_subplot(grid[0, place]), np.percentile(abs(picture), 99.7) or None
+        axes, reach = (
+            figure.add_subplot(grid[0, place]),
+            float(np.percentile(abs(picture), 99.7)) or None,
+        )
         axes.imshow(
             picture, cmap="gray", vmin=-reach if reach and picture.min() < 0 else 0, vmax=reach
         )
@@ -110,7 +113,8 @@ def feature_map(data: Data, machine: Machine) -> Figure:
     axes = figure.add_subplot()
     handles = [
         axes.scatter(
-            *points[owners == s].T,
+            points[owners == s, 0],
+            points[owners == s, 1],
             s=12,
             c=COLOURS[s % len(COLOURS)],
             marker=MARKERS[s % len(MARKERS)],

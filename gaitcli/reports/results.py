@@ -199,7 +199,7 @@ def _flattened(figures: Record) -> Record:
 
 def _records(run: Record) -> list[Record]:
     """A row for each probe set, then one for each cell of its table."""
-    about = {
+    about: Record = {
         key: run[key] for key in ("file", "method", "components", "feature_length") if key in run
     }
     about |= {"protocol": title([run])}

@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ class Cluster:
                 "--scheduler needs Dask; install gaitcli with its `cluster` extra"
             ) from error
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        warnings.filterwarnings("ignore", "Sending large graph")  # Blocks are meant to travel.
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -85,7 +85,7 @@ def _serve(pipe: Connection, preload: str) -> None:
         while True:
             function, item = pipe.recv()
             try:
-                reply = function(item), None
+                reply: tuple[Any, Exception | None] = function(item), None
             except Exception as error:
                 reply = None, error
             pipe.send(reply)

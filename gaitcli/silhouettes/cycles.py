@@ -12,6 +12,7 @@ _THUMBNAIL_ROWS = 32
 _MOST_FRAMES = 400  # Of each pass; more add nothing to the estimate.
 _LEAST_DIP = 0.06
 _CLEAR_DIP = 0.2
+_PLAIN_PEAK = 0.19
 _WIDE_STRIDE = 0.11  # The legs' horizontal deviation, in body heights.
 
 
@@ -67,7 +68,7 @@ class _LagCurve:
 
     def has_dip_at(self, period: float) -> bool:
         # Without a dip of its own the curve peaks here, well above its sides.
-        return bool(self._dip(period) > -_CLEAR_DIP / 2)
+        return bool(self._dip(period) > -_PLAIN_PEAK)
 
     def first_clear_dip(self) -> float | None:
         if len(self.lags) < 5:

@@ -1,6 +1,7 @@
 """What all of our HDF5 files share: the header, tables and rows."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ _MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeErr
 @contextmanager
 def writing(output: Path, kind: str) -> Iterator[h5py.File]:
     with whole_or_nothing(output) as path:
-        file = h5py.File(path, "w", locking=False)
+        file = _created(path)
         try:
             file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gaitcli_version=__version__)
             yield file
@@ -41,6 +42,17 @@ def writing(output: Path, kind: str) -> Iterator[h5py.File]:
         finally:
             with suppress(Exception):
                 file.close()
+
+
+def _created(path: Path) -> h5py.File:
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_V18)
+    access.set_file_locking(False, True)
+    # Buffered data would be written when a dataset is dropped, where a failure cannot be caught.
+    access.set_sieve_buf_size(0)
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, creation, access))
 
 
 @contextmanager

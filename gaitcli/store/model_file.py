@@ -54,12 +54,10 @@ def write_model(
             if len(parts) == 1 and not several:
                 _write_part(file, parts[0], None)
                 continue
-            holder, previous = file.create_group(f"parts/{branch}"), None
+            holder = file.create_group(f"parts/{branch}")
             for number, part in enumerate(parts):
-                shared = (
-                    previous["mean"] if previous and part.mean is parts[number - 1].mean else None
-                )
-                _write_part(previous := holder.create_group(str(number)), part, shared)
+                shared = holder["0/mean"] if number and part.mean is parts[0].mean else None
+                _write_part(holder.create_group(str(number)), part, shared)
         write_card(file, card())
 
 

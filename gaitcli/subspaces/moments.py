@@ -15,7 +15,9 @@ _DOUBLE_UP_TO = 6_000_000
 
 def _outer(matrices: Array, dtype: type = np.float64) -> Array:
     """Σ M Mᵀ over a stack of matrices."""
-    joined = matrices.transpose(1, 0, 2).astype(dtype, order="C").reshape(matrices.shape[1], -1)
+    joined: Array = (
+        matrices.transpose(1, 0, 2).astype(dtype, order="C").reshape(matrices.shape[1], -1)
+    )
     return joined @ joined.T
 
 
@@ -33,8 +35,7 @@ class Moments:
     def of(rows: Rows, subjects: Array, machine: Machine) -> "Moments":
         order = np.argsort(subjects, kind="stable")
         rows, subjects = rows.take(order), subjects[order]
-        # Anything near the mean keeps float32 from cancelling.
-        origin = rows.take(slice(None, None, -(-len(rows) // 16))).load(machine).mean(0)
+        origin = rows.rough_mean(machine)
         dtype = np.float64 if len(rows) * rows.width <= _DOUBLE_UP_TO else np.float32
         pieces = (
             (s, subjects[s]) for s in slices(len(rows), -(-rows.rows_per_block(machine) // 4))

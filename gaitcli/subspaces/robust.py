@@ -86,7 +86,7 @@ def _fit(training: Training, request: Request, machine: Machine, known: Changes)
 def _moments(training: Training, machine: Machine) -> tuple[Array, Array, Array]:
     """In one pass: the mean, the subjects' means less that, and each strip's S_w."""
     rows, counts = training.inputs, np.bincount(training.subjects)
-    origin = rows.take(slice(None, None, -(-len(rows) // 16))).load(machine).mean(0)
+    origin = rows.rough_mean(machine)
     sums = np.zeros((len(counts), *rows.shape), np.float32)
     within = np.zeros((*rows.shape, rows.shape[1]))
     pieces = ((s, training.subjects[s]) for s in slices(len(rows), rows.rows_per_block(machine)))
@@ -153,7 +153,7 @@ def _solve(mean: Array, subject_means: Array, scatter: Array, request: Request) 
         raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
     spread = flat(subject_means) @ white
     _, roots, turns = np.linalg.svd(np.linalg.qr(spread, "r") if len(spread) > size else spread)
-    rank = min(int((roots > 1e-4 * roots[0]).sum()), len(spread) - 1)
+    rank = min(int((roots > 1e-4 * max(roots[0], 1e-3)).sum()), len(spread) - 1)
     turns[: min(rank, MOST_GAINING)] *= GAIN
     values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in request.choices else 0))
     kept = turns[: min(request.count(values, values.sum()), len(values))]

@@ -32,7 +32,8 @@ class RandomSubspaces(Method):
             for _ in range(request.settings.parts or _DEFAULT_PARTS)
         ]
         # A part's scatter is the sum of its axes' scatters, so each axis is gone over once.
-        height, parts = len(whole.mean), []
+        height = len(whole.mean)
+        parts: list[Part] = []
         per_axis = 4 * len(training.inputs) * height + 16 * height**2
         at_once = max(1, int(0.4 * machine.room / per_axis / _AXES_PER_PART))
         if at_once * _AXES_PER_PART >= whole.axes:

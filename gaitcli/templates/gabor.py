@@ -8,7 +8,6 @@ resolution, and is left out.
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from gaitcli.arrays import Array, slices
@@ -80,9 +79,18 @@ def _filter(images: Array, down: _Axis, across: _Axis, out: Array) -> None:
         halfway = (core @ columns.transpose(0, 2, 1)).reshape(len(columns), rank, -1)
         products = (rows.reshape(-1, rank) @ halfway).reshape(-1, rows.shape[1], halfway.shape[2])
         if flat_x or flat_y:
-            out[turn] = cv2.magnitude(*products).reshape(out.shape[1:])
+            _magnitude(products, out[turn])
             continue
         # Orientations ν and 8−ν differ only in the sign of the sine along x.
         cos_cos, sin_cos, cos_sin, sin_sin = products
-        out[turn] = cv2.magnitude(cos_cos - sin_sin, sin_cos + cos_sin).reshape(out.shape[1:])
-        out[-turn] = cv2.magnitude(cos_cos + sin_sin, sin_cos - cos_sin).reshape(out.shape[1:])
+        _magnitude((cos_cos - sin_sin, sin_cos + cos_sin), out[turn])
+        cos_cos += sin_sin
+        sin_cos -= cos_sin
+        _magnitude(products[:2], out[-turn])
+
+
+def _magnitude(parts: Array | tuple[Array, Array], out: Array) -> None:
+    """Overwrites `parts`. OpenCV's version rounds by where the arrays lie in memory."""
+    real, imaginary = parts
+    np.add(np.square(real, out=real), np.square(imaginary, out=imaginary), out=real)
+    out[:] = np.sqrt(real, out=real).reshape(out.shape)

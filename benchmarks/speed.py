@@ -1,0 +1,135 @@
+"""Times every command as a whole process, beside the same job in OpenCV and scikit-learn.
+
+Prints the tables of docs/performance.md. Rows on public data need GAITCLI_DATA.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.timing import GAITCLI, best_of
+
+ROOT = Path(__file__).parent.parent
+MATCH = "--method none --gallery condition=even --probe odd:condition=odd --ranks-only"
+
+# How each generated input is made, from the working folder.
+INPUTS = {
+    "walkers": "benchmarks.walkers {} --subjects 4 --frames 60 --size 240 320 --fps 25",
+    "walkers-x10": "benchmarks.walkers {} --subjects 40 --frames 60 --size 240 320 --fps 25",
+    "large-frames": "benchmarks.walkers {} --subjects 2 --frames 30 --size 980 1280 --views 90",
+    "500.h5": "benchmarks.generated {} 50 10",
+    "2000.h5": "benchmarks.generated {} 50 40",
+    "5000.h5": "benchmarks.generated {} 125 40",
+    "10000.h5": "benchmarks.generated {} 125 80",
+    "ou-mvlp.h5": "benchmarks.generated {} 10307 2 --ou-mvlp",
+    "500-gabor.h5": "gaitcli templates {here}/500.h5 --gabor -o {}",
+    "yale.h5": "gaitcli templates {here}/real/yale -o {}",
+}
+
+# The reference script's job, and the commands that do the same.
+COMPARED = {
+    **{
+        f"templates {source} theirs.h5": [f"templates {source} --kind agi -o out.h5"]
+        for source in ("real/casia-c", "real/casia-a", "real/casia-b", "walkers", "large-frames")
+    },
+    "gabor 2000.h5 theirs.h5": ["templates 2000.h5 --gabor -o out.h5"],
+    "pca 500-gabor.h5 100": ["fit 500-gabor.h5 --method pca --components 100 -o out.h5"],
+    "lda 500-gabor.h5": ["fit 500-gabor.h5 --method lda -o out.h5"],
+    "pca 5000.h5 100": ["fit 5000.h5 --method pca --components 100 -o out.h5"],
+    "lda 5000.h5": ["fit 5000.h5 --method lda -o out.h5", "fit 5000.h5 -o out.h5"],
+    "match 10000.h5": [f"evaluate 10000.h5 {MATCH}"],
+    "casia-c real/casia-c": [
+        "evaluate real/casia-c --gabor --method lda",
+        "evaluate real/casia-c --gabor",
+    ],
+    "leave-one-out yale.h5": [
+        f"evaluate yale.h5 --method {method}"
+        for method in ("pca --components 30", "lda", "dlda", "2dpca", "2dlda", "robust")
+    ],
+}
+
+# In order: later commands read what earlier ones wrote.
+ALONE = [
+    "templates walkers -o walkers.h5",
+    "templates walkers-x10 -o x10.h5",
+    "templates walkers-x10 --update -o x10.h5",
+    "templates walkers.zip -o out.h5",
+    "templates walkers.tar.gz -o out.h5",
+    "fit x10.h5 -o model.h5",
+    "project x10.h5 --model model.h5 -o features.h5",
+    "evaluate features.h5 -o results.h5",
+    "evaluate features.h5 --ranks-only",
+    "evaluate x10.h5 --method pca,2dpca,2dlda,dlda --components 5,10,20,39",
+    "evaluate results.h5 --pictures x10.h5 --report out.html",
+    "identify walkers/001/bg-01 --enrolled features.h5 --model model.h5",
+    "info walkers-x10",
+    "info x10.h5",
+    "plot x10.h5 -o out.png",
+    "plot results.h5 -o out.png",
+    "fit 2000.h5 --gabor --method lda --memory 400M -o out.h5",
+    "fit ou-mvlp.h5 --method lda --components 256 -o ou-model.h5",
+    "project ou-mvlp.h5 --model ou-model.h5 -o ou-features.h5",
+    "evaluate ou-features.h5 --protocol ou-mvlp",
+]
+
+
+def prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "real").unlink(missing_ok=True)
+    if real := os.environ.get("GAITCLI_DATA"):
+        (folder / "real").symlink_to(Path(real).resolve())
+    for name, recipe in INPUTS.items():
+        if not (folder / name).exists() and _has_data(recipe.replace("{here}/", ""), folder):
+            words = [word.format(folder / "making", here=folder) for word in recipe.split()]
+            subprocess.run([sys.executable, "-m", *words], cwd=ROOT, check=True)
+            (folder / "making").rename(folder / name)
+    for kind in ("zip", "gztar"):
+        shutil.make_archive(str(folder / "walkers"), kind, folder / "walkers")
+
+
+def _has_data(command: str, folder: Path) -> bool:
+    needed = [word for word in command.split() if word.startswith("real/") or word == "yale.h5"]
+    return all((folder / word).exists() for word in needed)
+
+
+def _ours(command: str) -> list[str]:
+    return [GAITCLI, *shlex.split(command), "--quiet"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for about 7 GB of inputs and outputs")
+    parser.add_argument("--only", default="", help="run the commands that hold this text")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--reference", type=Path, default=ROOT / "benchmarks" / "reference.py")
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    prepare(folder)
+
+    print("| Command | s | MB | Script, s | Script, MB | Ratio |\n|---|--:|--:|--:|--:|--:|")
+    for job, commands in COMPARED.items():
+        commands = [command for command in commands if options.only in command]
+        if commands and _has_data(job, folder):
+            script = [sys.executable, str(options.reference.resolve()), *job.split()]
+            theirs, *ours = best_of([script, *map(_ours, commands)], folder, options.rounds)
+            for command, cost in zip(commands, ours):
+                cells = (f"{c.seconds:.2f} | {c.megabytes}" for c in (cost, theirs))
+                ratio = theirs.seconds / cost.seconds
+                print(f"| `{command}` | {' | '.join(cells)} | {ratio:.1f}x |", flush=True)
+
+    print("\n| Command | s | MB |\n|---|--:|--:|")
+    for command in ALONE:
+        if options.only in command:
+            (cost,) = best_of([_ours(command)], folder, 1 if "ou-" in command else options.rounds)
+            print(f"| `{command}` | {cost.seconds:.2f} | {cost.megabytes} |", flush=True)
+    starts = [[GAITCLI, "--help"], [sys.executable, "-c", "import click"]]
+    for label, cost in zip(("--help", 'python -c "import click"'), best_of(starts, folder, 30)):
+        print(f"| `{label}` | {cost.seconds:.3f} | {cost.megabytes} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -89,12 +89,12 @@ class MethodTraits:
 
 METHODS = {
     "robust": MethodTraits(("components", "shrinkage"), "class-mean", "cosine", 0.15),
-    "lda": MethodTraits(("components", "shrinkage", "pca_components"), "class-mean", "cosine", 1.0),
+    "lda": MethodTraits(("components", "shrinkage", "pca_components"), "nearest", "cosine", 1.0),
     "pca": MethodTraits(("components",), "nearest", "euclidean"),
     "2dpca": MethodTraits(("components",), "nearest", "euclidean"),
-    "2dlda": MethodTraits(("components", "shrinkage"), "class-mean", "cosine", 1e-4),
+    "2dlda": MethodTraits(("components", "shrinkage"), "nearest", "cosine", 1e-4),
     "dlda": MethodTraits(
-        ("components", "shrinkage", "whiten", "between_axes"), "class-mean", "cosine", 0.0
+        ("components", "shrinkage", "whiten", "between_axes"), "nearest", "cosine", 0.0
     ),
     "rsm": MethodTraits(("components", "shrinkage", "parts"), "class-mean", "euclidean", 1e-4),
     "han-bhanu": MethodTraits(

@@ -61,6 +61,26 @@ def test_every_way_to_save_a_mask_gives_the_same_template():
         assert abs(found[name] - found["clean"]).mean() <= (0.002 if "lossy" in name else 0), name
 
 
+@pytest.mark.parametrize("black_on_white", [False, True])
+def test_shadows_along_the_border_turn_no_frame_inside_out(black_on_white):
+    frames = walk(travel=0, size=(64, 44))
+    frames[::3, -2:] = 255
+    frames[1, :, [0, -1]] = frames[1, -1] = 255
+    save("data/a", ~frames if black_on_white else frames)
+    found = templates_of("data --layout {subject} --aligned --kind agi")
+    assert np.allclose(found["a"], frames.mean(0) / 255, atol=1e-6)
+
+
+def test_a_flash_is_no_walker():
+    frames = walk()
+    flash = np.full_like(frames[0], 255)
+    flash[50:56, 70:74] = 0
+    save("data/clean", frames)
+    save("data/flash", [*frames, flash])
+    found = templates_of("data --layout {subject} --kind agi")
+    assert np.array_equal(found["flash"], found["clean"])
+
+
 def test_softened_edges_are_still_a_mask():
     frames = [
         cv2.resize(f, (44, 64), interpolation=cv2.INTER_AREA)

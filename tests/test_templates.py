@@ -118,10 +118,13 @@ def test_gaps_and_turns_start_passes_but_two_dropped_frames_do_not():
 
 
 @pytest.mark.parametrize(
-    "options",
-    ["--aligned --no-mirror", "--kind agi --cycle-frames 20", "--size 128", "--cycle-overlap nan"],
+    ("options", "blamed"),
+    [
+        ("--aligned --no-mirror", "--no-mirror"),
+        ("--kind agi --cycle-frames 20", "--cycle-frames"),
+        ("--size 128", "--size"),
+        ("--cycle-overlap nan", "--cycle-overlap"),
+    ],
 )
-def test_options_that_cannot_apply_are_wrong_command_lines(small, options):
-    assert options.split()[-2 if options[-1] != "r" else -1] in refused(
-        "templates", small, options, "-o out.h5", status=2
-    )
+def test_options_that_cannot_apply_are_wrong_command_lines(small, options, blamed):
+    assert blamed in refused("templates", small, options, "-o out.h5", status=2)

@@ -42,7 +42,14 @@ def is_gone(process):
 def under_way():
     """A run over the sample data, once it has finished some sequences but far from all."""
     command = words("templates", SAMPLE, "-o out.h5 --jobs 2 --size 256x176")
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # Tests that were started in the background would pass on that Ctrl-C is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     wait_for(lambda: any(path.stat().st_size > 2e6 for path in Path().glob(".*.resume")))
     return process, psutil.Process(process.pid).children(recursive=True)
 

@@ -81,7 +81,7 @@ class _LagCurve:
         if dips.max() < (_LEAST_DIP if smooth else 4 * _LEAST_DIP):
             return None
         # Multiples of the period dip as well, so take the first clear one.
-        first = periods[np.argmax(dips >= min(_CLEAR_DIP, 0.5 * dips.max()))]
+        first = periods[np.argmax(dips >= min(_CLEAR_DIP, 0.3 * dips.max()))]
         return self.lowest_near(periods[np.argmax(np.where(periods < 1.5 * first, dips, -np.inf))])
 
     def lowest_near(self, lag: float) -> float | None:

@@ -21,6 +21,7 @@ class Patch(NamedTuple):
     left: int
     top: int
     frame_shape: tuple[int, int]
+    on_light: bool = False  # Whether the ground was the lighter colour.
 
     def whole(self) -> Array:
         frame = np.zeros(self.frame_shape, np.uint8)
@@ -28,29 +29,40 @@ class Patch(NamedTuple):
         frame[self.top : self.top + height, self.left : self.left + width] = self.pixels
         return frame
 
+    def inverted(self) -> "Patch":
+        return _bounded(~self.whole(), not self.on_light)
+
 
 def foreground(pixels: Array, threshold: float | None = None) -> Patch:
     """`threshold` is a share of the contrast; without one, grey pictures are refused."""
     if pixels.ndim == 2 and pixels.dtype == np.uint8:
         patch = _bounded(pixels)
-        if patch.pixels.size < pixels.size and _is_binary(patch.pixels):
+        # A light ground reaches three sides at least, even with a dark shadow along the fourth.
+        if _sides_touched(patch) <= 2 and _is_binary(patch.pixels):
             return patch
-    return _bounded(_binarise(_contrast(pixels), threshold))
+    contrast, on_light = _contrast(pixels)
+    return _bounded(_binarise(contrast, threshold), on_light)
 
 
-def _bounded(mask: Array) -> Patch:
+def _bounded(mask: Array, on_light: bool = False) -> Patch:
     left, top, width, height = cv2.boundingRect(mask)
     if height == 0:
         raise UnusableFrameError("blank")
-    return Patch(mask[top : top + height, left : left + width], left, top, mask.shape[:2])
+    return Patch(mask[top : top + height, left : left + width], left, top, mask.shape[:2], on_light)
+
+
+def _sides_touched(patch: Patch) -> int:
+    (height, width), (bottom, right) = patch.pixels.shape, patch.frame_shape
+    ends = (patch.top, patch.left, bottom - patch.top - height, right - patch.left - width)
+    return ends.count(0)
 
 
 def _is_binary(pixels: Array) -> bool:
     return bool(cv2.norm(pixels, cv2.NORM_L1) == 255 * cv2.countNonZero(pixels))
 
 
-def _contrast(pixels: Array) -> Array:
-    """Each pixel's distance from the colour of the ground, which is that of most of the border."""
+def _contrast(pixels: Array) -> tuple[Array, bool]:
+    """Each pixel's distance from the colour of most of the border, and whether that is light."""
     if pixels.dtype == bool:
         pixels = np.where(pixels, np.uint8(255), np.uint8(0))
     elif pixels.dtype != np.uint8:
@@ -66,7 +78,7 @@ def _contrast(pixels: Array) -> Array:
         contrast = cv2.max(contrast, cv2.absdiff(plane, ground))
     if not contrast.any():
         raise UnusableFrameError("all white" if min(grounds) > 0 else "blank")
-    return contrast
+    return contrast, sum(grounds) > sum(cv2.mean(plane)[0] for plane in planes)
 
 
 def _ground(plane: Array) -> float:

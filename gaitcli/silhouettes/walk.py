@@ -1,5 +1,6 @@
 """A sequence's frames, cleaned, aligned and split into passes."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,11 +13,12 @@ from gaitcli.errors import GaitError, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.align import align, resize
 from gaitcli.silhouettes.isolate import isolate, touches_side
-from gaitcli.silhouettes.masks import NOT_A_MASK, foreground
+from gaitcli.silhouettes.masks import NOT_A_MASK, Patch, foreground
 from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns
 
 CUT = "cut by the side"
 _ENOUGH_TO_REFUSE = 8
+_ODD_SHARE = 0.25
 
 
 @dataclass
@@ -30,24 +32,37 @@ class Walk:
         return sum(len(times) for _, times in self.passes)
 
 
-def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: TemplateSettings) -> Walk:
-    """`pixels_of(i)` decodes the frame taken at `times[i]`."""
+def read_walk(
+    pixels_of: Callable[[int], Array],
+    times: Array,
+    settings: TemplateSettings,
+    on_light: bool | None = None,
+) -> Walk:
+    """`pixels_of(i)` decodes the frame taken at `times[i]`. `on_light` fixes the ground."""
     walk = Walk()
     frames: Array | None = None
     used: list[int] = []
     places = []
+    grounds: Counter[bool] = Counter()
     chosen = range(0, len(times), settings.frame_step)
     for index in chosen:
         try:
             pixels = pixels_of(index)
             if frames is None:
                 frames = _room_for(len(chosen), settings.size or pixels.shape[:2])
-            places.append(_draw(pixels, frames[len(used)], settings))
+            if patch := _patch(pixels, settings):
+                grounds[patch.on_light] += 1
+                patch = patch.inverted() if on_light == (not patch.on_light) else patch
+            places.append(_draw(patch, frames[len(used)], settings) if patch else (np.nan,) * 3)
             used.append(index)
         except UnusableFrameError as unusable:
             walk.skipped.append((index, str(unusable)))
             _refuse_grey(walk, len(used), _ENOUGH_TO_REFUSE)
     _refuse_grey(walk, len(used), 1)
+    (usual, _), *odd = grounds.most_common() or [(False, 0)]
+    # A flash or a wide shadow can cover most of a frame's border, and turn it inside out.
+    if on_light is None and odd and odd[0][1] < _ODD_SHARE * grounds.total():
+        return read_walk(pixels_of, times, settings, usual)
     if frames is None or not used:
         return walk
 
@@ -74,14 +89,18 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
     return np.zeros((count, *size), np.uint8)
 
 
-def _draw(pixels: Array, out: Array, settings: TemplateSettings) -> tuple[float, float, float]:
-    """Fills `out`, and returns the walker's column and height, and the frame's width."""
+def _patch(pixels: Array, settings: TemplateSettings) -> Patch | None:
+    """None for a blank frame that is kept."""
     try:
-        patch = foreground(pixels, settings.mask_level)
+        return foreground(pixels, settings.mask_level)
     except UnusableFrameError as unusable:
         if settings.keep_blank and str(unusable) == "blank":
-            return (np.nan, np.nan, np.nan)
+            return None
         raise
+
+
+def _draw(patch: Patch, out: Array, settings: TemplateSettings) -> tuple[float, float, float]:
+    """Fills `out`, and returns the walker's column and height, and the frame's width."""
     if settings.aligned:
         if settings.size is None and patch.frame_shape != out.shape:
             sizes = " and ".join("{}x{}".format(*shape) for shape in (out.shape, patch.frame_shape))

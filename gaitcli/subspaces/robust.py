@@ -153,7 +153,8 @@ def _solve(mean: Array, subject_means: Array, scatter: Array, request: Request) 
         raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
     spread = flat(subject_means) @ white
     _, roots, turns = np.linalg.svd(np.linalg.qr(spread, "r") if len(spread) > size else spread)
-    rank = min(int((roots > 1e-4 * max(roots[0], 1e-3)).sum()), len(spread) - 1)
+    # Roots are in deviations within a subject, so that real differences are far above this.
+    rank = min(int((roots > 1e-4 * max(roots[0], 10)).sum()), len(spread) - 1)
     turns[: min(rank, MOST_GAINING)] *= GAIN
     values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in request.choices else 0))
     kept = turns[: min(request.count(values, values.sum()), len(values))]

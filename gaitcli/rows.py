@@ -72,6 +72,13 @@ class Rows:
     def rows_per_block(self, machine: Machine, width: int = 1) -> int:
         return max(1, machine.block_bytes // (4 * max(self.widest, self.width, width)))
 
+    def spans(self, machine: Machine) -> list[slice]:
+        """Of `blocks`. Rows that are only passed on gain nothing from large blocks."""
+        step = self.rows_per_block(machine)
+        if not self.transforms:
+            step = min(step, max(1, _PIECE_BYTES // (4 * max(1, self.width))))
+        return list(slices(len(self), step))
+
     def map(
         self,
         function: Callable[[Array, Any], Result],
@@ -84,7 +91,7 @@ class Rows:
         return machine.blocks(partial(_apply, self.transforms, function), items, local)
 
     def blocks(self, machine: Machine) -> Iterator[tuple[slice, Array]]:
-        spans = list(slices(len(self), self.rows_per_block(machine)))
+        spans = self.spans(machine)
         if len(spans) == 1 or not self.transforms:
             machine = machine.alone()
         return zip(spans, self.map(_unchanged, machine, ((span, None) for span in spans)))

@@ -12,15 +12,16 @@ files_read: list[Path] = []  # No output may replace one of these.
 
 
 def read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
     files_read.append(path)
     if path.stat().st_size > limits.TEXT_BYTES:
         raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
-    text = from_bytes(path.read_bytes()).best()
-    if text is None:
-        raise GaitError(f"{path}: not a text file; save it as UTF-8")
-    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    data = path.read_bytes()
+    encoding = chardet.detect(data, max_bytes=max(1, len(data)))["encoding"]
+    if not encoding or "\0" in (text := data.decode(encoding, "replace")):
+        raise GaitError(f"{path}: not plain text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

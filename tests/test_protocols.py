@@ -255,3 +255,12 @@ def test_identify_ranks_subjects_for_unlabelled_walks(sample_templates):
     assert "no match" in run(strict).stdout
     assert run(strict, "--format csv").stdout.count("\n") == 6
     assert "--model" in refused("identify new --enrolled f.h5", status=2)
+
+
+def test_selectors_of_every_sequence_survive_in_files():
+    templates_file("t.h5", *clusters())
+    Path("p.toml").write_text("name = ''\ngallery = '*'\ntrain = '*'\n[probes]\nall = 'take=1'\n")
+    run("templates t.h5 --protocol p.toml -o carried.h5")
+    found = evaluate("carried.h5 --method none")
+    assert found["protocol"]["train"] == found["protocol"]["gallery"] == ""
+    assert found["probes"]["all"]["count"] == 6

@@ -211,6 +211,8 @@ MANIFEST = "path,subject,take,first,last\nwalks/é,007,01,1,14\nwalks/é,008,02,
         (
             "My walks,,\n\n" + MANIFEST.replace("path,subject", " Path , SUBJECT") + ",,,,\n"
         ).encode(),
+        MANIFEST.encode("cp1252"),
+        MANIFEST.replace("007", "007\xa0").encode(),
         MANIFEST.replace("14", "14.0").replace("é", "e\u0301").encode(),
     ],
 )
@@ -237,3 +239,20 @@ def test_a_faulty_manifest_row_is_named(row, cause):
     Path("list.csv").write_text(f"path,subject,first,last\n{row}\n")
     message = refused("templates list.csv -o out.h5")
     assert "list.csv, line 2" in message and cause in message
+
+
+@pytest.mark.parametrize("name", ["串拦风坎串拦风坎", "Vuno 👩‍💻 ✅", "Zoë\xa0Núñez"])
+def test_labels_in_any_script_are_read_as_typed(name):
+    save("a", walk())
+    Path("list.csv").write_text(f"path,subject,first\na,Zoë,1\na,{name},2\n", "utf-8")
+    assert set(info("list.csv")["labels"]["subject"]) == {"Zoë", name.replace("\xa0", " ")}
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [("7", "'007' in line 2"), ("007.", "'007' in line 2"), ("0\0007", "not plain text")],
+)
+def test_a_subject_spelled_two_ways_is_refused(other, cause):
+    save("a", walk())
+    Path("list.csv").write_text(f"path,subject,first\na,007,1\na,{other},2\n")
+    assert cause in refused("info list.csv")

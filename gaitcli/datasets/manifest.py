@@ -13,6 +13,7 @@ from gaitcli.datasets import names
 from gaitcli.datasets.listing import Folder, list_folder
 from gaitcli.datasets.sequences import Found, Sequence
 from gaitcli.errors import GaitError
+from gaitcli.settings import STANDARD_LABELS
 from gaitcli.textfiles import read_text
 
 _RANGE = {"first_frame": "first", "start": "first", "last_frame": "last", "end": "last"}
@@ -27,6 +28,7 @@ def read_manifest(path: Path) -> Found:
         return list_folder(on_disk, "")[0]
 
     sequences: dict[str, tuple[int, Sequence]] = {}
+    spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
         if any(cells[len(header) :]) or any(
@@ -46,7 +48,14 @@ def read_manifest(path: Path) -> Found:
             name += "[{}-{}]".format(*("" if end is None else end for end in span))
         if name in sequences:
             raise GaitError(f"{where}: '{name}' is already listed in line {sequences[name][0]}")
-        labels = {key: names.as_label(value) for key, value in labels.items()}
+        labels = {key: names.as_label(" ".join(value.split())) for key, value in labels.items()}
+        for key, value in labels.items():
+            other, other_line = spellings.setdefault((key, _gist(value)), (value, line))
+            if other != value and key in STANDARD_LABELS:
+                raise GaitError(
+                    f"{where}: {key} '{value}' looks like '{other}' in line {other_line}; "
+                    "spell them alike, or set them clearly apart"
+                )
         single = None if target.is_dir() else (target.name, 0, 0)
         folder = listed(str(target.parent if single else target))
         sequences[name] = line, Sequence(name, labels, folder, single, (span[0], span[1]))
@@ -79,6 +88,11 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
             body = [(n, row) for n, row in rows[position + 1 :] if any(row) and row != cells]
             return header, [(n, row) for n, row in body if not row[0].startswith("# ")]
     raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
+
+
+def _gist(label: str) -> str:
+    """Without what slips in typing: one subject spelled two ways would count as two people."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".").lstrip("0") or label[:1]
 
 
 def _frame_number(text: str, column: str, where: str) -> int | None:

@@ -10,6 +10,7 @@ from gaitcli.evaluation.selectors import Selector, parse_selector
 from gaitcli.textfiles import built_in, check_keys, read_toml
 
 _SELECTORS = ("train", "test", "gallery")
+_KEPT = ("name", "train", "gallery")
 _KEYS = dict.fromkeys(("name", "split", "axis", "unmated", "split_file", *_SELECTORS), str) | {
     "probes": dict,
     "subjects": int,
@@ -42,7 +43,10 @@ class Protocol:
         record = {f.name: getattr(self, f.name) for f in fields(self)}
         record |= {key: str(record[key]) for key in _SELECTORS if record[key] is not None}
         record["probes"] = {name: str(selector) for name, selector in self.probes.items()}
-        return {key: value for key, value in record.items() if value}
+        # An empty selector means every sequence, which is not the same as no selector.
+        return {
+            key: value for key, value in record.items() if value or (value == "" and key in _KEPT)
+        }
 
     @property
     def refits(self) -> bool:
@@ -71,7 +75,7 @@ def named_protocol(text: str) -> Protocol:
 
 def protocol_from(record: dict[str, Any], where: str, folder: Path = Path()) -> Protocol:
     _check(record, where)
-    record = dict(record)
+    record = record | {"axis": record.get("axis", "").strip().lower()}
     if split_file := record.pop("split_file", None):
         for key, listed in (("train", "TRAIN_SET"), ("test", "TEST_SET")):
             record[key] = f'{record.get(key, "")} subject="@{split_file}:{listed}"'

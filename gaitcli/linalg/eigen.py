@@ -66,6 +66,19 @@ def _iterate(matrix: Matrix, count: Count, block: int, seed: int) -> Eigen:
     return Eigen(values[:wanted], space.vectors(coordinates[:, :wanted]), total)
 
 
+def whitening(symmetric: Array) -> Array:
+    """The lower triangular V with V A Vᵀ = I. By halves, at a third of a general inverse's cost."""
+    half = len(symmetric) // 2
+    if half < 32:
+        return np.linalg.inv(np.linalg.cholesky(symmetric))
+    out = np.zeros_like(symmetric)
+    out[:half, :half] = top = whitening(symmetric[:half, :half])
+    coupling = symmetric[half:, :half] @ top.T
+    out[half:, half:] = bottom = whitening(symmetric[half:, half:] - coupling @ coupling.T)
+    out[half:, :half] = -bottom @ (coupling @ top)
+    return out
+
+
 class SingularError(Exception):
     def __init__(self, rank: int, size: int) -> None:
         super().__init__(rank, size)

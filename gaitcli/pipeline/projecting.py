@@ -61,8 +61,7 @@ def _blocks(
             width = sum(method.features(parts, inputs).width for parts in group)
             rows = inputs.then(partial(_side_by_side, method, group), (width,))
         columns = slice(start, start := start + rows.shape[0])
-        count = -(-len(rows) // rows.rows_per_block(machine))
-        for span, block in progress(rows.blocks(machine), count, "blocks"):
+        for span, block in progress(rows.blocks(machine), len(rows.spans(machine)), "blocks"):
             yield (span, columns), block
 
 

@@ -26,8 +26,7 @@ def write_templates(output: Path, data: Data, machine: Machine) -> None:
             stored["unfiltered"] = data.unfiltered
         for name, rows in stored.items():
             dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
-            count = -(-len(rows) // rows.rows_per_block(machine))
-            for span, block in progress(rows.blocks(machine), count, "blocks"):
+            for span, block in progress(rows.blocks(machine), len(rows.spans(machine)), "blocks"):
                 dataset[span] = block
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from gaitcli.arrays import Array, flat, group_sums, slices, unit_rows
-from gaitcli.linalg.eigen import Eigen, SingularError
+from gaitcli.linalg.eigen import Eigen, SingularError, whitening
 from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
 from gaitcli.subspaces.base import Method, Part, Refit, Request, Training
@@ -148,7 +148,7 @@ def _solve(mean: Array, subject_means: Array, scatter: Array, request: Request) 
     size = len(scatter)
     scatter[np.diag_indices(size)] += request.shrinkage * scatter.trace() / size + 1e-12
     try:
-        white = np.linalg.inv(np.linalg.cholesky(scatter)).T
+        white = whitening(scatter).T
     except np.linalg.LinAlgError as error:
         raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
     spread = flat(subject_means) @ white
@@ -158,7 +158,8 @@ def _solve(mean: Array, subject_means: Array, scatter: Array, request: Request) 
     turns[: min(rank, MOST_GAINING)] *= GAIN
     values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in request.choices else 0))
     kept = turns[: min(request.count(values, values.sum()), len(values))]
-    return Part.of(mean, Eigen(values, white @ kept.T, float(values.sum())))
+    basis = white.astype(np.float32) @ kept.T.astype(np.float32)
+    return Part.of(mean, Eigen(values, basis, float(values.sum())))
 
 
 METHOD = Robust()

@@ -264,3 +264,10 @@ def test_selectors_of_every_sequence_survive_in_files():
     found = evaluate("carried.h5 --method none")
     assert found["protocol"]["train"] == found["protocol"]["gallery"] == ""
     assert found["probes"]["all"]["count"] == 6
+
+
+def test_identify_tells_folders_of_one_name_apart(small):
+    asked = [small / subject / "nm-05" / "090" for subject in ("001", "002")]
+    found = json.loads(run("identify", *asked, "--enrolled", small, "--format json").stdout)
+    named = {record["sequence"]: record["match"] for record in found["sequences"]}
+    assert named == {asked[0].as_posix(): "001", asked[1].as_posix(): "002"}

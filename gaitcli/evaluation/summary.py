@@ -74,9 +74,9 @@ class _ProbeSet:
         if axis := self._protocol.get("axis"):
             same = self._axis[trials["sequence"]] == trials["gallery"]
             for name, mask in (("same", same), ("cross", ~same)):
-                record |= _entry(
-                    f"rank1_{name}_{axis}", self.rate(trials[mask], values[mask], True)
-                )
+                key = f"rank1_{name}_{axis}"
+                record |= _entry(key, self.rate(trials[mask], values[mask], True))
+                record[f"{key}_count"] = int(mask.sum())
         return record
 
     def record(self, ranks: list[int]) -> Record:

@@ -11,6 +11,7 @@ import numpy as np
 from gaitcli.arrays import Array, natural_key
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data, Model
+from gaitcli.datasets.names import as_label
 from gaitcli.errors import GaitError, UsageError, plural, some
 from gaitcli.evaluation.protocol import named_protocol
 from gaitcli.evaluation.selectors import Selector
@@ -19,7 +20,7 @@ from gaitcli.runtime.messages import note, warn
 from gaitcli.settings import TemplateSettings, as_option
 
 if TYPE_CHECKING:
-    from gaitcli.datasets.sequences import Found
+    from gaitcli.datasets.sequences import Found, Sequence
     from gaitcli.store.spool import Spool
 
 
@@ -202,7 +203,11 @@ def _from_folders(
     settings, *others = (_settings_for(p, found, reading, like) for p, found in zip(paths, founds))
     for path, other in zip(paths[1:], others):
         Required(str(paths[0]), settings, ()).check(str(path), other, None)
-    sequences = [sequence for found in founds for sequence in found.sequences]
+    sequences = [
+        sequence if reading.labelled or len(paths) == 1 else _named_from(path, sequence)
+        for path, found in zip(paths, founds)
+        for sequence in found.sequences
+    ]
     earlier = EarlierWork(spool.output if spool and reading.update else None)
     present = {sequence.path for sequence in sequences}
     vanished = [path for path in earlier.last_paths if path not in present]
@@ -221,6 +226,12 @@ def _from_folders(
     if vanished:
         warn(f"{plural(len(vanished), 'sequence')} vanished from {name}: {some(vanished, 5)}")
     return data if len(paths) == 1 else _in_order(data)
+
+
+def _named_from(source: Path, sequence: "Sequence") -> "Sequence":
+    """Without labels, only its source tells one folder `090` from another."""
+    above = source.parent if sequence.path.split("/")[0] == source.name else source
+    return replace(sequence, path=as_label((above / sequence.path).as_posix()))
 
 
 def require_whole(data: Data) -> None:

@@ -9,13 +9,14 @@ import numpy as np
 from gaitcli.errors import GaitError
 from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure, new_figure
 from gaitcli.reports.circumstances import title
-from gaitcli.reports.results import headline_keys, probe_sets, run_name
+from gaitcli.reports.results import crosses, headline_keys, probe_sets, run_name
 
 Record = dict[str, Any]
 Panels = dict[str, dict[str, Any]]  # By title: each curve's data, by its name.
 
 _DET_TICKS = (0.01, 0.1, 1, 5, 20, 50, 80)  # Percent.
 _RANKS_SHOWN = 100
+_LEGEND_ROWS = 14
 
 
 def available(runs: list[Record]) -> list[str]:
@@ -34,6 +35,7 @@ def available(runs: list[Record]) -> list[str]:
 def draw(name: str, runs: list[Record]) -> Figure:
     if name not in available(runs):
         raise GaitError(f"these results give no {name} figure, only {', '.join(available(runs))}")
+    heading = title(runs)
     if name == "views":
         figure = _heat_maps(runs)
     elif name == "components":
@@ -41,7 +43,9 @@ def draw(name: str, runs: list[Record]) -> Figure:
     else:
         needed, how = {"cmc": ("cmc", _cmc), "roc": ("curve", _roc), "det": ("curve", _det)}[name]
         figure = _lines(_curves(runs, needed), how)
-    figure.suptitle(title(runs), fontsize=9)
+        if crosses(runs[0]):
+            heading += f", all pairs of {runs[0]['protocol']['axis']}s"
+    figure.suptitle(heading, fontsize=9)
     return figure
 
 
@@ -77,7 +81,9 @@ def _grid(count: int, width: float, height: float, extra: float) -> tuple[Figure
 
 def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any]) -> Figure:
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
-    figure, plots = _grid(len(panels), 3.3, 2.8, 0.6 + 0.065 * max(map(len, names), default=0))
+    columns = max(1, -(-len(names) // _LEGEND_ROWS))
+    legend_width = columns * (0.6 + 0.065 * max(map(len, names), default=0))
+    figure, plots = _grid(len(panels), 3.3, 2.8, legend_width)
     handles = {}
     for axes, (heading, curves) in zip(plots, panels.items()):
         for name, data in curves.items():
@@ -86,7 +92,7 @@ def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any]) -> Figure:
             handles[name] = how(axes, data, style | {"marker": MARKERS[turn % len(MARKERS)]})
         axes.set_title(heading)
         axes.grid(True)
-    figure.legend(list(handles.values()), list(handles), loc="outside right center")
+    figure.legend(list(handles.values()), list(handles), loc="outside right center", ncols=columns)
     return figure
 
 
@@ -104,7 +110,9 @@ def _roc(axes: Any, probes: Record, style: Record) -> Any:
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
     axes.xaxis.set_minor_formatter("")
     fmr, fnmr = np.array(probes["curve"]["fmr"]), np.array(probes["curve"]["fnmr"])
-    fmr = fmr.clip(1 / probes["impostor"])  # The logarithmic axis has no zero.
+    # The logarithmic axis has no zero, so the curve starts at the last point without a false match.
+    start = max(0, int((fmr == 0).sum()) - 1)
+    fmr, fnmr = fmr[start:].clip(1 / probes["impostor"]), fnmr[start:]
     return axes.plot(100 * fmr, 100 * (1 - fnmr), **style | {"marker": ""})[0]
 
 

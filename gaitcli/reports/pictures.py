@@ -75,17 +75,18 @@ def model_axes(model: Model) -> Figure:
         axes.set_axis_off()
         axes.set_title(f"Axis {place + 1}")
     axes = figure.add_subplot(grid[1, :])
-    for number, part in enumerate(parts[: len(COLOURS)]):
-        values = part.spectrum
+    # `robust` keeps hundreds of axes along which the training subjects do not differ.
+    spectra = [np.trim_zeros(part.spectrum, "b") for part in parts[: len(COLOURS)]]
+    for number, values in enumerate(spectra):
         axes.plot(
             np.arange(len(values)) + 1,
             values,
             color=COLOURS[number],
             marker="." * (len(values) < 60),
         )
-    if 0 < parts[0].axes < len(parts[0].spectrum):
+    if 0 < parts[0].axes < len(spectra[0]):
         axes.axvline(parts[0].axes + 0.5, color="0.5", linestyle=":")
-    if parts[0].spectrum.min(initial=1) > 0:
+    if len(spectra[0]) and spectra[0].min() > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
         axes.yaxis.set_minor_formatter("")

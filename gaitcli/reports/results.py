@@ -57,9 +57,9 @@ def _one_run(run: Record) -> list[Table]:
         ]
         for name, p in sets.items()
     ]
-    pooled = f", over every pair of probe and gallery {axis}" if _crosses(run) else ""
+    pooled = f", over every pair of probe and gallery {axis}" if crosses(run) else ""
     tables = [_without_empty_columns(Table(f"Identification (%){pooled}", header, rows))]
-    if axis and _crosses(run):
+    if axis and crosses(run):
         tables = [
             _means(sets, axis),
             *tables,
@@ -70,7 +70,7 @@ def _one_run(run: Record) -> list[Table]:
     return [*tables, _verification(sets), _open_set(sets)]
 
 
-def _crosses(run: Record) -> bool:
+def crosses(run: Record) -> bool:
     protocol = run["protocol"]
     return bool(protocol.get("axis")) and protocol["split"] != "leave-one-out"
 
@@ -143,7 +143,7 @@ def _open_set(sets: dict[str, Record]) -> Table:
 
 def headline_keys(run: Record) -> dict[str, str]:
     """The rank-1 figures that sum a probe set up, by the words that name them."""
-    if not _crosses(run):
+    if not crosses(run):
         return {"": "rank1"}
     axis = run["protocol"]["axis"]
     return {f" {which}": f"rank1_{which}_{axis}" for which in (_SAME, _CROSS)}
@@ -172,7 +172,8 @@ def _comparison(summary: Record) -> list[Table]:
     differences = [
         [
             *(run_name(runs[d["second"]]), run_name(runs[d["first"]]), d["probes"] + words),
-            *(percent(d[key], "+"), interval(d[f"{key}_interval"], "+"), str(d["count"])),
+            *(percent(d[key], "+"), interval(d[f"{key}_interval"], "+")),
+            str(d.get(f"{key}_count", d["count"])),
         ]
         for d in summary["differences"]
         for words, key in headline_keys(runs[d["first"]]).items()

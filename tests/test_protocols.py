@@ -271,3 +271,11 @@ def test_identify_tells_folders_of_one_name_apart(small):
     found = json.loads(run("identify", *asked, "--enrolled", small, "--format json").stdout)
     named = {record["sequence"]: record["match"] for record in found["sequences"]}
     assert named == {asked[0].as_posix(): "001", asked[1].as_posix(): "002"}
+
+
+def test_a_results_file_gives_other_ranks_than_it_was_written_with():
+    templates_file("t.h5", *clusters(spread=2))
+    direct = evaluate("t.h5 --method none --ranks 2,3")
+    run("evaluate t.h5 --method none -o r.h5")
+    assert evaluate("r.h5 --ranks 2,3") == direct
+    assert "rank 3" in run("evaluate r.h5 --ranks 2,3").stdout

@@ -39,8 +39,8 @@ def _run_record(run: Run, ranks: list[int], intervals: bool) -> Record:
     return {
         "probes": probes,
         "rank1_weighted": hits / count if count else None,
-        "ranks": ranks,
         **run.about,
+        "ranks": ranks,
     }
 
 

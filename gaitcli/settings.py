@@ -142,7 +142,9 @@ def as_words(name: str, value: Any) -> list[str]:
 def _shown(value: Any) -> str:
     if isinstance(value, tuple):
         return "x".join(map(str, value))
-    return {True: "on", False: "off"}[value] if isinstance(value, bool) else str(value)
+    if value is None or isinstance(value, bool):
+        return {None: "unset", True: "on", False: "off"}[value]
+    return str(value)
 
 
 Settings = TypeVar("Settings", TemplateSettings, MethodSettings)

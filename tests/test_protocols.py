@@ -279,3 +279,23 @@ def test_a_results_file_gives_other_ranks_than_it_was_written_with():
     run("evaluate t.h5 --method none -o r.h5")
     assert evaluate("r.h5 --ranks 2,3") == direct
     assert "rank 3" in run("evaluate r.h5 --ranks 2,3").stdout
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        "--per-subject 2 --repeats 2",
+        "--gallery take=1-4 --probe p:take=5-6 --axis view --train 'take=1-4 view=90'",
+    ],
+)
+def test_rows_kept_on_disk_and_galleries_in_turn_give_the_same_ranks(sample_templates, split):
+    rows, takes, views = (read(sample_templates, name) for name in ("templates", "take", "view"))
+    walks = {"take": takes * 2, "view": views * 2}
+    subjects = [f"{s}{twin}" for twin in "ab" for s in read(sample_templates, "subject")]
+    templates_file("t.h5", [*rows, *rows**2], subjects, **walks)
+    held, stored = (
+        next(iter(evaluate("t.h5", split, "--memory", memory)["probes"].values()))
+        for memory in ("1G", "64M")
+    )
+    assert 0.1 < held["rank1"] < 0.95
+    assert stored["cmc"] == pytest.approx(held["cmc"], abs=0.003)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.arrays import Array, slices
 from gaitcli.catalog import Catalog
 from gaitcli.errors import UsageError
 from gaitcli.evaluation import trials as trial
@@ -21,6 +21,7 @@ from gaitcli.runtime.machine import Machine
 from gaitcli.settings import MatchSettings
 from gaitcli.subspaces import method_named
 
+_GALLERY_SHARE = 0.5  # Of the memory.
 _DOUBLE_UP_TO = 2e9  # Multiplications.
 
 
@@ -72,27 +73,33 @@ def match(
     rows = features.at(catalog.rows_of(fold.probes[usable]))
     gallery_rows = [int(catalog.row_counts[fold.galleries[place]].sum()) for place in reasons]
     double = wanted.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
-    job = MatchJob(settings, machine, 0.5 / len(reasons), double, bool(wanted.probe_sets))
-    matchers = {}
-    for place in reasons:
-        enrolment = Enrolment.of(catalog, fold.galleries[place])
-        matchers[place] = RULES[rule](
-            features.at(catalog.rows_of(enrolment.sequences)), enrolment, job
-        )
-
-    held = all(matcher.held for matcher in matchers.values())
-    # A gallery that is read again for every block calls for few, large blocks.
-    per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows)) * (1 if held else 3)
-    pieces = _pieces(catalog, fold, usable, reasons, wanted.probe_sets, per_block)
-    work = partial(_score_block, matchers, fold.repeat, replace(wanted, probe_sets={}))
-    results: Iterator[list[Scored]]
-    if not held:
-        results = (work(rows.take(span).load(machine), extra) for span, extra in pieces)
-    else:
-        portable = all(matcher.portable for matcher in matchers.values())
-        results = rows.map(work, machine, pieces, local=not portable)
-    for scored in results:
-        yield from scored
+    # Galleries that fit in memory together share one pass over the probes.
+    largest = (12 if double else 4) * max(gallery_rows) * rows.width
+    at_once = max(1, int(_GALLERY_SHARE * machine.room / (2 * largest)))
+    for span in slices(len(reasons), at_once):
+        group = dict(list(reasons.items())[span])
+        share = _GALLERY_SHARE / len(group)
+        job = MatchJob(settings, machine, share, double, bool(wanted.probe_sets))
+        enrolments = {place: Enrolment.of(catalog, fold.galleries[place]) for place in group}
+        matchers = {
+            place: RULES[rule](features.at(catalog.rows_of(enrolment.sequences)), enrolment, job)
+            for place, enrolment in enrolments.items()
+        }
+        held = all(matcher.held for matcher in matchers.values())
+        per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows))
+        # A gallery that is read again for every block calls for few, large blocks.
+        per_block *= 1 if held else 3
+        pieces = _pieces(catalog, fold, usable, group, wanted.probe_sets, per_block)
+        work = partial(_score_block, matchers, fold.repeat, replace(wanted, probe_sets={}))
+        results: Iterator[list[Scored]]
+        if not held:
+            results = (work(rows.take(own).load(machine), extra) for own, extra in pieces)
+        else:
+            portable = all(matcher.portable for matcher in matchers.values())
+            results = rows.map(work, machine, pieces, local=not portable)
+        for scored in results:
+            yield from scored
+        matchers.clear()
 
 
 _Extra = tuple[Probes, dict[int, Array], dict[str, Array]]

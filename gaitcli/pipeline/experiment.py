@@ -23,6 +23,7 @@ from gaitcli.rows import Rows, Subset
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.messages import progress
 from gaitcli.settings import MatchSettings, MethodSettings
+from gaitcli.store.spool import reusable
 from gaitcli.subspaces.base import BeyondRankError, Components, Part
 
 
@@ -94,7 +95,7 @@ class Experiment:
                 or self._plan.protocol.refits
                 or learner.inputs.rows.transforms
             ):
-                learner.hold_inputs(self._machine)
+                learner.hold_inputs(self._machine, len(folds))
             for fold in folds:
                 for outcomes in self._fit_and_match(learner, fold):
                     for cell, outcome in zip(cells, outcomes):
@@ -175,7 +176,10 @@ class Experiment:
     ) -> _Outcome:
         barred = leaks.barred(self._plan, fold, trained)
         if features.rows.transforms:
-            features = features._replace(rows=features.rows.cached(machine, 0.2))
+            rows = features.rows.cached(machine, 0.2)
+            enrolled = sum(self._catalog.row_counts[own].sum() for own in fold.galleries.values())
+            read_once = machine.fits(4 * enrolled * rows.width, 0.1)
+            features = features._replace(rows=rows if read_once else reusable(rows, machine))
         how = method.method, self._matching(method)
         scored = match(features, self._catalog, fold, barred, *how, self._wanted, machine)
         return features.rows.width, scored

@@ -15,6 +15,7 @@ from gaitcli.evaluation.protocol import Protocol
 from gaitcli.rows import Subset
 from gaitcli.runtime.machine import Machine
 from gaitcli.settings import MethodSettings
+from gaitcli.store.spool import reusable
 from gaitcli.subspaces import method_named
 from gaitcli.subspaces.base import BeyondRankError, Components, Part, Request, Training
 
@@ -35,8 +36,9 @@ class Learner:
         positions = data.catalog.rows_of(sequences)
         self.inputs = Subset(inputs.take(positions), positions)
 
-    def hold_inputs(self, machine: Machine) -> None:
-        self.inputs = self.inputs._replace(rows=self.inputs.rows.cached(machine, 0.25))
+    def hold_inputs(self, machine: Machine, folds: int) -> None:
+        rows = self.inputs.rows.cached(machine, 0.25)
+        self.inputs = self.inputs._replace(rows=reusable(rows, machine) if folds > 1 else rows)
 
     def training(self, sequences: Array) -> Training:
         catalog = self.data.catalog

@@ -1,11 +1,9 @@
 """The templates stage: every sequence through the workers, into a spool."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.messages import note, progress
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.walk import CUT
-from gaitcli.store.spool import Spool
+from gaitcli.store.spool import Spool, temporary_spool
 
 _FRAMES_PER_TASK = 150
 _FRAMES_PER_PICTURE = 6  # What a finished image costs to read, by comparison.
@@ -33,7 +31,7 @@ def build_templates(
     spool: Spool | None,
     earlier: EarlierWork,
 ) -> Data:
-    spool = spool or Spool(tempfile.TemporaryFile(), Path(tempfile.gettempdir()))  # noqa: SIM115
+    spool = spool or temporary_spool()
     catalog = labels_of(sequences)
     offsets = np.zeros(len(sequences), np.int64)
     frame_counts: list[list[int]] = [[] for _ in sequences]

@@ -1,12 +1,14 @@
 """Finished sequences, appended to a plain file as they arrive.
 
 HDF5 does not survive a kill; this does, up to its last whole record. It lets sequences finish
-in any order, and lets `--update` take over from an interrupted run.
+in any order, and lets `--update` take over from an interrupted run. The same kind of file keeps
+computed rows that do not fit in memory.
 """
 
 import json
 import os
 import struct
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,9 +24,11 @@ from gaitcli.arrays import Array, run_starts
 from gaitcli.data import Skip
 from gaitcli.errors import GaitError, WorkerLostError
 from gaitcli.rows import Rows
+from gaitcli.runtime.machine import Machine
 from gaitcli.store.outputs import companion, sweep, writing_error
 
 RESUME = "resume"
+_MOST_STORED_VALUES = 4096  # Wider rows, such as Gabor's, would fill a disk to save little.
 _HEAD = struct.Struct("<IQQ")  # The sizes of the description and the templates, and a checksum.
 
 
@@ -46,13 +50,22 @@ class Spool:
         """Returns where the templates begin."""
         about = json.dumps([*built[:3], built.templates.shape]).encode()
         values = built.templates.tobytes()
+        self._write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about, values)
+        return self.file.tell() - len(values)
+
+    def _write(self, *pieces: bytes) -> None:
         try:
-            self.file.write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about)
-            self.file.write(values)
+            self.file.writelines(pieces)
             self.file.flush()
         except OSError as error:
             raise writing_error(self.output, error) from error
-        return self.file.tell() - len(values)
+
+    def stored(self, rows: Rows, machine: Machine) -> Rows:
+        """The same rows, computed once and then read from this file."""
+        start = self.file.seek(0, 2)
+        for _, block in rows.blocks(machine):
+            self._write(block.tobytes())
+        return self.rows(start + 4 * rows.width * np.arange(len(rows)), rows.shape)
 
     def record(self, position: int) -> Built | None:
         """None where the file ends or is damaged."""
@@ -90,6 +103,17 @@ class Spool:
             return block
 
         return Rows(read, offsets, shape)
+
+
+def temporary_spool() -> Spool:
+    return Spool(tempfile.TemporaryFile(), Path(tempfile.gettempdir()))
+
+
+def reusable(rows: Rows, machine: Machine) -> Rows:
+    """Rows that are computed only once, however often they are read, unless they are wide."""
+    if not rows.transforms or rows.width > _MOST_STORED_VALUES:
+        return rows
+    return temporary_spool().stored(rows, machine)
 
 
 @contextmanager

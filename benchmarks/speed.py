@@ -57,6 +57,7 @@ ALONE = [
     "templates walkers -o walkers.h5",
     "templates walkers-x10 -o x10.h5",
     "templates walkers-x10 --update -o x10.h5",
+    "templates walkers-x10-packed -o out.h5",
     "templates walkers.zip -o out.h5",
     "templates walkers.tar.gz -o out.h5",
     "fit x10.h5 -o model.h5",
@@ -74,6 +75,7 @@ ALONE = [
     "fit ou-mvlp.h5 --method lda --components 256 -o ou-model.h5",
     "project ou-mvlp.h5 --model ou-model.h5 -o ou-features.h5",
     "evaluate ou-features.h5 --protocol ou-mvlp",
+    "evaluate ou-mvlp.h5",
 ]
 
 
@@ -89,6 +91,9 @@ def prepare(folder: Path) -> None:
             (folder / "making").rename(folder / name)
     for kind in ("zip", "gztar"):
         shutil.make_archive(str(folder / "walkers"), kind, folder / "walkers")
+    for subject in (folder / "walkers-x10").iterdir():
+        if not (packed := folder / "walkers-x10-packed" / f"{subject.name}.tar.gz").exists():
+            shutil.make_archive(str(packed).removesuffix(".tar.gz"), "gztar", subject)
 
 
 def _has_data(command: str, folder: Path) -> bool:

@@ -299,3 +299,13 @@ def test_rows_kept_on_disk_and_galleries_in_turn_give_the_same_ranks(sample_temp
     )
     assert 0.1 < held["rank1"] < 0.95
     assert stored["cmc"] == pytest.approx(held["cmc"], abs=0.003)
+
+
+def test_a_view_with_one_enrolled_subject_stays_empty_in_the_chain_too(sample_templates):
+    lone = "--select sequence=001/*,*/090,*/126"
+    run("templates", sample_templates, lone, "-o t.h5")
+    run("fit t.h5 --method lda -o m.h5")
+    found = evaluate("t.h5 --method lda")
+    assert found == evaluate("t.h5 --model m.h5")
+    assert found["galleries_of_one_subject"] == ["054"]
+    assert found["probes"]["nm"]["table"]["count"] == [[0, 2, 2], [0, 20, 20], [0, 20, 20]]

@@ -71,4 +71,5 @@ def test_packed_and_unpacked_casia_b_are_equal(real):
             archive.extractall("unpacked", filter="data")
     run("templates", real / "casia-b-packed", "-o packed.h5")
     run("templates unpacked -o unpacked.h5")
+    assert evaluate("packed.h5")["galleries_of_one_subject"] == ["000"]
     assert Path("packed.h5").read_bytes() == Path("unpacked.h5").read_bytes()

@@ -53,7 +53,17 @@ class Plan:
             return {"": self._sequences("training set", self.protocol.train)}
         if not self.protocol.has_parts:
             return {"": self.gallery()}
-        return {self.axis_values[v]: own for v, own in self._by_axis(self.gallery()).items()}
+        return {self.axis_values[v]: own for v, own in self._galleries().items()}
+
+    def _galleries(self) -> dict[int, Array]:
+        """Where each gallery trains its own model, one with a single subject is passed over."""
+        galleries, subjects = self._by_axis(self.gallery()), self.catalog.subjects[1]
+        several = {place: own for place, own in galleries.items() if np.ptp(subjects[own])}
+        return several if several and self.protocol.has_parts else galleries
+
+    def passed_over(self) -> list[str]:
+        kept = self._galleries()
+        return [self.axis_values[v] for v in self._by_axis(self.gallery()) if v not in kept]
 
     def probe_sets(self) -> dict[str, Array]:
         """A mask for each set, with the sequences that gave no template."""
@@ -75,7 +85,7 @@ class Plan:
     def folds(self, learns: bool) -> Iterator[Fold]:
         """Leave-one-out gives one fold a gallery here; see `held_out`."""
         probes = np.flatnonzero(np.any(list(self.probe_sets().values()), axis=0))
-        galleries = self._by_axis(self.gallery())
+        galleries = self._galleries()
         training = self.training_sets() if learns else {"": probes[:0]}
         if self.protocol.split == "leave-one-out":
             for place, own in self._by_axis(probes).items():

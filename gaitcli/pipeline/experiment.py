@@ -232,6 +232,7 @@ class Experiment:
             "gallery": self._catalog.take(gallery).counts(),
             "sequences_without_template": int((self._catalog.row_counts == 0).sum()),
             "axis_values": self._plan.axis_values,
+            "galleries_of_one_subject": self._plan.passed_over(),
             "seed": self._plan.seed,
             "template_settings": asdict(self._data.settings),
             "method_settings": asdict(cell.settings),

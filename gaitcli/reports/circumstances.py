@@ -125,6 +125,8 @@ def _notes(run: Record, alone: bool) -> list[str]:
             )
     if absent:
         found.append(f"The data holds no probes for {some(absent)}.")
+    if lone := run["galleries_of_one_subject"]:
+        found.append(f"Gallery {axis} {some(lone)} holds a single subject; its cells are empty.")
     if lost := run["sequences_without_template"]:
         found.append(f"{plural(lost, 'sequence')} in all gave no template.")
     if alone and len(run["probes"]) - len(absent) > 1 and not axis:

@@ -40,6 +40,10 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
         axes.imshow(template, cmap="gray", vmin=0, vmax=top)
         axes.set_axis_off()
         path = catalog.paths[sequence]
+        if len(path) > 24:
+            path = (
+                " ".join(filter(None, (own[sequence] for own in catalog.labels.values()))) or path
+            )
         label = path if len(path) <= 24 else f"{path[:14]}…{path[-9:]}"
         figure.text(
             (column + 0.5) / columns,

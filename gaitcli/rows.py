@@ -75,9 +75,11 @@ class Rows:
     def spans(self, machine: Machine) -> list[slice]:
         """Of `blocks`. Rows that are only passed on gain nothing from large blocks."""
         step = self.rows_per_block(machine)
-        if not self.transforms:
-            step = min(step, max(1, _PIECE_BYTES // (4 * max(1, self.width))))
-        return list(slices(len(self), step))
+        return list(slices(len(self), step if self.transforms else min(step, self._rows_per_piece)))
+
+    @property
+    def _rows_per_piece(self) -> int:
+        return max(1, _PIECE_BYTES // (4 * max(1, self.width)))
 
     def map(
         self,
@@ -109,7 +111,7 @@ class Rows:
         def fill(span: slice) -> None:
             whole[span] = self.read(self.index[span])
 
-        machine.each(fill, slices(len(self), max(1, _PIECE_BYTES // (4 * self.width))))
+        machine.each(fill, slices(len(self), self._rows_per_piece))
         return whole
 
     def rough_mean(self, machine: Machine) -> Array:

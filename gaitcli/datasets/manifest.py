@@ -49,9 +49,10 @@ def read_manifest(path: Path) -> Found:
         if name in sequences:
             raise GaitError(f"{where}: '{name}' is already listed in line {sequences[name][0]}")
         labels = {key: names.as_label(" ".join(value.split())) for key, value in labels.items()}
-        for key, value in labels.items():
+        for key in STANDARD_LABELS:
+            value = labels.get(key, "")
             other, other_line = spellings.setdefault((key, _gist(value)), (value, line))
-            if other != value and key in STANDARD_LABELS:
+            if other != value:
                 raise GaitError(
                     f"{where}: {key} '{value}' looks like '{other}' in line {other_line}; "
                     "spell them alike, or set them clearly apart"

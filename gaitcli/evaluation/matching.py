@@ -73,33 +73,32 @@ def match(
     rows = features.at(catalog.rows_of(fold.probes[usable]))
     gallery_rows = [int(catalog.row_counts[fold.galleries[place]].sum()) for place in reasons]
     double = wanted.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
-    # Galleries that fit in memory together share one pass over the probes.
-    largest = (12 if double else 4) * max(gallery_rows) * rows.width
-    at_once = max(1, int(_GALLERY_SHARE * machine.room / (2 * largest)))
-    for span in slices(len(reasons), at_once):
-        group = dict(list(reasons.items())[span])
+
+    def match_together(group: dict[int, Array]) -> Iterator[list[Scored]]:
         share = _GALLERY_SHARE / len(group)
         job = MatchJob(settings, machine, share, double, bool(wanted.probe_sets))
-        enrolments = {place: Enrolment.of(catalog, fold.galleries[place]) for place in group}
-        matchers = {
-            place: RULES[rule](features.at(catalog.rows_of(enrolment.sequences)), enrolment, job)
-            for place, enrolment in enrolments.items()
-        }
+        matchers = {}
+        for place in group:
+            enrolment = Enrolment.of(catalog, fold.galleries[place])
+            enrolled = features.at(catalog.rows_of(enrolment.sequences))
+            matchers[place] = RULES[rule](enrolled, enrolment, job)
         held = all(matcher.held for matcher in matchers.values())
         per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows))
         # A gallery that is read again for every block calls for few, large blocks.
         per_block *= 1 if held else 3
         pieces = _pieces(catalog, fold, usable, group, wanted.probe_sets, per_block)
         work = partial(_score_block, matchers, fold.repeat, replace(wanted, probe_sets={}))
-        results: Iterator[list[Scored]]
         if not held:
-            results = (work(rows.take(own).load(machine), extra) for own, extra in pieces)
-        else:
-            portable = all(matcher.portable for matcher in matchers.values())
-            results = rows.map(work, machine, pieces, local=not portable)
-        for scored in results:
+            return (work(rows.take(span).load(machine), extra) for span, extra in pieces)
+        portable = all(matcher.portable for matcher in matchers.values())
+        return rows.map(work, machine, pieces, local=not portable)
+
+    # Galleries that fit in memory together share one pass over the probes.
+    largest = (12 if double else 4) * max(gallery_rows) * rows.width
+    at_once = max(1, int(_GALLERY_SHARE * machine.room / (2 * largest)))
+    for span in slices(len(reasons), at_once):
+        for scored in match_together(dict(list(reasons.items())[span])):
             yield from scored
-        matchers.clear()
 
 
 _Extra = tuple[Probes, dict[int, Array], dict[str, Array]]

@@ -216,8 +216,9 @@ class Experiment:
     def _run(self, cell: _Cell, train: str, trained: Catalog, how: str) -> Run:
         trials = np.concatenate([np.zeros(0, TRIAL), *([] if cell.beyond_rank else cell.trials)])
         trials = trials[np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))]
-        gallery = np.concatenate(list(next(self._plan.folds(False)).galleries.values()))
-        if self._plan.protocol.split != "repeated":
+        if self._plan.protocol.split == "repeated":
+            gallery = np.concatenate(list(next(self._plan.folds(False)).galleries.values()))
+        else:
             gallery = self._plan.gallery()
         about: dict[str, Any] = {
             "method": cell.settings.method,

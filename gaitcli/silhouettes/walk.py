@@ -52,17 +52,17 @@ def read_walk(
                 frames = _room_for(len(chosen), settings.size or pixels.shape[:2])
             if patch := _patch(pixels, settings):
                 grounds[patch.on_light] += 1
-                patch = patch.inverted() if on_light == (not patch.on_light) else patch
+                if on_light is not None and patch.on_light != on_light:
+                    patch = patch.inverted()
             places.append(_draw(patch, frames[len(used)], settings) if patch else (np.nan,) * 3)
             used.append(index)
         except UnusableFrameError as unusable:
             walk.skipped.append((index, str(unusable)))
             _refuse_grey(walk, len(used), _ENOUGH_TO_REFUSE)
     _refuse_grey(walk, len(used), 1)
-    (usual, _), *odd = grounds.most_common() or [(False, 0)]
     # A flash or a wide shadow can cover most of a frame's border, and turn it inside out.
-    if on_light is None and odd and odd[0][1] < _ODD_SHARE * grounds.total():
-        return read_walk(pixels_of, times, settings, usual)
+    if on_light is None and 0 < min(grounds[True], grounds[False]) < _ODD_SHARE * grounds.total():
+        return read_walk(pixels_of, times, settings, grounds[True] > grounds[False])
     if frames is None or not used:
         return walk
 

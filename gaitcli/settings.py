@@ -151,10 +151,13 @@ Settings = TypeVar("Settings", TemplateSettings, MethodSettings)
 
 
 def from_record(kind: type[Settings], record: dict[str, Any]) -> Settings:
-    """The inverse of `asdict` followed by JSON."""
-    names = [field.name for field in fields(kind)]
+    """The inverse of `asdict` followed by JSON.
+
+    A setting that is newer than the record takes its default, so a new setting's default must be
+    what gaitcli did without it.
+    """
     values: dict[str, Any] = {
-        name: tuple(v) if isinstance(v := record[name], list) else v for name in names
+        name: tuple(value) if isinstance(value, list) else value for name, value in record.items()
     }
     return kind(**values)
 

@@ -1,0 +1,77 @@
+"""Files that a release wrote open whole, and give the figures that they gave then."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from helpers import SAMPLE, evaluate, info, read, run
+
+ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
+METHODS = ("robust", "lda", "pca", "2dpca", "2dlda", "dlda", "rsm", "han-bhanu", "none")
+GROUPS = (*METHODS, "others")
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, autouse=True)
+def released_files(request, in_scratch_folder):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(filter="data")
+
+
+def assert_holds(found, then, where=""):
+    """Every figure of then is still there. Intervals may have grown more cautious."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            if key.endswith("_interval") and value:
+                low, high = found[key]
+                assert low <= value[0] + 1e-9 and high >= value[1] - 1e-9, f"{where}/{key}"
+            else:
+                assert_holds(found[key], value, f"{where}/{key}")
+    elif isinstance(then, list):
+        assert len(found) == len(then), where
+        for place, (mine, theirs) in enumerate(zip(found, then)):
+            assert_holds(mine, theirs, f"{where}/{place}")
+    else:
+        assert found == pytest.approx(then, rel=1e-3, abs=1e-5), where
+
+
+def group_of(command):
+    words = command.replace("-model", " ").replace("-features", " ").replace("-results", " ")
+    return next((word for word in words.split() if word in METHODS), "others")
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_the_figures_are_the_same(group):
+    figures = json.loads(Path("figures.json").read_text())
+    commands = [command for command in figures if group_of(command) == group]
+    assert commands
+    for command in commands:
+        assert_holds(evaluate(command), figures[command], command)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_gives_the_same_features(method):
+    run(f"project templates.h5 --model {method}-model.h5 -o again.h5")
+    then = read(f"{method}-features.h5", "features")
+    assert read("again.h5", "features") == pytest.approx(then, rel=1e-4, abs=1e-4)
+
+
+def test_every_file_is_described():
+    names = sorted(path.name for path in Path().glob("*.h5"))
+    assert [record["source"] for record in info(*names)] == names
+
+
+def test_templates_are_copied_whole():
+    run("templates shard-1.h5 shard-2.h5 -o joined.h5")
+    for name in ("templates", "subject", "view", "frame_count", "sequences/fingerprint"):
+        assert list(map(str, read("joined.h5", name))) == list(map(str, read("templates.h5", name)))
+
+
+def test_update_takes_over_from_an_output_and_an_interrupted_run():
+    options = "--select 'subject=1 take=1' --size 16x12"
+    run("templates", SAMPLE, options, "-o fresh.h5")
+    shutil.copy("templates.h5", "finished.h5")
+    for output in ("finished.h5", "interrupted.h5"):
+        assert "reused" in run("templates", SAMPLE, options, "--update -o", output).stderr
+        assert Path(output).read_bytes() == Path("fresh.h5").read_bytes()

@@ -1,3 +1,3 @@
 """Gait recognition experiments, from silhouette folders to a paper's tables."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

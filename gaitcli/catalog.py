@@ -13,6 +13,7 @@ from gaitcli.settings import STANDARD_LABELS
 FACTS = {
     "path": object,
     "fingerprint": object,  # Of the files' content.
+    "signature": object,  # Of its frames, as bytes; see `copies`.
     "build_key": object,  # Of all that decides the templates: content, names and settings.
     "skipped": object,  # The reason, or empty.
     "rows": np.int32,
@@ -22,6 +23,8 @@ FACTS = {
     "mirrored_passes": np.int32,
     "cycle_frames": np.float32,
 }
+# What a model keeps of the sequences that trained it.
+IDENTIFYING_FACTS = ("path", "fingerprint", "signature", "rows")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Catalog:
         facts = {
             n: np.full(len(paths), "" if kind is object else 0, kind) for n, kind in FACTS.items()
         }
+        facts["signature"][:] = b""
         return Catalog(facts | {"path": paths}, labels)
 
     @staticmethod

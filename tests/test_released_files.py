@@ -32,8 +32,10 @@ def assert_holds(found, then, where=""):
         assert len(found) == len(then), where
         for place, (mine, theirs) in enumerate(zip(found, then)):
             assert_holds(mine, theirs, f"{where}/{place}")
-    else:
+    elif isinstance(then, float):
         assert found == pytest.approx(then, rel=1e-3, abs=1e-5), where
+    else:
+        assert found == then, where
 
 
 def group_of(command):

@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cv2
+import kornia_rs
 import numpy as np
+import PIL
 import xxhash
 
 from gaitcli import __version__, limits
 from gaitcli.arrays import Array
+from gaitcli.copies import frame_hash, signature
 from gaitcli.data import Skip
 from gaitcli.datasets.images import as_grey, decode
 from gaitcli.datasets.names import as_label
@@ -23,6 +26,11 @@ from gaitcli.store.spool import Built
 from gaitcli.templates.energy import energy_images
 
 cv2.setNumThreads(0)
+# Libraries decode and interpolate a little differently from one version to the next.
+MADE_WITH = (
+    f"gaitcli {__version__}, numpy {np.__version__}, OpenCV {cv2.__version__}, "
+    f"Pillow {PIL.__version__}, kornia-rs {kornia_rs.__version__}"
+)
 _NO_TEMPLATES = np.zeros((0, 0, 0), np.float32)
 
 
@@ -49,7 +57,7 @@ def _build(task: Task, settings: TemplateSettings) -> Built | str:
         digest.update(repr(sequence.span).encode())
     facts: dict[str, Any] = {"path": sequence.path, "fingerprint": digest.hexdigest()}
     sizes = [(file[0], len(content)) for file, content in zip(frames.files, contents)]
-    recipe = (__version__, replace(settings, gabor=False), sequence.path, sizes, frames.strays)
+    recipe = (MADE_WITH, replace(settings, gabor=False), sequence.path, sizes, frames.strays)
     digest.update(ascii(recipe).encode())
     facts["build_key"] = digest.hexdigest()
     if facts["build_key"] in task.known_keys:
@@ -67,6 +75,8 @@ def _build(task: Task, settings: TemplateSettings) -> Built | str:
 def _from_picture(facts: dict[str, Any], content: bytes, settings: TemplateSettings) -> Built:
     facts["frames_found"] = 1
     grey = as_grey(decode(content))
+    # In 8 bits, so that the same picture saved with 16 is a copy.
+    facts["signature"] = signature([frame_hash(np.rint(255 * grey).astype(np.uint8))])
     if settings.size:
         grey = resize(grey, settings.size)
     elif max(grey.shape) > limits.TEMPLATE_SIDE:
@@ -105,6 +115,7 @@ def _from_frames(
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
     energy = energy_images(walk.passes, settings)
     facts |= {
+        "signature": signature(walk.frame_hashes),
         "frames_used": walk.frame_count,
         "passes": len(walk.passes),
         "mirrored_passes": walk.mirrored,

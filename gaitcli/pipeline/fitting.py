@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from gaitcli.arrays import Array
-from gaitcli.catalog import Catalog
+from gaitcli.catalog import IDENTIFYING_FACTS, Catalog
 from gaitcli.data import Data, ModelCard
 from gaitcli.errors import GaitError
 from gaitcli.evaluation.folds import Plan
@@ -104,7 +104,7 @@ def fit_model(
 
     def card() -> ModelCard:
         trained = data.catalog.take(everything[: 0 if settings.method == "none" else None])
-        facts = {name: trained.facts[name] for name in ("path", "fingerprint", "rows")}
+        facts = {name: trained.facts[name] for name in IDENTIFYING_FACTS}
         return ModelCard(
             settings,
             data.settings,

@@ -9,6 +9,7 @@ import numpy as np
 
 from gaitcli import limits
 from gaitcli.arrays import Array
+from gaitcli.copies import frame_hash
 from gaitcli.errors import GaitError, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.align import align, resize
@@ -26,6 +27,7 @@ class Walk:
     passes: list[tuple[Array, Array]] = field(default_factory=list)  # uint8 frames, and times.
     mirrored: int = 0
     skipped: list[tuple[int, str]] = field(default_factory=list)  # Frame index and reason.
+    frame_hashes: list[int] = field(default_factory=list)  # Of the walker in each frame used.
 
     @property
     def frame_count(self) -> int:
@@ -56,6 +58,8 @@ def read_walk(
                     patch = patch.inverted()
             places.append(_draw(patch, frames[len(used)], settings) if patch else (np.nan,) * 3)
             used.append(index)
+            if patch:
+                walk.frame_hashes.append(frame_hash(patch.pixels, patch.left, patch.top))
         except UnusableFrameError as unusable:
             walk.skipped.append((index, str(unusable)))
             _refuse_grey(walk, len(used), _ENOUGH_TO_REFUSE)

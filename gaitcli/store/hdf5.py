@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from gaitcli.evaluation.protocol import Protocol, protocol_from
 from gaitcli.rows import Rows
 from gaitcli.store.outputs import whole_or_nothing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KINDS = ("templates", "model", "features", "results")
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
@@ -110,12 +111,26 @@ def _read_column(dataset: h5py.Dataset) -> Array:
 
 
 def write_catalog(group: h5py.Group, catalog: Catalog) -> None:
-    write_columns(group, catalog.facts)
+    """Signatures differ in length, so they lie end to end, beside the length of each."""
+    facts = dict(catalog.facts)
+    signatures = facts.pop("signature")
+    write_columns(group, facts)
     write_columns(group.create_group("labels", track_order=True), catalog.labels)
+    group["signatures/hashes"] = np.frombuffer(b"".join(signatures), "<u4")
+    group["signatures/counts"] = np.array([len(own) // 4 for own in signatures], np.int32)
+
+
+def _read_signatures(group: h5py.Group) -> Array:
+    if "signatures" not in group:  # Format 1, whose copies are known by their fingerprints alone.
+        return texts([b""] * len(group["path"]))
+    content = group["signatures/hashes"][:].tobytes()
+    ends = 4 * np.cumsum(group["signatures/counts"][:], dtype=np.int64)
+    return texts(content[start:end] for start, end in pairwise([0, *ends.tolist()]))
 
 
 def read_catalog(group: h5py.Group) -> Catalog:
-    catalog = Catalog(read_columns(group), read_columns(group["labels"]))
+    facts = read_columns(group) | {"signature": _read_signatures(group)}
+    catalog = Catalog(facts, read_columns(group["labels"]))
     columns = [catalog.fingerprints, catalog.row_counts, catalog.labels["subject"]]
     if any(
         len(c) != len(catalog)

@@ -48,7 +48,8 @@ class Spool:
 
     def append(self, built: Built) -> int:
         """Returns where the templates begin."""
-        about = json.dumps([*built[:3], built.templates.shape]).encode()
+        facts = built.facts | {"signature": built.facts.get("signature", b"").hex()}
+        about = json.dumps([facts, built.skips, built.frame_counts, built.templates.shape]).encode()
         values = built.templates.tobytes()
         self._write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about, values)
         return self.file.tell() - len(values)
@@ -80,6 +81,7 @@ class Spool:
         if _checksum(about, values) != checksum:
             return None
         facts, skips, frame_counts, shape = json.loads(about)
+        facts["signature"] = bytes.fromhex(facts.get("signature", ""))
         templates = np.frombuffer(values, np.float32).reshape(shape)
         return Built(facts, [Skip(*skip) for skip in skips], frame_counts, templates)
 

@@ -42,15 +42,17 @@ $(OUT)/results.h5: $(OUT)/features.h5 $(OUT)/evaluate.options
 $(OUT)/report.html: $(OUT)/results.h5 $(OUT)/templates.h5
 	$(GAITCLI) evaluate $< --pictures $(OUT)/templates.h5 --quiet --report $@
 
-# Each .options file changes only when its stage's options do, or the files below DATA.
+# Each .options file changes when its stage's options do, or gaitcli, or the files below DATA.
+# A manifest, protocol or list may name further files, so a stage that reads one always runs.
 export options_templates = $(DATA) $(TEMPLATE_OPTIONS)
 export options_fit = $(FIT_OPTIONS)
 export options_evaluate = $(EVALUATE_OPTIONS)
-watch_templates = $(if $(filter %.csv %.tsv,$(DATA)),date, \
-	find -L "$(DATA)" -type f -exec ls -lnL {} + 2>/dev/null | cksum; \
+watch_templates = $(if $(filter %.csv %.tsv %.txt %.CSV %.TSV %.TXT,$(DATA)),touch $@, \
+	$(GAITCLI) --version; find -L "$(DATA)" -type f -exec ls -lnL {} + 2>/dev/null | cksum; \
 	find -L "$(DATA)" -newer $(OUT)/templates.h5 2>/dev/null | grep -q . && touch $@)
 $(OUT)/templates.options $(OUT)/fit.options $(OUT)/evaluate.options: $(OUT)/%.options: FORCE | $(INSTALLED)
 	@mkdir -p $(OUT)
+	@case "$$options_$*" in *@*|*.toml*|*.TOML*) touch $@;; esac
 	@{ printf '%s\n' "$$options_$*"; $(or $(watch_$*),true); } > $@.new; \
 	if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 

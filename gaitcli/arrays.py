@@ -8,7 +8,7 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-_DIGITS = re.compile(r"([0-9]+)")
+_DIGITS = re.compile(r"([0-9]{1,999})")  # Python refuses to convert much longer numbers.
 
 
 def natural_key(text: str) -> tuple[Any, ...]:

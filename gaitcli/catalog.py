@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import xxhash
 
 from gaitcli.arrays import Array, encode, ranges, texts
+from gaitcli.copies import equal_pairs, linked, overlapping
+from gaitcli.labels import spellings
 from gaitcli.settings import STANDARD_LABELS
+from gaitcli.walks import walk_keys
 
 # What is recorded of each sequence beside its labels.
 FACTS = {
@@ -45,8 +49,9 @@ class Catalog:
     @staticmethod
     def joined(catalogs: list["Catalog"]) -> "Catalog":
         names = dict.fromkeys([*STANDARD_LABELS, *(n for c in catalogs for n in c.labels)])
+        shared = [name for name in catalogs[0].facts if all(name in c.facts for c in catalogs)]
         return Catalog(
-            {name: np.concatenate([c.facts[name] for c in catalogs]) for name in catalogs[0].facts},
+            {name: np.concatenate([c.facts[name] for c in catalogs]) for name in shared},
             {name: np.concatenate([c.label(name) for c in catalogs]) for name in names},
         )
 
@@ -77,11 +82,37 @@ class Catalog:
         return encode(self.labels["subject"])
 
     @cached_property
-    def contents(self) -> Array:
-        """For each sequence, the first one with the same fingerprint."""
-        first: dict[str, int] = {}
-        listed = self.fingerprints.tolist()
-        return np.array([first.setdefault(f, i) for i, f in enumerate(listed)], np.int64)
+    def recordings(self) -> Array:
+        """For each sequence, the first one that shares its files or some of its frames."""
+        files = np.where(self.row_counts > 0, self.fingerprints, np.array(None)).tolist()
+        return linked(len(self), equal_pairs(files), overlapping(self.facts["signature"]))
+
+    @cached_property
+    def walks(self) -> Array:
+        """For each sequence, the first one of the same walk: from any camera, or a copy."""
+        keys = walk_keys(self.labels, self.paths, self.facts["frames_found"] == 1)
+        copies = np.column_stack([self.recordings, np.arange(len(self))])
+        return linked(len(self), equal_pairs(keys), copies)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of every sequence's files and labels, wherever they lie."""
+        labels = [self.labels[name].tolist() for name in sorted(self.labels)]
+        lines = sorted(map("\t".join, zip(self.fingerprints.tolist(), *labels)))
+        return xxhash.xxh3_128_hexdigest("\n".join(lines).encode())
+
+    def spellings(self) -> dict[str, list[list[str]]]:
+        """By label, the values that are spelled in several ways."""
+        found = {name: spellings(set(values.tolist())) for name, values in self.labels.items()}
+        return {name: groups for name, groups in found.items() if groups}
+
+    def with_one_spelling(self) -> "Catalog":
+        """The same table, in which labels that are the same are also equal as text."""
+        labels = dict(self.labels)
+        for name, groups in self.spellings().items():
+            shown = {spelling: group[0] for group in groups for spelling in group}
+            labels[name] = texts(shown.get(value, value) for value in labels[name].tolist())
+        return Catalog(self.facts, labels)
 
     @cached_property
     def row_names(self) -> Array:

@@ -13,6 +13,7 @@ from gaitcli.arrays import Array
 _LEAST_SHARED = 3
 # A hash in more sequences than this pairs each of them with only so many of the others.
 _MOST_PARTNERS = 16
+_HASHES_PER_LOT = 2_000_000
 
 
 def frame_hash(pixels: Array, left: int = 0, top: int = 0) -> int:
@@ -32,21 +33,28 @@ def signature(frame_hashes: list[int]) -> bytes:
 def overlapping(signatures: Array) -> Array:
     """The pairs of sequences that share frames, as (pairs, 2) places in `signatures`."""
     sizes = np.fromiter(map(len, signatures), np.int64, len(signatures)) // 4
-    # A hash in the upper half and its sequence in the lower: sorting brings sharers together.
-    entries = np.empty(sizes.sum(), "<u8")
-    owners, hashes = entries.view("<u4").reshape(-1, 2).T
-    hashes[:] = np.frombuffer(b"".join(signatures), "<u4")
-    owners[:] = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
-    entries.sort()
+    hashes, ends = np.frombuffer(b"".join(signatures), "<u4"), np.cumsum(sizes)
+    # Equal hashes fall into the same lot, and one lot at a time bounds the memory.
+    lots = len(hashes) // _HASHES_PER_LOT + 1
+    codes = []
+    for lot in range(lots):
+        places = np.flatnonzero(hashes % lots == lot)
+        codes += _sharers(hashes[places], np.searchsorted(ends, places, "right"))
+    distinct, shared = np.unique(np.concatenate(codes), return_counts=True)
+    return np.column_stack(np.divmod(distinct[shared >= _LEAST_SHARED], 1 << 32))
 
-    pairs = [np.zeros(0, np.int64)]
+
+def _sharers(hashes: Array, owners: Array) -> list[Array]:
+    """For each hash that two sequences share, the two in the halves of one 64-bit number."""
+    entries = np.sort((hashes.astype(np.int64) << 32) + owners)
+    hashes, owners = entries >> 32, entries & 0xFFFFFFFF
+    codes = []
     sharing = np.flatnonzero(hashes[1:] == hashes[:-1])
     for gap in range(1, _MOST_PARTNERS + 1):
         sharing = sharing[sharing + gap < len(hashes)]
         sharing = sharing[hashes[sharing] == hashes[sharing + gap]]
-        pairs.append(owners[sharing].astype(np.int64) * len(sizes) + owners[sharing + gap])
-    codes, shared = np.unique(np.concatenate(pairs), return_counts=True)
-    return np.column_stack(np.divmod(codes[shared >= _LEAST_SHARED], len(sizes)))
+        codes.append((owners[sharing] << 32) + owners[sharing + gap])
+    return codes
 
 
 def equal_pairs(keys: list[object]) -> Array:

@@ -9,8 +9,10 @@ import numpy as np
 from gaitcli.arrays import Array, texts
 from gaitcli.catalog import Catalog
 from gaitcli.evaluation.protocol import Protocol
+from gaitcli.labels import canonical
 from gaitcli.rows import Rows
 from gaitcli.settings import MethodSettings, TemplateSettings
+from gaitcli.shards import Shard
 from gaitcli.subspaces.base import Method, Part
 
 
@@ -37,9 +39,15 @@ class ModelCard:
     branches: list[str]  # The label's value for each; [""] for a model that serves all.
     feature_shapes: list[tuple[int, ...]]
     digest: str
+    split_given: bool = False  # Whether `fit` was told the protocol, or took the data's.
 
-    def trained_for(self, branch: str) -> Catalog:
-        return self.trained.take(np.flatnonzero(self.trained.label(self.axis) == branch))
+    def branch_for(self, value: str) -> str | None:
+        """The model's own spelling of a value of its axis, if it has a branch for that."""
+        return next((own for own in self.branches if canonical(own) == canonical(value)), None)
+
+    def trained_for(self, value: str) -> Array:
+        """The places in `trained` of the sequences behind the branch for `value`."""
+        return np.flatnonzero(self.trained.label(self.axis) == self.branch_for(value))
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,9 @@ class Data:
     settings: TemplateSettings
     protocol: Protocol | None
     skips: list[Skip]
-    shards: tuple[tuple[int, int], ...] = ()
+    shards: tuple[Shard, ...] = ()
     card: ModelCard | None = None
+    made_with: str = ""  # The versions of gaitcli and its libraries behind the templates.
 
     def take(self, sequences: Array) -> "Data":
         rows = self.catalog.rows_of(sequences)
@@ -98,6 +107,7 @@ class Data:
             protocol=next((piece.protocol for piece in pieces if piece.protocol), None),
             skips=sorted({skip for piece in pieces for skip in piece.skips}),
             shards=tuple(sorted({shard for piece in pieces for shard in piece.shards})),
+            made_with="; ".join(sorted({piece.made_with for piece in pieces})),
         )
 
 

@@ -11,6 +11,7 @@ METRICS = ("euclidean", "cosine", "columns")
 STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
 DEFAULT_METHOD = "robust"
+MOST_REPEATS = 10_000
 
 _CLEANING = ("isolate", "keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")

@@ -35,7 +35,7 @@ def words(*arguments):
 
 def run(*arguments, status=0, **options):
     done = subprocess.run(words(*arguments), capture_output=True, text=True, timeout=200, **options)
-    assert done.returncode == status, done.stderr
+    assert done.returncode in np.atleast_1d(status), done.stderr
     assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
     return done
 

@@ -87,6 +87,10 @@ def test_make_demo_redoes_only_what_changed(small):
     assert stages("TEMPLATE_OPTIONS='--protocol leave-one-out'") == everything
     assert set(read("out/templates.h5", "subject")) == {"001", "002"}
     assert "refitted without each probe" in run("info out/results.h5").stdout
+    for subjects in ("1", "1,2"):
+        Path("list.txt").write_text(subjects)
+        stages("EVALUATE_OPTIONS='--test subject=@list.txt'")
+        assert evaluate("out/results.h5")["gallery"]["subjects"] == len(subjects.split(","))
 
 
 def test_every_option_preset_and_protocol_is_listed():

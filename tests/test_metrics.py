@@ -202,11 +202,15 @@ def test_binned_scores_give_nearly_the_exact_rates():
 
 def test_the_bootstrap_resamples_subjects_and_not_probes():
     hits, subjects = (np.arange(400) % 4 > 0).astype(float), np.arange(400)
-    alone = rate(hits, subjects, 0)
+    alone = rate(hits, subjects, subjects, 0)
     margin = 1.96 * (0.75 * 0.25 / 400) ** 0.5
     assert alone.interval == pytest.approx([0.75 - margin, 0.75 + margin], abs=0.006)
-    assert rate(hits.repeat(9), subjects.repeat(9), 0) == alone
-    assert rate(np.array([1, 1, 1, 0]), np.arange(4), None, np.array([0, 0, 0, 5])).value == 0.5
+    ninefold = rate(hits.repeat(9), subjects.repeat(9), np.arange(9 * len(hits)), 0)
+    assert ninefold.interval == pytest.approx(alone.interval, abs=0.003)
+    assert (
+        rate(np.array([1, 1, 1, 0]), np.arange(4), np.arange(4), None, np.array([0, 0, 0, 5])).value
+        == 0.5
+    )
 
 
 def test_the_ensembles_combine_their_parts_by_their_rules():

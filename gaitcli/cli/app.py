@@ -44,6 +44,10 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def run() -> None:
+    # The first file opened would take the place of a closed stream, and get what is printed there.
+    while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(placeholder, True)
+    os.close(placeholder)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:

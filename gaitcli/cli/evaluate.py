@@ -5,6 +5,7 @@ from click import option
 
 from gaitcli.cli import options, values
 from gaitcli.cli.options import COUNT, FILE
+from gaitcli.settings import MOST_REPEATS
 
 
 @click.command("evaluate")
@@ -16,8 +17,16 @@ from gaitcli.cli.options import COUNT, FILE
 @option("--probe", multiple=True, metavar="NAME:SELECTOR", help="A probe set; may be repeated.")
 @option("--axis", metavar="LABEL", help="Match against each value of this label separately.")
 @option("--unmated", type=click.Choice(["leave-out", "miss"]), help="Probes with no gallery mate.")
-@option("--per-subject", type=COUNT, help="Repeated splits: sequences to enrol. [default: 3]")
-@option("--repeats", type=COUNT, help="Repeated splits: how many. [default: 10]")
+@option(
+    "--per-subject",
+    type=click.IntRange(1, MOST_REPEATS),
+    help="Repeated splits: sequences to enrol. [default: 3]",
+)
+@option(
+    "--repeats",
+    type=click.IntRange(1, MOST_REPEATS),
+    help="Repeated splits: how many. [default: 10]",
+)
 @options.learning
 @options.matching
 @option("--ranks", type=values.Parsed("list", values.rank, many=True), help="[default: 1,5]")
@@ -36,7 +45,7 @@ def command(**given: Any) -> None:
     """
     from gaitcli.cli.start import invocation
 
-    with invocation(given) as call:
+    with invocation(given, "results") as call:
         from gaitcli.cli.evaluation import evaluate
 
         evaluate(call)

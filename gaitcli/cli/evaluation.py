@@ -13,11 +13,13 @@ from gaitcli.evaluation.leaks import TrainedOnProbesError
 from gaitcli.evaluation.protocol import Protocol, named_protocol
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.summary import summarise
+from gaitcli.pipeline.accounting import require_whole
 from gaitcli.pipeline.experiment import Experiment, Scoring
-from gaitcli.pipeline.sources import Reading, is_stage_file, open_sources, require_whole
+from gaitcli.pipeline.sources import Reading, is_stage_file, open_sources
 from gaitcli.reports import exports
 from gaitcli.reports.formats import render
 from gaitcli.reports.results import result_sheet
+from gaitcli.runtime.messages import warn
 from gaitcli.settings import as_command_line, as_option
 from gaitcli.store.outputs import whole_or_nothing
 
@@ -85,9 +87,12 @@ def _new_runs(call: Invocation, outputs: ExitStack) -> tuple[Data, list[Run]]:
             (*METHOD_OPTIONS, "train", "model"), f"to {data.name}, which already holds features"
         )
     require_whole(data)
-    call.check_selectors(data)
     card = card_of(data, model)
-    plan = Plan(_protocol(call, data, card), data.catalog, call.seed)
+    protocol = _protocol(call, data, card)
+    seed = call.options.get("seed", card.method.seed if card else 0)
+    plan = Plan(protocol, data.catalog, seed)
+    plan.probe_sets()  # A term that matches nothing at all is an error, and comes first.
+    unmatched = call.check_selectors(protocol.own_selectors(with_train=not card), data)
 
     scoring = Scoring(**call.given("classifier", "metric", "ranks_only"))
     if "matches" in call.options:
@@ -98,7 +103,7 @@ def _new_runs(call: Invocation, outputs: ExitStack) -> tuple[Data, list[Run]]:
     if "scores" in call.options:
         scoring = replace(scoring, all_scores=True)
         scoring.listeners.append(
-            outputs.enter_context(exports.scores(call.options["scores"], plan))
+            outputs.enter_context(exports.scores(call.options["scores"], plan, call.inputs))
         )
     experiment = Experiment(data, plan, scoring, call.machine)
     try:
@@ -107,21 +112,33 @@ def _new_runs(call: Invocation, outputs: ExitStack) -> tuple[Data, list[Run]]:
         advice = _advice(call, plan.protocol, data, model)
         raise GaitError(f"{model.name if model else data.name}: {error}; {advice}") from error
     for run in runs:
+        run.about["unmatched"] = unmatched
         run.about["ranks"] = sorted({1, *call.options.get("ranks", [5])})
     return data, runs
 
 
 def _protocol(call: Invocation, data: Data, card: ModelCard | None) -> Protocol:
-    """A protocol given to `fit` holds for the model's own data set."""
-    carried = data.protocol
-    if card and card.protocol and card.protocol.probes:
-        own_data = not set(card.trained.fingerprints).isdisjoint(data.catalog.fingerprints)
-        if own_data or not carried or not len(card.trained):
-            carried = card.protocol
-    protocol = call.protocol(carried) or named_protocol("leave-one-out")
-    return (
-        replace(protocol, axis=card.axis) if card and card.axis and not protocol.axis else protocol
-    )
+    told = card.protocol if card and _split_holds(card, data) else None
+    protocol = call.protocol(data.protocol, told) or named_protocol("leave-one-out")
+    if card and card.axis and not protocol.axis:
+        return replace(protocol, axis=card.axis)
+    return protocol
+
+
+def _split_holds(card: ModelCard, data: Data) -> bool:
+    """Whether the model's protocol applies to `data`, rather than the data's own."""
+    if not card.protocol:
+        return False
+    own_data = not set(card.trained.fingerprints).isdisjoint(data.catalog.fingerprints)
+    if own_data or not data.protocol or not len(card.trained):
+        return True
+    if not card.split_given:
+        return False
+    # Test subjects that lie in a folder of their own are still split as `fit` was told.
+    if Plan.applies(card.protocol, data.catalog):
+        return True
+    warn(f"the split given to `fit` selects nothing in {data.name}, and is set aside")
+    return False
 
 
 def _advice(call: Invocation, protocol: Protocol, data: Data, model: Model | None) -> str:

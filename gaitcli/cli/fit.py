@@ -16,13 +16,14 @@ def command(**given: Any) -> None:
     """Learn a subspace from the training set."""
     from gaitcli.cli.start import invocation
 
-    with invocation(given) as call:
+    with invocation(given, "model") as call:
+        from gaitcli.pipeline.accounting import require_whole
         from gaitcli.pipeline.fitting import fit_model
-        from gaitcli.pipeline.sources import require_whole
 
         method = call.method()
         call.check_protocol()
         data = call.data("templates")
         require_whole(data)
-        call.check_selectors(data)
-        fit_model(given["output"], data, call.protocol(data.protocol), method, call.machine)
+        protocol = call.protocol(data.protocol)
+        call.check_selectors(protocol.own_selectors() if protocol else [], data)
+        fit_model(given["output"], data, protocol, method, call.machine)

@@ -13,7 +13,7 @@ from gaitcli.settings import CLASSIFIERS, DEFAULT_METHOD, KINDS, METHODS, METRIC
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(path_type=Path, readable=False)
-COUNT = IntRange(min=1)
+COUNT = IntRange(1, values.MOST)
 FORMATS = ("text", "json", "csv", "markdown", "latex")
 
 
@@ -66,12 +66,16 @@ reading = together(
     switch("--keep-cut", "Keep walkers cut by the side of the picture."),
     switch("--no-align", "Scale the whole frame instead of the walker."),
     switch("--no-mirror", "Leave walkers facing the way they walked."),
-    option("--cycle-frames", type=IntRange(min=2), help="Frames in a cycle. [default: measured]"),
+    option(
+        "--cycle-frames",
+        type=IntRange(2, values.MOST),
+        help="Frames in a cycle. [default: measured]",
+    ),
     option("--cycle-overlap", type=values.number(0, 1), help="Share of a cycle. [default: 0]"),
     option("--frame-step", type=COUNT, help="Use every Nth frame."),
     option("--min-frames", type=COUNT, help="Skip shorter sequences. [default: 4]"),
     option("--mask-level", type=values.number(0.001, 1), help="Cut soft masks at this contrast."),
-    switch("--strict", "Make any skipped frame or sequence an error."),
+    switch("--strict", "Fail on any file left unread or listed value left unmatched."),
 )
 
 protocol = option("--protocol", help="A built-in protocol or a TOML file. [default: the data's]")
@@ -94,12 +98,18 @@ learning = together(
         type=Parsed("K", values.components, many=True),
         help="Axes to keep: a count, or a share of the eigenvalue sum.",
     ),
-    option("--shrinkage", type=values.number(0), help="Add this times its mean diagonal to S_w."),
+    option(
+        "--shrinkage",
+        type=values.number(0, values.MOST),
+        help="Add this times its mean diagonal to S_w.",
+    ),
     option("--pca-components", type=COUNT, help="lda: solve in this many PCA axes. [default: all]"),
     option("--between-axes", type=COUNT, help="dlda: axes of S_b to keep. [default: all]"),
     switch("--no-whiten", "dlda: do not scale the axes."),
     option("--parts", type=IntRange(1, 10_000), help="rsm: random subspaces. [default: 200]"),
-    option("--seed", type=IntRange(min=0), help="For all that is drawn at random. [default: 0]"),
+    option(
+        "--seed", type=IntRange(0, 2**63 - 1), help="For all that is drawn at random. [default: 0]"
+    ),
 )
 
 matching = together(

@@ -17,7 +17,7 @@ def command(**given: Any) -> None:
     """Draw templates, a model's axes, features or results."""
     from gaitcli.cli.start import invocation
 
-    with invocation(given) as call:
+    with invocation(given, "picture") as call:
         from gaitcli.pipeline.plotting import plot
 
         plot(call.sources, given["output"], given["figure"], call.reading(), call.machine)

@@ -15,7 +15,7 @@ def command(**given: Any) -> None:
     """Turn templates into features with a model."""
     from gaitcli.cli.start import invocation
 
-    with invocation(given) as call:
+    with invocation(given, "features") as call:
         from gaitcli.pipeline.projecting import project
 
         model = call.model()

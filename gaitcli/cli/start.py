@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def invocation(options: dict[str, Any]) -> Iterator["Invocation"]:
+def invocation(options: dict[str, Any], writes: str = "") -> Iterator["Invocation"]:
     messages.quiet = options["quiet"]
     jobs = options["jobs"] or allowed_cores()
     with closing(Machine(jobs, options["memory"], options["scheduler"])) as machine:
@@ -21,4 +21,4 @@ def invocation(options: dict[str, Any]) -> Iterator["Invocation"]:
             machine.start_workers()
         from gaitcli.cli.invocation import Invocation
 
-        yield Invocation(options, machine)
+        yield Invocation(options, machine, writes)

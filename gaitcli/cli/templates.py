@@ -17,7 +17,7 @@ def command(**given: Any) -> None:
     """Turn silhouettes into templates."""
     from gaitcli.cli.start import invocation
 
-    with invocation(given) as call:
+    with invocation(given, "templates") as call:
         from dataclasses import replace
 
         from gaitcli.pipeline.sources import open_sources

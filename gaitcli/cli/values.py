@@ -10,7 +10,8 @@ import click
 from gaitcli import limits
 from gaitcli.settings import METHODS
 
-_LEAST_MEMORY = 64 << 20
+MOST = 1_000_000_000  # Of anything that an option counts.
+_LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
 
 
 class Parsed(click.ParamType):
@@ -34,7 +35,7 @@ def size(text: str) -> tuple[int, int]:
 
 
 def components(text: str) -> int | float:
-    if re.fullmatch(r"0*[1-9]\d*", text):
+    if re.fullmatch(r"0*[1-9]\d{0,8}", text):
         return int(text)
     if re.fullmatch(r"\d*\.\d+|[\d.]+%", text):
         share = float(text.rstrip("%")) / (100 if "%" in text else 1)
@@ -50,17 +51,17 @@ def method(text: str) -> str:
 
 
 def rank(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
+    if not text.isdecimal() or not 1 <= int(text) <= MOST:
         raise ValueError("expected ranks such as 1,5,10")
     return int(text)
 
 
 def memory(text: str) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(?:I?B)?", text.upper())
-    amount = int(float(found[1]) * 1024 ** (2 + "MGT".index(found[2]))) if found else 0
-    if amount < _LEAST_MEMORY:
+    amount = float(found[1]) * 1024 ** (2 + "MGT".index(found[2])) if found else 0
+    if not _LEAST_MEMORY <= amount <= _MOST_MEMORY:
         raise ValueError(f"expected a size such as 500M or 4G, from {_LEAST_MEMORY >> 20}M")
-    return amount
+    return int(amount)
 
 
 def shard(text: str) -> tuple[int, int]:

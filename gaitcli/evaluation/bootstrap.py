@@ -8,6 +8,7 @@ import numpy as np
 from gaitcli.arrays import Array
 
 RESAMPLES = 1000
+_Z = 1.959964  # Standard deviations that hold 95 % of a normal distribution.
 
 
 class Rate(NamedTuple):
@@ -25,8 +26,14 @@ def _draws(subjects: int, seed: int) -> Array:
     return draws
 
 
-def rate(values: Array, subjects: Array, seed: int | None, cells: Array | None = None) -> Rate:
-    """The mean of `values`, or of their means in each of `cells`. No seed, no interval."""
+def rate(
+    values: Array, subjects: Array, probes: Array, seed: int | None, cells: Array | None = None
+) -> Rate:
+    """The mean of `values`, or of their means in each of `cells`. No seed, no interval.
+
+    Each array has one entry a trial. `values` are hits or shares from 0 to 1, or else signed
+    integers for the difference between two runs' hits.
+    """
     if not len(values):
         return Rate(None, None)
     subjects, cells = _dense(subjects), _dense(np.zeros_like(subjects) if cells is None else cells)
@@ -41,7 +48,27 @@ def rate(values: Array, subjects: Array, seed: int | None, cells: Array | None =
     draws = _draws(shape[0], seed)
     with np.errstate(invalid="ignore"):
         resampled = (draws @ sums.astype("f4")).astype(float) / (draws @ counts.astype("f4"))
-    return Rate(value, np.percentile(np.nanmean(resampled, axis=1), [2.5, 97.5]).tolist())
+    low, high = np.percentile(np.nanmean(resampled, axis=1), [2.5, 97.5]).tolist()
+    least = _independent_interval(value, values, probes)
+    return Rate(value, [min(low, least[0]), max(high, least[1])])
+
+
+def _independent_interval(value: float, values: Array, probes: Array) -> tuple[float, float]:
+    """The interval if every probe were independent, which is the narrowest that can be right.
+
+    Resampling sees no doubt where all subjects fare alike, as with 4 hits of 4. Here, imagined
+    probes join the real ones: two hits and two misses for a rate (Agresti and Coull), and one
+    gain and one loss for a difference (Bonett and Price).
+    """
+    is_difference = values.dtype.kind == "i"
+    if is_difference and not values.any():
+        return 0.0, 0.0
+    imagined = np.array([-1, 1] if is_difference else [0, 0, 1, 1])
+    probes = _dense(probes)
+    outcomes = np.concatenate([np.bincount(probes, values) / np.bincount(probes), imagined])
+    middle = (value * (len(outcomes) - len(imagined)) + imagined.sum()) / len(outcomes)
+    reach = _Z * outcomes.std() / np.sqrt(len(outcomes))
+    return float(max(imagined[0], middle - reach)), float(min(1, middle + reach))
 
 
 def _dense(codes: Array) -> Array:

@@ -1,15 +1,22 @@
 """A protocol applied to a data set: folds of training set, galleries and probes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gaitcli.arrays import Array, encode, run_starts
+from gaitcli.arrays import Array, encode
 from gaitcli.catalog import Catalog
-from gaitcli.errors import GaitError
-from gaitcli.evaluation.protocol import Protocol
+from gaitcli.errors import GaitError, plural
+from gaitcli.evaluation.protocol import OTHERS, Protocol
 from gaitcli.evaluation.selectors import Selector
+
+_ONE_WALK = (
+    "each subject has one walk, since its cameras, pictures and copies count as one. "
+    "If they are different walks, tell them apart by a `take` label"
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,7 @@ class Fold:
     train: Array
     galleries: dict[int, Array]  # By place along the axis.
     probes: Array
+    groups: Array  # For every sequence of the catalog; a probe never meets one of its own group.
     repeat: int = 0
     part: str = ""  # The axis value whose own model the fold uses.
 
@@ -30,6 +38,20 @@ class Plan:
             raise GaitError(f"protocol {protocol.name} needs the label '{protocol.axis}'")
         self.axis_values, self.axis = encode(catalog.label(protocol.axis))
         self._usable = catalog.row_counts > 0
+
+    @staticmethod
+    def applies(protocol: Protocol, catalog: Catalog) -> bool:
+        """Whether `protocol` finds a gallery among these sequences."""
+        try:
+            Plan(protocol, catalog).gallery()
+        except GaitError:
+            return False
+        return True
+
+    @property
+    def groups(self) -> Array:
+        """What is held out together. A fixed split keeps only copies apart by itself."""
+        return self.catalog.walks if self.protocol.refits else self.catalog.recordings
 
     def _mask(self, *selectors: Selector) -> Array:
         strict = not self.protocol.allow_missing
@@ -69,6 +91,10 @@ class Plan:
         """A mask for each set, with the sequences that gave no template."""
         test = self._mask(self.protocol.test)
         sets = {name: self._mask(s) & test for name, s in self.protocol.probes.items()}
+        if not sets:
+            sets = {OTHERS: test & ~self._mask(self.protocol.gallery)}
+            if not (sets[OTHERS] & self._usable).any():
+                raise GaitError("the gallery holds every sequence, which leaves no probe")
         if not any((mask & self._usable).any() for mask in sets.values()):
             self._sequences(
                 "probe set", next(iter(self.protocol.probes.values())), self.protocol.test
@@ -77,6 +103,21 @@ class Plan:
             if not mask.any() and not self.protocol.allow_missing:
                 raise GaitError(f"probe set {name}: no sequence fits all of its terms")
         return sets
+
+    def unused(self, train: Array) -> int:
+        """The number of sequences with a template that are not in `train`, a gallery or a probe."""
+        used = np.any(list(self.probe_sets().values()), axis=0)
+        used[train] = used[self.gallery()] = True
+        return int((self._usable & ~used).sum())
+
+    def held_out_together(self) -> dict[str, int] | None:
+        """The number of sequences and of their walks, where a split holds out several at once."""
+        pool = self.gallery()
+        walks = len(np.unique(self.groups[pool]))
+        by_place = len(np.unique(np.column_stack([self.groups[pool], self.axis[pool]]), axis=0))
+        apart = by_place if self.protocol.split == "leave-one-out" else walks
+        together = self.protocol.refits and apart < len(pool)
+        return {"sequences": len(pool), "walks": walks} if together else None
 
     def _by_axis(self, sequences: Array) -> dict[int, Array]:
         places = self.axis[sequences]
@@ -87,41 +128,62 @@ class Plan:
         probes = np.flatnonzero(np.any(list(self.probe_sets().values()), axis=0))
         galleries = self._galleries()
         training = self.training_sets() if learns else {"": probes[:0]}
+        groups = self.groups
         if self.protocol.split == "leave-one-out":
+            self._require_mates(probes)
             for place, own in self._by_axis(probes).items():
                 gallery = galleries.get(place, own[:0])
                 train = gallery if learns and self.protocol.train is None else training[""]
-                yield Fold(train, {place: gallery}, own)
+                yield Fold(train, {place: gallery}, own, groups)
         elif self.protocol.split == "repeated":
-            for repeat, drawn in enumerate(self._draws()):
+            for repeat, drawn in enumerate(self._draws):
                 train = drawn if learns and self.protocol.train is None else training[""]
-                yield Fold(train, self._by_axis(drawn), np.setdiff1d(probes, drawn), repeat)
+                others = probes[~np.isin(groups[probes], groups[drawn])]
+                yield Fold(train, self._by_axis(drawn), others, groups, repeat)
         elif self.protocol.has_parts:
             for place, gallery in galleries.items():
                 train = gallery if learns else training[""]
-                yield Fold(train, {place: gallery}, probes, part=self.axis_values[place])
+                yield Fold(train, {place: gallery}, probes, groups, part=self.axis_values[place])
         else:
-            yield Fold(training[""], galleries, probes)
+            yield Fold(training[""], galleries, probes, groups)
 
-    def _draws(self) -> Iterator[Array]:
-        """`per_subject` sequences of each subject, at each place along the axis."""
+    def _require_mates(self, probes: Array) -> None:
+        sequences = np.union1d(self.gallery(), self.catalog.usable(probes))
+        subjects = self.catalog.subjects[1][sequences]
+        walks = np.unique(np.column_stack([subjects, self.groups[sequences]]), axis=0)
+        if len(walks) == len(np.unique(subjects)):
+            raise GaitError(f"leave-one-out needs two walks of a subject; {_ONE_WALK}")
+
+    @cached_property
+    def _draws(self) -> list[Array]:
+        """Each repeat's gallery: `per_subject` walks a subject, at each place along the axis."""
         pool, count = self.gallery(), self.protocol.per_subject
-        groups = (
-            self.catalog.subjects[1][pool].astype(int) * len(self.axis_values) + self.axis[pool]
-        )
-        if (most := np.unique(groups, return_counts=True)[1].max()) <= count:
+        # A cell is one subject at one place along the axis.
+        cells = self.catalog.subjects[1][pool].astype(int) * len(self.axis_values) + self.axis[pool]
+        _, firsts, walks = np.unique(self.groups[pool], return_index=True, return_inverse=True)
+        cells_of: list[set[int]] = [set() for _ in firsts]
+        for walk, cell in zip(walks.tolist(), cells.tolist()):
+            cells_of[walk].add(cell)
+        most = max(Counter(cell for own in cells_of for cell in own).values())
+        if most <= count:
             raise GaitError(
-                f"enrolling {count} sequences a subject leaves no probe: none has over {most}"
+                f"enrolling {plural(count, 'walk')} a subject leaves no probe: "
+                + (_ONE_WALK if most == 1 else f"none has over {most}")
             )
-        random = np.random.default_rng(self.seed)
+        random, draws = np.random.default_rng(self.seed), []
         for _ in range(self.protocol.repeats):
-            order = np.lexsort((random.random(len(pool)), groups))
-            starts = run_starts(groups[order])
-            turn = np.arange(len(pool)) - np.repeat(starts, np.diff(starts, append=len(pool)))
-            yield np.sort(pool[order[turn < count]])
+            enrolled: Counter[int] = Counter()
+            drawn = np.zeros(len(firsts), bool)
+            for walk in np.argsort(random.random(len(pool))[firsts]).tolist():
+                if all(enrolled[cell] < count for cell in cells_of[walk]):
+                    enrolled.update(cells_of[walk])
+                    drawn[walk] = True
+            draws.append(pool[drawn[walks]])
+        return draws
 
-    def held_out(self, fold: Fold, probe: int) -> Fold:
-        """The fold for one probe, without it or any copy of it."""
-        others = self.catalog.contents != self.catalog.contents[probe]
-        galleries = {place: own[others[own]] for place, own in fold.galleries.items()}
-        return Fold(fold.train[others[fold.train]], galleries, np.array([probe]))
+
+def held_out(fold: Fold, probes: Array) -> Fold:
+    """The fold for the `probes` of one walk, without anything else of that walk."""
+    others = fold.groups != fold.groups[probes[0]]
+    galleries = {place: own[others[own]] for place, own in fold.galleries.items()}
+    return Fold(fold.train[others[fold.train]], galleries, probes, fold.groups)

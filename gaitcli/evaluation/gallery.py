@@ -21,18 +21,18 @@ class Enrolment:
 
     sequences: Array
     row_counts: Array
-    contents: Array
+    groups: Array
     subjects: Array  # The distinct ones, ascending.
     firsts: Array  # Where each subject's sequences begin...
     sizes: Array  # ...and how many there are.
 
     @staticmethod
-    def of(catalog: Catalog, sequences: Array) -> "Enrolment":
+    def of(catalog: Catalog, sequences: Array, groups: Array) -> "Enrolment":
         sequences = sequences[np.argsort(catalog.subjects[1][sequences], kind="stable")]
         subjects = catalog.subjects[1][sequences]
         firsts = run_starts(subjects)
         sizes = np.diff(firsts, append=len(sequences))
-        facts = catalog.row_counts[sequences], catalog.contents[sequences]
+        facts = catalog.row_counts[sequences], groups[sequences]
         return Enrolment(sequences, *facts, subjects[firsts], firsts, sizes)
 
     def columns_of(self, subjects: Array) -> Array:
@@ -46,7 +46,7 @@ class Probes(NamedTuple):
 
     sequences: Array
     row_counts: Array
-    contents: Array
+    groups: Array
     subjects: Array
 
 
@@ -110,12 +110,12 @@ class Gallery:
         def settle(probe: int, columns: Array) -> None:
             own = block[starts[probe] : starts[probe] + probes.row_counts[probe]]
             subjects[probe, columns] = [
-                self._literal(own, c, probes.contents[probe]) for c in columns
+                self._literal(own, c, probes.groups[probe]) for c in columns
             ]
 
-        # A sequence is never matched with itself.
-        for probe in np.flatnonzero(np.isin(probes.contents, self.enrolment.contents)).tolist():
-            copies = np.flatnonzero(self.enrolment.contents == probes.contents[probe])
+        # A sequence is never matched with itself, or with what is held out with it.
+        for probe in np.flatnonzero(np.isin(probes.groups, self.enrolment.groups)).tolist():
+            copies = np.flatnonzero(self.enrolment.groups == probes.groups[probe])
             settle(probe, np.unique(np.searchsorted(self.enrolment.firsts, copies, "right") - 1))
             if sequences is not None:
                 sequences[probe, copies] = np.inf
@@ -124,10 +124,10 @@ class Gallery:
             settle(probe, columns)
         return Distances(subjects, sequences)
 
-    def _literal(self, probe_rows: Array, column: int, content: int) -> float:
+    def _literal(self, probe_rows: Array, column: int, group: int) -> float:
         enrolment = self.enrolment
         members = enrolment.firsts[column] + np.arange(enrolment.sizes[column])
-        members = members[enrolment.contents[members] != content]
+        members = members[enrolment.groups[members] != group]
         if not len(members):
             return np.inf
         rows = self._rows.take(ranges(self._first_rows[members], enrolment.row_counts[members]))

@@ -79,7 +79,7 @@ def match(
         job = MatchJob(settings, machine, share, double, bool(wanted.probe_sets))
         matchers = {}
         for place in group:
-            enrolment = Enrolment.of(catalog, fold.galleries[place])
+            enrolment = Enrolment.of(catalog, fold.galleries[place], fold.groups)
             enrolled = features.at(catalog.rows_of(enrolment.sequences))
             matchers[place] = RULES[rule](enrolled, enrolment, job)
         held = all(matcher.held for matcher in matchers.values())
@@ -121,7 +121,7 @@ def _pieces(
     for first, last in pairwise(cuts.tolist()):
         own = places[first:last]
         sequences = fold.probes[own]
-        facts = (catalog.row_counts, catalog.contents, catalog.subjects[1])
+        facts = (catalog.row_counts, fold.groups, catalog.subjects[1])
         probes = Probes(sequences, *(fact[sequences] for fact in facts))
         sets = {name: mask[sequences] for name, mask in probe_sets.items()}
         span = slice(int(ends[first - 1]) if first else 0, int(ends[last - 1]))

@@ -7,8 +7,10 @@ from typing import Any
 
 from gaitcli.errors import GaitError, UsageError
 from gaitcli.evaluation.selectors import Selector, parse_selector
+from gaitcli.settings import MOST_REPEATS
 from gaitcli.textfiles import built_in, check_keys, read_toml
 
+OTHERS = "others"  # The probe set of a protocol that names none: all outside the gallery.
 _SELECTORS = ("train", "test", "gallery")
 _KEPT = ("name", "train", "gallery")
 _KEYS = dict.fromkeys(("name", "split", "axis", "unmated", "split_file", *_SELECTORS), str) | {
@@ -48,6 +50,13 @@ class Protocol:
             key: value for key, value in record.items() if value or (value == "" and key in _KEPT)
         }
 
+    def own_selectors(self, with_train: bool = True) -> list[Selector]:
+        """Its selectors, less those of the built-in protocol, which puts up with partial data."""
+        built_in = named_protocol(self.name) if self.name in built_in_protocols() else Protocol("")
+        given = [built_in.train, built_in.test, built_in.gallery, *built_in.probes.values()]
+        own = [self.train if with_train else None, self.test, self.gallery, *self.probes.values()]
+        return [selector for selector in own if selector and selector not in given]
+
     @property
     def refits(self) -> bool:
         return self.split != "fixed"
@@ -70,7 +79,11 @@ def named_protocol(text: str) -> Protocol:
     if not path.is_file() and path.suffix.lower() != ".toml":
         names = ", ".join(built_in_protocols())
         raise UsageError(f"--protocol {text}: expected a .toml file or one of {names}")
-    return protocol_from({"name": path.stem, **read_toml(path)}, text, path.parent)
+    record = read_toml(path)
+    protocol = protocol_from({"name": path.stem, **record}, text, path.parent)
+    if not protocol.probes:
+        raise GaitError(f"{text}: a fixed split needs the key 'probes'")
+    return protocol
 
 
 def protocol_from(record: dict[str, Any], where: str, folder: Path = Path()) -> Protocol:
@@ -85,6 +98,8 @@ def protocol_from(record: dict[str, Any], where: str, folder: Path = Path()) -> 
             record["probes"] = {n: parse_selector(s, folder) for n, s in record["probes"].items()}
     except UsageError as error:
         raise GaitError(f"{where}: {error}") from error
+    if record.get("split", "fixed") == "fixed":
+        record.setdefault("probes", {})
     return Protocol(**record)
 
 
@@ -98,12 +113,15 @@ def _check(record: dict[str, Any], where: str) -> None:
         if record.get(key, choices[0]) not in choices:
             raise GaitError(f"{where}: {key} '{record[key]}' is not one of {', '.join(choices)}")
     split = record.get("split", "fixed")
-    needed = {"fixed": ("gallery", "probes"), "repeated": ("per_subject", "repeats")}.get(split, ())
+    needed = {"fixed": ("gallery",), "repeated": ("per_subject", "repeats")}.get(split, ())
     for key in needed:
         if key not in record or (key != "gallery" and not record[key]):
             raise GaitError(f"{where}: a {split} split needs the key '{key}'")
     for key in ("per_subject", "repeats"):
-        if key in record and (split != "repeated" or record[key] < 1):
-            raise GaitError(f"{where}: '{key}' is a positive number, for split = \"repeated\" only")
+        if key in record and (split != "repeated" or not 1 <= record[key] <= MOST_REPEATS):
+            raise GaitError(
+                f"{where}: '{key}' is a number from 1 to {MOST_REPEATS:,}, "
+                'for split = "repeated" only'
+            )
     if record.get("fit_per_gallery") and not record.get("axis"):
         raise GaitError(f"{where}: fit_per_gallery needs an axis")

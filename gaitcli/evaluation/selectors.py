@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from gaitcli.arrays import Array, among, natural_key
 from gaitcli.datasets.names import as_label
 from gaitcli.errors import GaitError, UsageError, some
+from gaitcli.labels import canonical
 from gaitcli.textfiles import read_text
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
@@ -30,9 +32,16 @@ class _Term:
         return f"{self.label}{'!=' if self.negated else '='}{values}"
 
     def matching(self, present: set[str]) -> set[str]:
-        exact = {_canonical(value) for value in self.values}
+        """The labels among `present` that any of the values stands for."""
+        exact = {canonical(value) for value in self.values}
         tests = [test for value in self.values if (test := _pattern(value))]
-        return {v for v in present if _canonical(v) in exact or any(test(v) for test in tests)}
+        return {v for v in present if canonical(v) in exact or any(test(v) for test in tests)}
+
+    def unmatched(self, present: set[str]) -> list[str]:
+        """The values that stand for none of the labels in `present`."""
+        exact = {canonical(label) for label in present}
+        others = ((v, _pattern(v)) for v in self.values if canonical(v) not in exact)
+        return [value for value, test in others if not (test and any(map(test, present)))]
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,10 @@ class Selector:
 
     def __str__(self) -> str:
         return " ".join(map(str, self.terms))
+
+    @property
+    def labels(self) -> set[str]:
+        return {term.label for term in self.terms}
 
     def brief(self) -> str:
         """For tables: long lists are counted instead of shown."""
@@ -63,6 +76,20 @@ class Selector:
                 raise GaitError(f"'{brief}' matches nothing; {term.label} is {values}")
             mask &= among(labels[term.label], wanted) != term.negated
         return mask
+
+    def unmatched(self, labels: dict[str, Array]) -> list[str]:
+        """Each value that matches no sequence, as `label=value`."""
+        return [
+            str(_Term(term.label, False, (value,)))
+            for term in self.terms
+            if term.label in labels
+            for value in term.unmatched(set(labels[term.label].tolist()))
+        ]
+
+    def over(self, other: "Selector") -> "Selector":
+        """These terms, and those of `other` on the labels that these leave open."""
+        kept = [term for term in other.terms if term.label not in self.labels]
+        return Selector((*kept, *self.terms))
 
 
 def parse_selector(text: str, folder: Path = Path()) -> Selector:
@@ -97,7 +124,7 @@ def listed_values(reference: str, folder: Path) -> list[str]:
     else:
         try:
             record = json.loads(text)
-        except json.JSONDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise GaitError(f"{path}: not valid JSON: {error}") from error
         listed = record.get(key) if isinstance(record, dict) else record
         if not isinstance(listed, list):
@@ -113,23 +140,19 @@ def _quoted(value: str) -> str:
     return f"'{value}'" if '"' in value else f'"{value}"'
 
 
-def _canonical(value: str) -> str:
-    """Numbers as text without padding, since long identifiers do not fit a float."""
-    if not re.fullmatch(_NUMBER, value):
-        return value
-    whole, _, fraction = value.partition(".")
-    return f"{int(whole)}.{fraction.rstrip('0')}"
-
-
 def _pattern(value: str) -> Callable[[str], bool] | None:
+    """The test for a range or a wildcard; None for a plain value."""
     if found := _RANGE.fullmatch(value):
-        low, high, step = float(found[1]), float(found[2]), int(found[3] or 0)
-        return lambda v: (
-            bool(re.fullmatch(_NUMBER, v))
-            and low <= float(v) <= high
-            and (not step or (float(v) - low) % step == 0)
-        )
+        low, high, step = float(found[1]), float(found[2]), float(found[3] or 0)
+
+        def in_range(label: str) -> bool:
+            if not re.fullmatch(_NUMBER, number := canonical(label)):
+                return False
+            return low <= float(number) <= high and (not step or (float(number) - low) % step == 0)
+
+        return in_range
     if "*" in value:
-        expression = re.compile(".*".join(map(re.escape, value.split("*"))))
-        return lambda v: bool(expression.fullmatch(v))
+        # Only the star is special; in brackets, fnmatch's other signs stand for themselves.
+        wildcard = re.sub(r"([\[?])", r"[\1]", value.casefold())
+        return lambda label: fnmatchcase(label.strip().casefold(), wildcard)
     return None

@@ -25,7 +25,14 @@ def summarise(
     pairs = list(combinations(range(len(runs)), 2)) if paired else []
     if len(runs) > _MOST_RUNS_PAIRED:
         pairs = [pair for pair in pairs if pair[0] == 0]
-    return {"runs": records, "differences": [d for a, b in pairs for d in _differences(runs, a, b)]}
+    differences, unpaired = [], []
+    for first, second in pairs:
+        if _drawn_alike(runs[first], runs[second]):
+            differences += _differences(runs, first, second)
+        else:
+            reason = "they were scored on different random splits"
+            unpaired.append({"first": first, "second": second, "reason": reason})
+    return {"runs": records, "differences": differences, "unpaired": unpaired}
 
 
 def runs_in(summary: Record) -> list[Record]:
@@ -40,6 +47,7 @@ def _run_record(run: Run, ranks: list[int], intervals: bool) -> Record:
         "probes": probes,
         "rank1_weighted": hits / count if count else None,
         **run.about,
+        "input_digest": run.catalog.digest,
         "ranks": ranks,
     }
 
@@ -62,7 +70,8 @@ class _ProbeSet:
 
     def rate(self, trials: Array, values: Array, by_cell: bool = False) -> Rate:
         subjects = self._run.catalog.subjects[1][trials["sequence"]]
-        return rate(values, subjects, self._seed, self._cells(trials) if by_cell else None)
+        cells = self._cells(trials) if by_cell else None
+        return rate(values, subjects, trials["sequence"], self._seed, cells)
 
     def _cells(self, trials: Array) -> Array:
         size = len(self._run.about["axis_values"])
@@ -137,15 +146,33 @@ class _ProbeSet:
         # Accepting all that is nearer than the i-th stranger lets i of them in.
         curve = np.asarray(right.searchsorted(np.r_[strangers, np.inf])) / len(mated)
         record: Record = {"strangers": len(strangers), "dir_at_fpir_0": float(curve[0])}
+        # A distance equal to the threshold is accepted, so a threshold lies just below a stranger.
+        thresholds = np.nextafter(strangers, np.float32(-np.inf)).clip(0)
+        record["threshold_at_fpir_0"] = float(thresholds[0])
         for alarms in FALSE_ALARM_RATES:
             allowed = int(alarms * len(strangers) + 1e-9)
             record[f"dir_at_fpir_{alarms}"] = float(curve[allowed]) if allowed else None
+            record[f"threshold_at_fpir_{alarms}"] = float(thresholds[allowed]) if allowed else None
         points = np.unique(np.linspace(0, len(strangers), 200).round().astype(int))
         record["curve"] = {
             "fpir": (points / len(strangers)).tolist(),
             "dir": curve[points].tolist(),
         }
         return {"open_set": record}
+
+
+def _drawn_alike(first: Run, second: Run) -> bool:
+    """Whether each repeat that both runs have enrolled the same walks in both.
+
+    Otherwise the luck of the draw would pass for a difference between the methods.
+    """
+    repeats = [run.about["protocol"].get("repeats", 0) for run in (first, second)]
+    if not all(repeats):
+        return not any(repeats)
+    probes = [
+        {key for key in _keys(run, run.trials) if key[-1] < min(repeats)} for run in (first, second)
+    ]
+    return probes[0] == probes[1] or not all(probes)
 
 
 def _differences(runs: list[Run], first: int, second: int) -> list[Record]:
@@ -156,7 +183,7 @@ def _differences(runs: list[Run], first: int, second: int) -> list[Record]:
         mine, theirs = (_keys(runs[place], s.counted) for place, s in zip((first, second), sets))
         pairs = np.array([(i, theirs[key]) for key, i in mine.items() if key in theirs], int)
         trials, others = (s.counted[column] for s, column in zip(sets, pairs.reshape(-1, 2).T))
-        gain = (others["rank"] == 1).astype(float) - (trials["rank"] == 1)
+        gain = (others["rank"] == 1).astype(np.int8) - (trials["rank"] == 1)
         about = {"first": first, "second": second, "probes": name, "count": len(trials)}
         records.append(about | sets[0].means(trials, gain))
     return records

@@ -92,7 +92,7 @@ def discriminant_axes(between: Array, within: Array, ridge: float, noise: float)
     """
     import scipy.linalg
 
-    if ridge <= noise * within.trace():
+    if ridge <= noise * (abs(within.trace()) + between.trace()):
         spread, span = descending(between + within, noise)
         if not len(spread):
             return Eigen(spread, span, 0.0)

@@ -9,6 +9,7 @@ from gaitcli.arrays import encode
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data, Model, ModelCard, Skip
 from gaitcli.errors import UsageError
+from gaitcli.pipeline.accounting import with_one_spelling
 from gaitcli.pipeline.sources import Reading, chosen, find, is_stage_file, open_sources
 from gaitcli.reports.circumstances import counts
 from gaitcli.runtime.machine import Machine
@@ -33,6 +34,7 @@ def describe(path: Path, reading: Reading, machine: Machine) -> Record:
 
 def refuse_reading(reading: Reading, path: Path, kind: str) -> None:
     others = {"--gabor": reading.given.get("gabor"), "--select": reading.select}
+    others["--strict"] = reading.strict
     for option in reading.folder_options() + [name for name, value in others.items() if value]:
         raise UsageError(f"{option} does not apply to {path}, which is a {kind} file")
 
@@ -51,7 +53,9 @@ def _folder(path: Path, reading: Reading, machine: Machine) -> Record:
     from gaitcli.datasets.sequences import labels_of
 
     found = find(path, reading, machine)
-    sequences = [found.sequences[i] for i in chosen(labels_of(found.sequences), reading)]
+    listed = with_one_spelling(labels_of(found.sequences), str(path))
+    wanted, _ = chosen(listed, reading, [path])
+    sequences = [found.sequences[place] for place in wanted]
     frames = [1 if s.single else s.folder.frame_count for s in sequences]
     empty = [Skip(s.path, "empty", 0, "") for s, count in zip(sequences, frames) if not count]
     return {
@@ -61,7 +65,7 @@ def _folder(path: Path, reading: Reading, machine: Machine) -> Record:
         "aligned": "yes" if found.aligned else "no",
         "sequences": len(sequences),
         "files": sum(frames),
-        "labels": _labels(labels_of(sequences)),
+        "labels": _labels(listed.take(wanted)),
         "skipped": _skipped(found.unmatched + empty),
     }
 
@@ -83,7 +87,8 @@ def _rows(data: Data) -> Record:
         },
         "template_settings": as_command_line(data.settings),
         "protocol": data.protocol and data.protocol.name,
-        "shards": [f"{index}/{count}" for index, count in data.shards],
+        "shards": [f"{shard.number}/{shard.shares}" for shard in data.shards],
+        "made_with": data.made_with,
     }
     if data.settings.kind != "image":
         record["passes"] = {

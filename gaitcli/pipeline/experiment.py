@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli import __version__
+from gaitcli.arrays import Array, run_starts
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data, Model, card_of
 from gaitcli.errors import GaitError
-from gaitcli.evaluation import leaks
-from gaitcli.evaluation.folds import Fold, Plan
+from gaitcli.evaluation.folds import Fold, Plan, held_out
+from gaitcli.evaluation.leaks import LeakGuard
 from gaitcli.evaluation.matching import Scored, Wanted, match
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.trials import TRIAL
@@ -56,6 +57,7 @@ class Experiment:
         self._data, self._plan, self._scoring, self._machine = data, plan, scoring, machine
         self._catalog = data.catalog
         self._sets = plan.probe_sets()
+        self._guard = LeakGuard(plan)
         subjects = len(self._catalog.subjects[0])
         scores = sum(len(f.probes) * len(f.galleries) for f in plan.folds(False)) * subjects
         sets = {} if scoring.ranks_only else self._sets
@@ -71,14 +73,16 @@ class Experiment:
             for fold in self._plan.folds(False)
             for own in by_branch(self._plan, fold, card.axis)
         ]
+        self._guard = LeakGuard(self._plan, card.trained)
         for fold in folds:
             rows = features_of(self._data, model, fold.part)
-            trained = card.trained_for(fold.part)
             positions = self._catalog.rows_of(self._used([fold]))
             features = Subset(rows.take(positions), positions)
-            self._gather(cell, self._match(features, fold, trained, card.method, self._machine))
+            trained = replace(fold, train=self._guard.saved_training(card.trained_for(fold.part)))
+            self._gather(cell, self._match(features, trained, card.method, self._machine))
         how = f"one part for each gallery {card.axis}" if card.axis else ""
-        return self._run(cell, card.train, card.trained, how)
+        train = self._guard.trained_here(self._guard.saved_training(np.arange(len(card.trained))))
+        return self._run(cell, train, card.train, card.trained, how)
 
     def fitting(self, methods: list[MethodSettings], choices: tuple[Components, ...]) -> list[Run]:
         runs = []
@@ -114,7 +118,8 @@ class Experiment:
     ) -> Iterator[Iterator[_Outcome] | list[_Outcome]]:
         catalog, machine = self._catalog, self._machine
         if self._plan.protocol.split == "leave-one-out":
-            inside = np.isin(catalog.contents[fold.probes], catalog.contents[fold.train])
+            inside = np.isin(fold.groups[fold.probes], fold.groups[fold.train])
+            inside &= catalog.row_counts[fold.probes] > 0
             yield from self._leave_each_out(learner, fold, fold.probes[inside])
             fold = replace(fold, probes=fold.probes[~inside])
         if len(fold.probes):
@@ -133,8 +138,8 @@ class Experiment:
         at_once = max(1, min(machine.jobs + 1, int(0.2 * machine.room / rows.nbytes)))
         inner = machine if at_once == 1 else machine.alone()
 
-        def one(probe: int) -> list[_Outcome]:
-            own = self._plan.held_out(fold, probe)
+        def one(walk: Array) -> list[_Outcome]:
+            own = held_out(fold, walk)
             learner.check(own.train)
             parts = refit(
                 np.searchsorted(inputs.positions, self._catalog.rows_of(own.train)), inner
@@ -144,7 +149,9 @@ class Experiment:
                 for outcome in self._each_choice(learner, parts, inputs, own, inner)
             ]
 
-        yield from progress(machine.threads(one, probes.tolist(), at_once), len(probes), "folds")
+        probes = probes[np.argsort(fold.groups[probes], kind="stable")]
+        walks = np.split(probes, run_starts(fold.groups[probes])[1:])
+        yield from progress(machine.threads(one, walks, at_once), len(walks), "folds")
 
     def _each_choice(
         self, learner: Learner, parts: list[Part], inputs: Subset, fold: Fold, machine: Machine
@@ -161,20 +168,12 @@ class Experiment:
                 yield error
                 continue
             features = kept[0].cut_from(widest) if widest else learner.method.features(kept, rows)
-            trained = self._catalog.take(fold.train)
-            yield self._match(
-                Subset(features, positions), fold, trained, learner.request.settings, machine
-            )
+            yield self._match(Subset(features, positions), fold, learner.request.settings, machine)
 
     def _match(
-        self,
-        features: Subset,
-        fold: Fold,
-        trained: Catalog,
-        method: MethodSettings,
-        machine: Machine,
+        self, features: Subset, fold: Fold, method: MethodSettings, machine: Machine
     ) -> _Outcome:
-        barred = leaks.barred(self._plan, fold, trained)
+        barred = self._guard.barred(fold)
         if features.rows.transforms:
             rows = features.rows.cached(machine, 0.2)
             enrolled = sum(self._catalog.row_counts[own].sum() for own in fold.galleries.values())
@@ -201,7 +200,7 @@ class Experiment:
             for listener in self._scoring.listeners:
                 listener(scored)
 
-    def _training_of(self, folds: list[Fold]) -> tuple[str, Catalog, str]:
+    def _training_of(self, folds: list[Fold]) -> tuple[Array, str, Catalog, str]:
         protocol = self._plan.protocol
         train = np.unique(np.concatenate([fold.train for fold in folds]))
         how = f"one part for each gallery {protocol.axis}" if protocol.has_parts else ""
@@ -211,9 +210,9 @@ class Experiment:
             )
         elif protocol.split == "repeated" and protocol.train is None:
             train, how = folds[0].train, "refitted on each split's gallery"
-        return describe_training(protocol), self._catalog.take(train), how
+        return train, describe_training(protocol), self._catalog.take(train), how
 
-    def _run(self, cell: _Cell, train: str, trained: Catalog, how: str) -> Run:
+    def _run(self, cell: _Cell, train: Array, selector: str, trained: Catalog, how: str) -> Run:
         trials = np.concatenate([np.zeros(0, TRIAL), *([] if cell.beyond_rank else cell.trials)])
         trials = trials[np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))]
         if self._plan.protocol.split == "repeated":
@@ -227,16 +226,19 @@ class Experiment:
             **asdict(self._matching(cell.settings)),
             "protocol": self._plan.protocol.record(),
             "subjects": len(self._catalog.subjects[0]),
-            "training": {"selector": train, "how": how, **trained.counts()}
+            "training": {"selector": selector, "how": how, **trained.counts()}
             if len(trained)
             else None,
             "gallery": self._catalog.take(gallery).counts(),
             "sequences_without_template": int((self._catalog.row_counts == 0).sum()),
+            "sequences_unused": self._plan.unused(train),
+            "held_out_together": self._plan.held_out_together(),
             "axis_values": self._plan.axis_values,
             "galleries_of_one_subject": self._plan.passed_over(),
             "seed": self._plan.seed,
             "template_settings": asdict(self._data.settings),
             "method_settings": asdict(cell.settings),
+            "gaitcli_version": __version__,
         }
         run = Run(about, self._catalog, self._sets, trials, {})
         for name, impostors in cell.impostors.items():

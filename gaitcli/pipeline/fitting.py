@@ -116,6 +116,7 @@ def fit_model(
             list(sets),
             shapes,
             digest.hexdigest(),
+            protocol != data.protocol,
         )
 
     write_model(output, branches(), len(sets) > 1, card)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.arrays import texts
+from gaitcli import __version__
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data, Model
-from gaitcli.errors import GaitError, UsageError
+from gaitcli.errors import GaitError, UsageError, plural
 from gaitcli.evaluation.folds import Fold
 from gaitcli.evaluation.matching import Wanted, match
 from gaitcli.pipeline.fitting import Learner
@@ -18,16 +18,20 @@ from gaitcli.rows import Rows, Subset
 from gaitcli.runtime.machine import Machine
 from gaitcli.settings import MatchSettings, MethodSettings
 
+# LDA has one axis fewer than there are subjects. On so few, strangers land among them by chance.
+_TOO_FEW_VALUES = 3
+
 
 def identify(
     new: Data,
     enrolled: Data,
     model: Model | None,
     method: MethodSettings,
-    matching: MatchSettings,
-    top: int,
-    threshold: float | None,
     machine: Machine,
+    top: int,
+    threshold: float | None = None,
+    classifier: str | None = None,
+    metric: str | None = None,
 ) -> dict[str, Any]:
     """Without a model or features, `method` is fitted to the enrolled sequences."""
     cards = [card for card in (new.card, enrolled.card, model and model.card) if card]
@@ -35,15 +39,14 @@ def identify(
         raise GaitError(f"{new.name} and {enrolled.name} do not go with the same model")
     if cards and not model and not (new.card and enrolled.card):
         raise UsageError("features are compared with templates only through --model")
-    # An enrolled walk that is asked about finds itself, so the two must not look like copies.
-    unique = texts(f"new {place}" for place in range(len(new.catalog)))
-    asked = replace(new.catalog, facts=new.catalog.facts | {"fingerprint": unique}, labels={})
+    asked = replace(new.catalog, labels={})
     catalog = Catalog.joined([enrolled.catalog, asked])
     known = enrolled.catalog.usable(np.arange(len(enrolled.catalog)))
     probes = np.arange(len(enrolled.catalog), len(catalog))
     views = catalog.label(cards[0].axis if cards else "")[known]
 
     nearest: dict[int, dict[int, float]] = defaultdict(dict)
+    length = _TOO_FEW_VALUES + 1
     for branch in sorted(set(views.tolist())):
         if cards:
             pieces = [features_of(data, model, branch) for data in (enrolled, new)]
@@ -55,7 +58,12 @@ def identify(
                 for d in (enrolled, new)
             ]
         rows = Rows.joined([piece.cached(machine, 0.2) for piece in pieces])
-        fold = Fold(known[:0], {0: known[views == branch]}, probes)
+        # Each sequence is a group of its own, so an enrolled walk that is asked about finds itself.
+        fold = Fold(known[:0], {0: known[views == branch]}, probes, np.arange(len(catalog)))
+        length = min(length, rows.width)
+        if length == 1 and not metric:
+            metric = "euclidean"  # The cosine of one value is only its sign.
+        matching = MatchSettings.for_method(method.method, classifier, metric)
         features = Subset(rows, np.arange(len(rows)))
         for scored in match(
             features, catalog, fold, {}, method.method, matching, Wanted(top=top), machine
@@ -67,6 +75,13 @@ def identify(
                     nearest[sequence][subject] = min(
                         distance, nearest[sequence].get(subject, np.inf)
                     )
+
+    if threshold is not None and length <= _TOO_FEW_VALUES:
+        raise GaitError(
+            f"{method.method} describes a walk by {plural(length, 'value')} here, so a stranger "
+            "may lie as near as anyone and no --threshold can turn them away; use --method robust, or "
+            "a --model fitted to more people"
+        )
 
     records = []
     for sequence in probes.tolist():
@@ -90,5 +105,8 @@ def identify(
         "classifier": matching.classifier,
         "metric": matching.metric,
         "threshold": threshold,
+        "gaitcli_version": __version__,
+        "input_digest": new.catalog.digest,
+        "enrolled_digest": enrolled.catalog.digest,
         "enrolled_subjects": len(set(catalog.labels["subject"][known].tolist())),
     }

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaitcli.errors import UsageError
+from gaitcli.pipeline.accounting import require_whole
 from gaitcli.pipeline.describing import refuse_reading
-from gaitcli.pipeline.sources import Reading, is_stage_file, open_sources, require_whole
+from gaitcli.pipeline.sources import Reading, is_stage_file, open_sources
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.outputs import whole_or_nothing
 

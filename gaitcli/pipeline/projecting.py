@@ -17,13 +17,14 @@ from gaitcli.subspaces import method_named
 from gaitcli.subspaces.base import Method, Part
 
 
-def features_of(data: Data, model: Model | None, branch: str) -> Rows:
+def features_of(data: Data, model: Model | None, value: str) -> Rows:
     """One branch's features, computed as they are read or cut from a features file's rows."""
     card = card_of(data, model)
     assert card
-    if branch not in card.branches:
+    branch = card.branch_for(value)
+    if branch is None:
         raise GaitError(
-            f"{model.name if model else data.name}: no part for {card.axis} {branch}, "
+            f"{model.name if model else data.name}: no part for {card.axis} {value}, "
             f"only for {some(card.branches)}"
         )
     if model and not data.card:

@@ -3,21 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gaitcli.data import Data, Skip
+from gaitcli.datasets.names import archive_stem
+from gaitcli.errors import GaitError, plural, some
+from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.messages import warn
 from gaitcli.store.outputs import companions
 from gaitcli.store.spool import RESUME, Built, Spool
+
+_BARRIERS = ("unreadable", "broken link")  # How the reasons begin for what is there but unread.
+_NO_ROWS = Rows.of(np.zeros((0, 0), np.float32))
 
 
 class EarlierWork:
     def __init__(self, output: Path | None = None) -> None:
         self.keys: dict[str, tuple[str, ...]] = {}  # By sequence path.
-        self.last_paths: list[str] = []
+        self._last: Data | None = None
         self._sources: dict[str, Callable[[], Built | None]] = {}
         self._spools: list[Spool] = []
         if output is None:
@@ -56,8 +64,8 @@ class EarlierWork:
             templates = data.unfiltered.take(rows).load(machine)
             return Built(facts, own, data.frame_counts[rows].tolist(), templates)
 
-        self.last_paths = catalog.paths.tolist()
-        for place, (path, key) in enumerate(zip(self.last_paths, catalog.facts["build_key"])):
+        self._last = replace(data, rows=_NO_ROWS, unfiltered=_NO_ROWS)  # Lets the file close.
+        for place, (path, key) in enumerate(zip(catalog.paths, catalog.facts["build_key"])):
             self._add(path, key, partial(built, place))
 
     def take(self, key: str) -> Built:
@@ -65,8 +73,51 @@ class EarlierWork:
         assert built is not None, "a spool only grows"
         return built
 
+    def account_for_losses(self, data: Data, present: set[str]) -> None:
+        """Compares the new `data` with the last output. `present` has every path in the source.
+
+        A recording that was deleted is reported. One that is still there but can no longer be read
+        is an error, so that the last output keeps its templates.
+        """
+        if self._last is None:
+            return
+        last, now = self._last.catalog, data.catalog
+        place_of = {path: place for place, path in enumerate(now.paths.tolist())}
+        barriers = [skip for skip in data.skips if skip.reason.startswith(_BARRIERS)]
+        vanished, ruined = [], []
+        for path, fingerprint, rows in zip(last.paths, last.fingerprints, last.row_counts):
+            place = place_of.get(path)
+            if path not in present:
+                causes = [skip.reason for skip in barriers if _lies_behind(path, skip.path)]
+                vanished.append(path)
+            elif place is not None and now.fingerprints[place] != fingerprint:
+                causes = [now.facts["skipped"][place]]
+            else:
+                continue
+            if rows and any(causes):
+                ruined.append(f"{path} ({causes[0]})")
+        if ruined:
+            raise GaitError(
+                f"{data.name}: {plural(len(ruined), 'sequence')} gave templates before and cannot "
+                f"be read now: {some(ruined, 5)}. The output is unchanged. Restore the files, or "
+                "delete the folder or link to remove a recording on purpose"
+            )
+        if vanished:
+            count = plural(len(vanished), "sequence")
+            warn(f"{count} vanished from {data.name}: {some(vanished, 5)}")
+        known = set(self._last.skips)
+        if damaged := [skip.path for skip in barriers if skip not in known]:
+            warn(f"{data.name}: new files that cannot be read in {some(damaged, 5)}")
+
     def close(self) -> None:
         """Windows cannot replace or delete a file that is open."""
         self._sources.clear()
         for spool in self._spools:
             spool.file.close()
+
+
+def _lies_behind(sequence: str, barrier: str) -> bool:
+    """A barrier's path may start with folders that wrap the data set, which a sequence's lacks."""
+    steps = barrier.split("/")
+    tails = ("/".join(steps[start:]) for start in range(len(steps)))
+    return any(f"{sequence}/".startswith((f"{tail}/", f"{archive_stem(tail)}/")) for tail in tails)

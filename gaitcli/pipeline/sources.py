@@ -1,7 +1,6 @@
 """Opening a command's sources, and running the templates stage on those that need it."""
 
 import os
-import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,15 @@ from gaitcli.arrays import Array, natural_key
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data, Model
 from gaitcli.datasets.names import as_label
-from gaitcli.errors import GaitError, UsageError, plural, some
+from gaitcli.errors import GaitError, UsageError, plural
 from gaitcli.evaluation.protocol import named_protocol
 from gaitcli.evaluation.selectors import Selector
+from gaitcli.pipeline import accounting
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.messages import note, warn
 from gaitcli.settings import TemplateSettings, as_option
+from gaitcli.shards import Shard, hashed, in_shard
+from gaitcli.store.overwriting import protect_frames
 
 if TYPE_CHECKING:
     from gaitcli.datasets.sequences import Found, Sequence
@@ -36,9 +38,15 @@ class Reading:
     update: bool = False
     labelled: bool = True
     most: int | None = None  # Sequences, spread evenly.
+    outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.
+
+    def for_files(self) -> "Reading":
+        """Without the options that only a folder can take."""
+        given = {name: value for name, value in self.given.items() if name == "gabor"}
+        return replace(self, given=given, layout=None, update=False)
 
     def folder_options(self) -> list[str]:
-        others = {"layout": self.layout, "strict": self.strict, "update": self.update}
+        others = {"layout": self.layout, "update": self.update}
         typed = [as_option(name, value) for name, value in self.given.items() if name != "gabor"]
         return typed + [as_option(name) for name, value in others.items() if value]
 
@@ -95,15 +103,22 @@ def open_sources(
         _check_options(pieces[0], reading, bool(folders))
     if folders:
         like = required or (Required.like(pieces[0]) if pieces else None)
-        pieces.append(_from_folders(folders, reading, machine, like, spool))
+        # Beside files, the sequences are chosen once all are known.
+        own = replace(reading, select=None, shard=None) if files else reading
+        pieces.append(_from_folders(folders, own, machine, like, spool))
 
     gabor = reading.given.get("gabor") or (required and required.settings.gabor)
     gabor = gabor or any(piece.settings.gabor for piece in pieces)
     data = _joined(pieces, bool(gabor))
     if files:
-        wanted = chosen(data.catalog, reading)
+        data = replace(data, catalog=accounting.with_one_spelling(data.catalog, data.name))
+        wanted, shards = chosen(data.catalog, reading, paths)
         data = data.take(wanted) if len(wanted) < len(data.catalog) else data
-        data = replace(data, shards=(reading.shard,)) if reading.shard else data
+        if shards:
+            accounting.require_all_shards(data)
+            data = replace(data, shards=shards)
+        if reading.strict:
+            accounting.require_no_skips(data)
     if required:
         required.check(data.name, data.settings, Required.like(data).shape)
     return data
@@ -125,6 +140,11 @@ def _joined(pieces: list[Data], gabor: bool) -> Data:
             raise GaitError(f"{piece.name} and {first.name} were not projected by the same model")
         plain = replace(piece.settings, gabor=first.settings.gabor)
         Required.like(first).check(piece.name, plain, Required.like(piece).shape)
+    if len(versions := sorted({piece.made_with for piece in pieces})) > 1:
+        warn(
+            f"templates made with {' and with '.join(versions)} are joined, and may differ a "
+            "little for that alone; build them again with one installation"
+        )
     data = first if len(pieces) == 1 else _in_order(Data.joined(pieces))
     if gabor and not data.card and not all(piece.settings.gabor for piece in pieces):
         return replace(data, settings=replace(data.settings, gabor=False)).with_gabor()
@@ -134,7 +154,8 @@ def _joined(pieces: list[Data], gabor: bool) -> Data:
 def _in_order(data: Data) -> Data:
     """By path, so that shards give what one run would, and without sequences given twice."""
     catalog = data.catalog
-    identities = zip(catalog.paths, catalog.fingerprints, *catalog.labels.values())
+    labels = catalog.with_one_spelling().labels
+    identities = zip(catalog.paths, catalog.fingerprints, *labels.values())
     distinct = {identity: place for place, identity in reversed(list(enumerate(identities)))}
     if repeats := len(catalog) - len(distinct):
         note(f"{plural(repeats, 'sequence')} given twice; each counts once")
@@ -144,20 +165,25 @@ def _in_order(data: Data) -> Data:
     return data.take(np.array(order, int))
 
 
-def chosen(catalog: Catalog, reading: Reading) -> Array:
+def chosen(
+    catalog: Catalog, reading: Reading, sources: list[Path]
+) -> tuple[Array, tuple[Shard, ...]]:
+    """The places of the sequences to use, and the shard that they make, if one was asked for."""
     mask = np.ones(len(catalog), bool)
     if reading.select:
         mask = reading.select.select(catalog.selectable)
         if not mask.any():
             raise GaitError(f"--select '{reading.select.brief()}': no sequence fits all its terms")
+        accounting.report_unmatched([reading.select], catalog, reading.strict)
+    shards: tuple[Shard, ...] = ()
     if reading.shard:
-        # By name, so that a growing data set moves no sequence to another shard.
-        index, count = reading.shard
-        mask &= np.array([zlib.crc32(p.encode()) % count == index - 1 for p in catalog.paths])
+        place = hashed([*map(os.path.realpath, sources), str(reading.select)])
+        shards = (Shard(*reading.shard, hashed(catalog.paths[mask].tolist()), place),)
+        mask &= in_shard(catalog.paths, *reading.shard)
     places = np.flatnonzero(mask)
     if reading.most and len(places) > reading.most:
-        return places[np.linspace(0, len(places) - 1, reading.most).round().astype(int)]
-    return places
+        places = places[np.linspace(0, len(places) - 1, reading.most).round().astype(int)]
+    return places, shards
 
 
 def find(path: Path, reading: Reading, machine: Machine, kind: str | None = None) -> "Found":
@@ -165,7 +191,10 @@ def find(path: Path, reading: Reading, machine: Machine, kind: str | None = None
     from gaitcli.datasets.layouts import named_layout
 
     layout = named_layout(reading.layout) if reading.layout else None
-    return find_sequences(path, layout, reading.given.get("kind", kind), machine, reading.labelled)
+    found = find_sequences(path, layout, reading.given.get("kind", kind), machine, reading.labelled)
+    folders = (sequence.folder.on_disk for sequence in found.sequences)
+    protect_frames(reading.outputs, folders, any(s.single for s in found.sequences))
+    return found
 
 
 def _settings_for(
@@ -209,22 +238,21 @@ def _from_folders(
         for sequence in found.sequences
     ]
     earlier = EarlierWork(spool.output if spool and reading.update else None)
-    present = {sequence.path for sequence in sequences}
-    vanished = [path for path in earlier.last_paths if path not in present]
-
     name = ", ".join(map(str, paths))
-    sequences = [sequences[i] for i in chosen(labels_of(sequences), reading)]
+    listed = accounting.with_one_spelling(labels_of(sequences), name)
+    wanted, shards = chosen(listed, reading, paths)
+    sequences = [sequences[place] for place in wanted]
     data = templates.build_templates(name, sequences, settings, machine, spool, earlier)
     protocol = next((found.protocol for found in founds if found.protocol), None)
     data = replace(
         data,
+        catalog=Catalog(data.catalog.facts, listed.take(wanted).labels),
         protocol=named_protocol(protocol) if protocol else None,
         skips=sorted(data.skips + [skip for found in founds for skip in found.unmatched]),
-        shards=(reading.shard,) if reading.shard else (),
+        shards=shards,
     )
-    templates.report_skips(data, reading.strict)
-    if vanished:
-        warn(f"{plural(len(vanished), 'sequence')} vanished from {name}: {some(vanished, 5)}")
+    earlier.account_for_losses(data, set(listed.paths.tolist()))
+    accounting.report_skips(data, reading.strict)
     return data if len(paths) == 1 else _in_order(data)
 
 
@@ -232,12 +260,3 @@ def _named_from(source: Path, sequence: "Sequence") -> "Sequence":
     """Without labels, only its source tells one folder `090` from another."""
     above = source.parent if sequence.path.split("/")[0] == source.name else source
     return replace(sequence, path=as_label((above / sequence.path).as_posix()))
-
-
-def require_whole(data: Data) -> None:
-    """A forgotten shard would change a model or a rate without a trace."""
-    for count in {count for _, count in data.shards}:
-        if missing := [str(i) for i in range(1, count + 1) if (i, count) not in data.shards]:
-            raise GaitError(f"{data.name}: shard {some(missing)} of {count} is missing")
-    if not len(data.rows):
-        raise GaitError(f"{data.name}: holds no templates")

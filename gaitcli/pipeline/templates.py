@@ -1,6 +1,5 @@
 """The templates stage: every sequence through the workers, into a spool."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,13 +8,12 @@ import numpy as np
 
 from gaitcli.data import Data, Skip
 from gaitcli.datasets.sequences import Sequence, labels_of, with_archived_files
-from gaitcli.errors import GaitError, plural, some
-from gaitcli.pipeline.building import Task, build_all
+from gaitcli.errors import GaitError, plural
+from gaitcli.pipeline.building import MADE_WITH, Task, build_all
 from gaitcli.pipeline.reuse import EarlierWork
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.messages import note, progress
 from gaitcli.settings import TemplateSettings
-from gaitcli.silhouettes.walk import CUT
 from gaitcli.store.spool import Spool, temporary_spool
 
 _FRAMES_PER_TASK = 150
@@ -67,7 +65,8 @@ def build_templates(
     within = np.arange(len(owners)) - np.searchsorted(owners, owners)
     rows = spool.rows(offsets[owners] + 4 * height * width * within, (height, width))
     counts = np.array([count for own in frame_counts for count in own], np.int32)
-    return Data(name, catalog, rows, rows, counts, replace(settings, gabor=False), None, skips)
+    unfiltered = replace(settings, gabor=False)
+    return Data(name, catalog, rows, rows, counts, unfiltered, None, skips, made_with=MADE_WITH)
 
 
 def _cost(sequence: Sequence) -> int:
@@ -87,35 +86,3 @@ def _tasks(sequences: list[Sequence], earlier: EarlierWork) -> Iterator[list[Tas
             batch, cost = [], 0
     if batch:
         yield batch
-
-
-def report_skips(data: Data, strict: bool) -> None:
-    """Dropping walkers at the picture's side is cleaning, not damage, so `strict` allows it."""
-    catalog = data.catalog
-    lost = np.flatnonzero(catalog.row_counts == 0)
-    faults = [f"{catalog.paths[i]}: {catalog.facts['skipped'][i]}" for i in lost[:1]]
-    faults += [
-        f"{skip.path}{skip.files and '/'}{skip.files.partition(', ')[0]}: {skip.reason}"
-        for skip in data.skips
-        if skip.reason != CUT
-    ][:1]
-    summary = skip_summary(data)
-    if len(catalog) and len(lost) == len(catalog) and not data.shards:
-        raise GaitError(f"{data.name}: nothing usable; skipped {summary}")
-    if strict and faults:
-        raise GaitError(f"{data.name}: {faults[0]}, and --strict allows no skip; found {summary}")
-    if summary:
-        note(f"skipped {summary}")
-
-
-def skip_summary(data: Data) -> str:
-    sequences = Counter(filter(None, data.catalog.facts["skipped"].tolist()))
-    frames: Counter[str] = Counter()
-    for skip in data.skips:
-        frames[skip.reason] += skip.frames
-    pieces = []
-    for noun, counts in (("sequence", sequences), ("frame", frames)):
-        if reasons := ", ".join(f"{count:,} {why}" for why, count in counts.most_common()):
-            pieces.append(f"{plural(counts.total(), noun)} ({reasons})")
-    strays = [skip.path for skip in data.skips if not skip.files]
-    return " and ".join(pieces) + (f", in no sequence: {some(strays, 2)}" if strays else "")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gaitcli.errors import plural
+from gaitcli.reports.circumstances import ONE_SUBJECT
 from gaitcli.reports.sheet import EMPTY, Sheet, Table, distance
 
 
@@ -26,10 +27,12 @@ def candidate_sheet(record: dict[str, Any]) -> Sheet:
             "none, so the nearest subject is named" if threshold is None else f"{threshold:g}",
         ),
     ]
+    notes = [ONE_SUBJECT] if record["enrolled_subjects"] == 1 else []
+    notes.append("A rank is a candidate, not a proof of identity.")
     return Sheet(
         f"Candidates among {plural(record['enrolled_subjects'], 'enrolled subject')}",
         facts,
         [Table("Nearest subjects", ["sequence", "match", "subject", "rank", "distance"], rows, 3)],
-        ["A rank is a candidate, not a proof of identity."],
+        notes,
         records,
     )

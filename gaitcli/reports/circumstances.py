@@ -11,6 +11,7 @@ from gaitcli.settings import MethodSettings, TemplateSettings, as_command_line, 
 
 Record = dict[str, Any]
 _RULES = {"leave-out": "left out", "miss": "counted as misses"}
+ONE_SUBJECT = "Only one subject is enrolled, so every probe ranks that subject first."
 _LEFT_OUT = {"no_mate": "with no gallery mate", "no_template": "with no template"}
 
 
@@ -42,6 +43,7 @@ def facts(runs: list[Record]) -> list[tuple[str, str]]:
         "method": lambda run: _method(run, len(runs) == 1),
         "training": _training,
         "gallery": _gallery,
+        "unused": _unused,
         "matching": lambda run: f"--classifier {run['classifier']} --metric {run['metric']}",
     }
     found = []
@@ -81,6 +83,12 @@ def _gallery(run: Record) -> str:
     return f"{parse_selector(terms).brief() or 'every sequence'}: {counts(run['gallery'])}"
 
 
+def _unused(run: Record) -> str:
+    if "sequences_unused" not in run:
+        return "not recorded"
+    return f"{plural(run['sequences_unused'], 'sequence')} in no training set, gallery or probe set"
+
+
 def notes(runs: list[Record]) -> list[str]:
     scored = [run for run in runs if run["feature_length"]]
     found = [note for run in scored for note in _notes(run, len(runs) == 1)]
@@ -114,8 +122,8 @@ def _notes(run: Record, alone: bool) -> list[str]:
             )
         if probes["withheld"]:
             found.append(
-                f"{whose}Cross-{axis} cells are empty where the model saw test subjects "
-                f"at the probe's {axis}."
+                f"{whose}No figure is given across {axis or 'view'}s where the model saw test "
+                f"subjects at the probe's {axis or 'view'}."
             )
         if not (probes["count"] or reasons or copies or probes["withheld"]):
             absent.append(name)
@@ -127,6 +135,15 @@ def _notes(run: Record, alone: bool) -> list[str]:
         found.append(f"The data holds no probes for {some(absent)}.")
     if lone := run["galleries_of_one_subject"]:
         found.append(f"Gallery {axis} {some(lone)} holds a single subject; its cells are empty.")
+    if run["gallery"]["subjects"] == 1:
+        found.append(ONE_SUBJECT)
+    if together := run.get("held_out_together"):
+        found.append(
+            f"The {together['sequences']:,} sequences are {plural(together['walks'], 'walk')}. "
+            "A walk's cameras, pictures and copies are held out together."
+        )
+    if unmatched := run.get("unmatched"):
+        found.append(f"Listed, but not in the data: {some(unmatched)}.")
     if lost := run["sequences_without_template"]:
         found.append(f"{plural(lost, 'sequence')} in all gave no template.")
     if alone and len(run["probes"]) - len(absent) > 1 and not axis:

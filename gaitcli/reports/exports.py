@@ -14,6 +14,7 @@ from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.matching import Scored
 from gaitcli.reports.formats import csv_cell
 from gaitcli.store.outputs import whole_or_nothing
+from gaitcli.store.overwriting import check_outputs
 
 Listener = Callable[[Scored], None]
 
@@ -52,7 +53,7 @@ def matches(path: Path, plan: Plan) -> Iterator[Listener]:
 
 
 @contextmanager
-def scores(folder: Path, plan: Plan) -> Iterator[Listener]:
+def scores(folder: Path, plan: Plan, inputs: list[Path]) -> Iterator[Listener]:
     """Both tools take a higher score as more alike, so a score is minus the distance."""
     sets = {name: mask for name, mask in plan.probe_sets().items() if mask.any()}
     stems = {name: re.sub(r"[^\w+-]", "_", name) for name in sets}
@@ -75,10 +76,12 @@ def scores(folder: Path, plan: Plan) -> Iterator[Listener]:
                 files[name, "bob"].writelines(f"{label} {line}" for line in lines)
 
     folder.mkdir(exist_ok=True)
+    paths = {
+        (name, kind): folder / f"{stem}-{kind}.txt"
+        for name, stem in stems.items()
+        for kind in ("genuine", "impostor", "bob")
+    }
+    check_outputs([(path, "text") for path in paths.values()], inputs)
     with ExitStack() as stack:
-        files = {
-            (name, kind): _opened(stack, folder / f"{stem}-{kind}.txt")
-            for name, stem in stems.items()
-            for kind in ("genuine", "impostor", "bob")
-        }
+        files = {key: _opened(stack, path) for key, path in paths.items()}
         yield write

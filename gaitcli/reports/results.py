@@ -18,7 +18,13 @@ def result_sheet(summary: Record) -> Sheet:
     records += [
         _difference_record(runs, difference) for difference in summary.get("differences", [])
     ]
-    return Sheet(title(runs), facts(runs), [t for t in tables if t.rows], notes(runs), records)
+    unpaired = [
+        f"{run_name(runs[pair['first']])} and {run_name(runs[pair['second']])} are not compared "
+        f"in pairs, because {pair['reason']}."
+        for pair in summary.get("unpaired", [])
+    ]
+    tables = [table for table in tables if table.rows]
+    return Sheet(title(runs), facts(runs), tables, unpaired + notes(runs), records)
 
 
 def run_name(run: Record) -> str:
@@ -132,12 +138,16 @@ def _verification(sets: dict[str, Record]) -> Table:
 
 def _open_set(sets: dict[str, Record]) -> Table:
     rates = (*FALSE_ALARM_RATES, 0)
-    rows = [
-        [name, str(found["strangers"]), *(percent(found[f"dir_at_fpir_{rate}"]) for rate in rates)]
-        for name, probes in sets.items()
-        if (found := probes.get("open_set"))
-    ]
-    header = ["probes", "not enrolled", *(f"at {100 * rate:g} % FPIR" for rate in rates)]
+    rows = []
+    for name, probes in sets.items():
+        if found := probes.get("open_set"):
+            rows.append([name, str(found["strangers"])])
+            for rate in rates:
+                rows[-1].append(percent(found[f"dir_at_fpir_{rate}"]))
+                rows[-1].append(distance(found[f"threshold_at_fpir_{rate}"]))
+    header = ["probes", "not enrolled"]
+    for rate in rates:
+        header += [f"at {100 * rate:g} % FPIR", "threshold"]
     return Table("Open set: enrolled probes accepted and named rightly (%)", header, rows)
 
 

@@ -20,6 +20,8 @@ def printable(text: str) -> str:
 
 def warn(text: str) -> None:
     """Shown even under --quiet."""
+    if sys.stderr is None:  # Closed; `print` would write to standard output instead.
+        return
     with suppress(OSError):
         print(f"gaitcli: {printable(text)}", file=sys.stderr, flush=True)
 

@@ -86,6 +86,14 @@ def malformed(path: Path) -> Iterator[None]:
         raise GaitError(f"{path}: the file is {cause}") from error
 
 
+def stated_kind(path: Path) -> str | None:
+    """What an HDF5 file says that it holds, whoever wrote it. None if it cannot be opened."""
+    with suppress(*_MALFORMED), h5py.File(path, "r", locking=False) as file:
+        kind = file.attrs.get("kind")
+        return kind if isinstance(kind, str) and kind in KINDS else "another program's data"
+    return None
+
+
 def kind_of(path: Path) -> str:
     with reading(path) as file:
         return str(file.attrs["kind"])

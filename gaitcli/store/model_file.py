@@ -9,7 +9,8 @@ import h5py
 
 from gaitcli.arrays import Array
 from gaitcli.data import Model, ModelCard
-from gaitcli.settings import MethodSettings, TemplateSettings, from_record
+from gaitcli.errors import GaitError
+from gaitcli.settings import METHODS, MethodSettings, TemplateSettings, from_record
 from gaitcli.store import hdf5
 from gaitcli.subspaces.base import Part
 
@@ -25,14 +26,20 @@ def write_card(file: h5py.File, card: ModelCard) -> None:
     training = file.create_group("training")
     hdf5.write_catalog(training.create_group("sequences"), card.trained)
     hdf5.write_protocol(training, card.protocol)
-    names = ("template_shape", "train", "axis", "branches", "feature_shapes")
+    names = ("template_shape", "train", "axis", "branches", "feature_shapes", "split_given")
     hdf5.write_json(training, "about", {name: getattr(card, name) for name in names})
 
 
 def read_card(file: h5py.File) -> ModelCard:
     about = hdf5.read_json(file["training"], "about")
+    method = from_record(MethodSettings, json.loads(file.attrs["method_settings"]))
+    if method.method not in METHODS:
+        raise GaitError(
+            f"{file.filename}: made with the method '{method.method}', which this gaitcli lacks; "
+            "upgrade gaitcli, or fit again"
+        )
     return ModelCard(
-        from_record(MethodSettings, json.loads(file.attrs["method_settings"])),
+        method,
         from_record(TemplateSettings, json.loads(file.attrs["template_settings"])),
         tuple(about["template_shape"]),
         hdf5.read_protocol(file["training"]),
@@ -42,6 +49,7 @@ def read_card(file: h5py.File) -> ModelCard:
         about["branches"],
         [tuple(shape) for shape in about["feature_shapes"]],
         file.attrs["model_digest"],
+        about.get("split_given", False),
     )
 
 

@@ -4,36 +4,13 @@ import os
 import re
 import socket
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gaitcli.datasets import names
-from gaitcli.errors import GaitError, UsageError
+from gaitcli.errors import GaitError
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Before any work, so that a mistake costs no time."""
-    existing = [path for path in inputs if path and path.exists()]
-    seen = set()
-    for output in filter(None, outputs):
-        target = output.resolve()
-        if target in seen:
-            raise UsageError(f"{output} is named as two outputs")
-        seen.add(target)
-        if not target.parent.is_dir():
-            raise GaitError(f"{output}: the folder {output.parent} does not exist")
-        if not target.exists():
-            continue
-        if not target.is_file():
-            raise GaitError(f"{output}: not a regular file, so it cannot be replaced")
-        name = target.name
-        is_data = names.is_image(name) or names.is_pickle(name) or names.archive_stem(name)
-        for source in existing:
-            if target.samefile(source) or (is_data and source.resolve() in target.parents):
-                raise UsageError(f"{output}: the output would overwrite an input")
 
 
 def companion(output: Path, ending: str) -> Path:
@@ -73,10 +50,14 @@ def whole_or_nothing(output: Path) -> Iterator[Path]:
     partial = companion(output, "partial")
     try:
         sweep(output, "partial")
-        partial.touch()
+        before = output.stat() if output.exists() else None
+        # Templates are biometric data, so work on a private output is private from the start.
+        partial.touch(0o600 if before else 0o666, exist_ok=False)
         yield partial
-        with suppress(FileNotFoundError):
-            partial.chmod(output.stat().st_mode)  # Templates are biometric data; keep them private.
+        if before:
+            with suppress(PermissionError, AttributeError):  # Windows has no groups.
+                os.chown(partial, -1, before.st_gid)
+            partial.chmod(before.st_mode)
         partial.replace(output.resolve())
     except OSError as error:
         raise writing_error(output, error) from error

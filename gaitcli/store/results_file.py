@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gaitcli.evaluation.protocol import OTHERS
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.trials import TRIAL
 from gaitcli.store import hdf5
@@ -51,6 +52,8 @@ def _read(path: Path) -> list[Run]:
             shared = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
             catalog = runs[-1].catalog if shared else hdf5.read_catalog(group["sequences"])
             about = hdf5.read_json(group, "about")
-            sets = dict(zip(about["protocol"]["probes"], group["probe_sets"][:].astype(bool)))
+            about.setdefault("gaitcli_version", file.attrs["gaitcli_version"])  # Format 1.
+            names = about["protocol"].get("probes", [OTHERS])
+            sets = dict(zip(names, group["probe_sets"][:].astype(bool)))
             runs.append(Run(about, catalog, sets, trials, hdf5.read_json(group, "verification")))
     return runs

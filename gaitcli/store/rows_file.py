@@ -9,10 +9,12 @@ import h5py
 import numpy as np
 
 from gaitcli.arrays import Array
+from gaitcli.catalog import Catalog
 from gaitcli.data import Data, ModelCard, Skip, skip_columns
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.messages import progress
 from gaitcli.settings import STANDARD_LABELS, TemplateSettings, from_record
+from gaitcli.shards import Shard
 from gaitcli.store import hdf5
 from gaitcli.store.model_file import read_card, write_card
 
@@ -50,7 +52,9 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     hdf5.write_protocol(file, data.protocol)
     hdf5.write_catalog(file.create_group("sequences"), catalog)
     hdf5.write_columns(file.create_group("skipped"), skip_columns(data.skips))
-    file["shards"] = np.array(data.shards, np.int32).reshape(-1, 2)
+    file["shards"] = np.array([shard[:2] for shard in data.shards], np.int32).reshape(-1, 2)
+    hdf5.write_json(file, "shard_sources", [shard[2:] for shard in data.shards])
+    file.attrs["made_with"] = data.made_with
     owners = catalog.sequence_of_rows(np.arange(len(catalog)))
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
@@ -83,6 +87,16 @@ def read_data(path: Path, *kinds: str) -> Data:
             settings,
             hdf5.read_protocol(file),
             list(map(Skip, *(skipped[name].tolist() for name in Skip._fields))),
-            tuple((index, count) for index, count in file["shards"][:].tolist()),
+            _read_shards(file, catalog),
             read_card(file) if kind == "features" else None,
+            file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
         )
+
+
+def _read_shards(file: h5py.File, catalog: Catalog) -> tuple[Shard, ...]:
+    shares = file["shards"][:].tolist()
+    if file.attrs["format_version"] > 1:
+        sources = hdf5.read_json(file, "shard_sources")
+    else:  # Format 1 names no source, so only their content tells two shards of one number apart.
+        sources = [("", catalog.digest) for _ in shares]
+    return tuple(Shard(*share, *source) for share, source in zip(shares, sources))

@@ -1,0 +1,111 @@
+"""Saying what was found or listed but not used, and refusing it under --strict."""
+
+from collections import Counter
+
+import numpy as np
+
+from gaitcli import shards
+from gaitcli.catalog import Catalog
+from gaitcli.data import Data
+from gaitcli.errors import GaitError, plural, some
+from gaitcli.evaluation.selectors import Selector
+from gaitcli.runtime.messages import note, warn
+
+# Dropping these frames is cleaning, not damage.
+_ROUTINE = ("cut by the side", "not the whole walker")
+_GREY = "grey pictures, not masks"
+
+
+def report_skips(data: Data, strict: bool) -> None:
+    """Sums up the sequences and frames that were skipped."""
+    catalog, summary = data.catalog, _skip_summary(data)
+    reasons = Counter(catalog.facts["skipped"].tolist())
+    if reasons[_GREY] > reasons[""]:
+        raise GaitError(
+            f"{data.name}: the frames of {catalog.paths[catalog.facts['skipped'] == _GREY][0]} are "
+            f"{_GREY}; use --kind image for photographs and ready-made GEIs, or --mask-level for "
+            "soft masks"
+        )
+    if len(catalog) and not reasons[""] and not data.shards:
+        raise GaitError(f"{data.name}: nothing usable; skipped {summary}")
+    if strict:
+        require_no_skips(data)
+    if summary:
+        note(f"skipped {summary}")
+
+
+def require_no_skips(data: Data) -> None:
+    catalog = data.catalog
+    lost = np.flatnonzero(catalog.row_counts == 0)
+    faults = [f"{catalog.paths[i]}: {catalog.facts['skipped'][i]}" for i in lost[:1]]
+    faults += [
+        f"{skip.path}{skip.files and '/'}{skip.files.partition(', ')[0]}: {skip.reason}"
+        for skip in data.skips
+        if skip.reason not in _ROUTINE
+    ]
+    if faults:
+        raise GaitError(
+            f"{data.name}: {faults[0]}, and --strict allows no skip; found {_skip_summary(data)}"
+        )
+
+
+def _skip_summary(data: Data) -> str:
+    sequences = Counter(filter(None, data.catalog.facts["skipped"].tolist()))
+    frames: Counter[str] = Counter()
+    for skip in data.skips:
+        frames[skip.reason] += skip.frames
+    pieces = []
+    for noun, counts in (("sequence", sequences), ("frame", frames)):
+        if reasons := ", ".join(f"{count:,} {why}" for why, count in counts.most_common()):
+            pieces.append(f"{plural(counts.total(), noun)} ({reasons})")
+    strays = [skip.path for skip in data.skips if not skip.files]
+    return " and ".join(pieces) + (f", in no sequence: {some(strays, 2)}" if strays else "")
+
+
+def report_unmatched(selectors: list[Selector], catalog: Catalog, strict: bool) -> list[str]:
+    """Warns of the values in `selectors` that match no sequence, and returns them."""
+    found = [value for selector in selectors for value in selector.unmatched(catalog.selectable)]
+    unmatched = list(dict.fromkeys(found))
+    if unmatched:
+        message = f"no sequence matches {plural(len(unmatched), 'listed value')}: {some(unmatched)}"
+        if strict:
+            raise GaitError(f"{message}, and --strict allows none")
+        warn(message)
+    return unmatched
+
+
+def with_one_spelling(catalog: Catalog, name: str) -> Catalog:
+    """Warns of labels that are spelled in several ways, and makes them equal."""
+    spellings = catalog.spellings()
+    if not spellings:
+        return catalog
+    unified = catalog.with_one_spelling()
+    spelled: dict[tuple[str, ...], str] = {}
+    for subject, *labels in zip(catalog.labels["subject"], *unified.labels.values()):
+        if (other := spelled.setdefault(tuple(labels), subject)) != subject:
+            raise GaitError(
+                f"{name}: subjects '{other}' and '{subject}' count as one name, yet both have a "
+                "walk with the same labels; spell them alike, or set them clearly apart"
+            )
+    listed = [
+        f"{label} {' and '.join(map(repr, group))}"
+        for label, groups in spellings.items()
+        for group in groups
+    ]
+    warn(f"{name} spells labels in several ways, and each counts as one: {some(listed, 4)}")
+    return unified
+
+
+def require_all_shards(data: Data) -> None:
+    """A forgotten shard would change a model or a rate without a trace."""
+    if lacking := shards.missing(data.shards):
+        numbers, beside = lacking
+        raise GaitError(
+            f"{data.name}: shard {some(list(map(str, numbers)))} of {beside.shares} is missing"
+        )
+
+
+def require_whole(data: Data) -> None:
+    require_all_shards(data)
+    if not len(data.rows):
+        raise GaitError(f"{data.name}: holds no templates")

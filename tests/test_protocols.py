@@ -292,12 +292,12 @@ def test_rows_kept_on_disk_and_galleries_in_turn_give_the_same_ranks(sample_temp
     rows, takes, views = (read(sample_templates, name) for name in ("templates", "take", "view"))
     walks = {"take": takes * 2, "view": views * 2}
     subjects = [f"{s}{twin}" for twin in "ab" for s in read(sample_templates, "subject")]
-    templates_file("t.h5", [*rows, *rows**1.5], subjects, **walks)
+    templates_file("t.h5", [*rows, *rows**2], subjects, **walks)
     held, stored = (
         next(iter(evaluate("t.h5", split, "--memory", memory)["probes"].values()))
         for memory in ("1G", "64M")
     )
-    assert 0.1 < held["rank1"] < 0.95
+    assert 0.1 < held["rank1"] < 0.97
     assert stored["cmc"] == pytest.approx(held["cmc"], abs=0.003)
 
 

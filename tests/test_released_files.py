@@ -33,7 +33,9 @@ def assert_holds(found, then, where=""):
         for place, (mine, theirs) in enumerate(zip(found, then)):
             assert_holds(mine, theirs, f"{where}/{place}")
     elif isinstance(then, float):
-        assert found == pytest.approx(then, rel=1e-3, abs=1e-5), where
+        # A refit of `robust` draws its damage with OpenCV, whose versions round differently.
+        tolerance = 1e-2 if "threshold" in where and "--method robust" in where else 1e-3
+        assert found == pytest.approx(then, rel=tolerance, abs=1e-5), where
     else:
         assert found == then, where
 

@@ -79,8 +79,8 @@ def identify(
     if threshold is not None and length <= _TOO_FEW_VALUES:
         raise GaitError(
             f"{method.method} describes a walk by {plural(length, 'value')} here, so a stranger "
-            "may lie as near as anyone and no --threshold can turn them away; use --method robust, or "
-            "a --model fitted to more people"
+            "may lie as near as anyone, and no --threshold can turn them away; use --method "
+            "robust, or a --model fitted to more people"
         )
 
     records = []

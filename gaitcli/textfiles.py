@@ -1,5 +1,6 @@
 """Reading the files that users type: manifests, layouts, protocols and subject lists."""
 
+import json
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -12,14 +13,17 @@ files_read: list[Path] = []  # No output may replace one of these.
 
 
 def read_text(path: Path) -> str:
-    import chardet
-
+    """A UTF-8, UTF-16 or UTF-32 file's text, with every line ending as a line feed."""
     files_read.append(path)
     if path.stat().st_size > limits.TEXT_BYTES:
         raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
     data = path.read_bytes()
-    encoding = chardet.detect(data, max_bytes=max(1, len(data)))["encoding"]
-    if not encoding or "\0" in (text := data.decode(encoding, "replace")):
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise GaitError(f"{path}, line {line}: unknown encoding; save it as UTF-8") from error
+    if "\0" in text:
         raise GaitError(f"{path}: not plain text; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -27,7 +31,7 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # Also a number with too many digits.
         raise GaitError(f"{path}: not valid TOML: {error}") from error
 
 

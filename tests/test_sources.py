@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import info, read, refused, run, save, templates_of, walk
 
-from gaitcli.datasets.names import in_frame_order
+from gaitcli.datasets.numbering import in_frame_order
 from gaitcli.datasets.pickles import read_frames
 
 
@@ -102,9 +102,8 @@ def test_litter_and_links_change_nothing(small, expected):
     for link, target in {
         "loop": ".",
         "up": "../..",
-        "latest": "002",
         "self": "self",
-        "gone": "x",
+        "LICENSE": "gone",
     }.items():
         (root / link).symlink_to(target)
     assert_same(templates_of(Path("my data"), "--strict"), expected)
@@ -159,7 +158,9 @@ def test_a_damaged_zip_member_is_one_unreadable_frame(small):
 @pytest.mark.parametrize("protocol", range(6))
 def test_pickles_of_any_protocol_and_order(protocol):
     frames = np.random.default_rng(0).integers(0, 255, (3, 4, 5), np.uint8)
-    for stored in (frames, np.asfortranarray(frames), frames.astype(">u2"), list(frames)):
+    transposed = frames.transpose(1, 2, 0).copy().transpose(2, 0, 1)
+    by_column = np.asfortranarray(frames)
+    for stored in (frames, by_column, transposed, frames.astype(">u2"), list(frames)):
         assert np.array_equal(read_frames(pickle.dumps(stored, protocol)), frames)
 
 
@@ -195,8 +196,8 @@ def test_opengait_pickles_load_as_aligned_and_never_run_code():
     ],
 )
 def test_frame_numbers_come_from_names(names, numbers, strays):
-    found, others = in_frame_order([f"{name.replace('~', ' ')}.png" for name in names.split()])
-    assert ([number for number, _ in found], others) == (numbers, strays)
+    found = in_frame_order([f"{name.replace('~', ' ')}.png" for name in names.split()])
+    assert (found.numbers, found.strays) == (numbers, strays)
 
 
 MANIFEST = "path,subject,take,first,last\nwalks/é,007,01,1,14\nwalks/é,008,02,15,\n"
@@ -211,7 +212,7 @@ MANIFEST = "path,subject,take,first,last\nwalks/é,007,01,1,14\nwalks/é,008,02,
         (
             "My walks,,\n\n" + MANIFEST.replace("path,subject", " Path , SUBJECT") + ",,,,\n"
         ).encode(),
-        MANIFEST.encode("cp1252"),
+        MANIFEST.encode("utf-32"),
         MANIFEST.replace("007", "007\xa0").encode(),
         MANIFEST.replace("14", "14.0").replace("é", "e\u0301").encode(),
     ],
@@ -231,6 +232,8 @@ def test_a_manifest_gives_labels_and_ranges_however_it_was_saved(content):
         ("a,,,", "subject"),
         ("a,1,1.234,", "1.234"),
         ("a,1,9,2", "after"),
+        pytest.param(f"a,1,{'9' * 4000},", "plain digits", id="long frame number"),
+        pytest.param(f"a,{'9' * 5000},,", "past the limit", id="long label"),
         ("a,1,,,7", "no name"),
     ],
 )
@@ -250,9 +253,28 @@ def test_labels_in_any_script_are_read_as_typed(name):
 
 @pytest.mark.parametrize(
     ("other", "cause"),
-    [("7", "'007' in line 2"), ("007.", "'007' in line 2"), ("0\0007", "not plain text")],
+    [
+        ("7", "'007' in line 2"),
+        ("7.0", "'007' in line 2"),
+        ("007.", "'007' in line 2"),
+        ("0\0007", "not plain text"),
+    ],
 )
 def test_a_subject_spelled_two_ways_is_refused(other, cause):
     save("a", walk())
     Path("list.csv").write_text(f"path,subject,first\na,007,1\na,{other},2\n")
     assert cause in refused("info list.csv")
+
+
+def test_a_manifest_in_a_code_page_is_refused_and_not_garbled():
+    save("a", walk())
+    Path("list.csv").write_bytes("path,subject\na,Łukasz\n".encode("cp1250"))
+    assert "line 2: unknown encoding; save it as UTF-8" in refused("info list.csv")
+
+
+def test_only_first_and_last_cut_frames():
+    save("a", walk(frames=20, travel=0))
+    Path("list.csv").write_text("path,subject,start,end,first_frame,last_frame\na,1,9,14,2,x\n")
+    templates_of("list.csv")
+    assert read("made.h5", "sequences/frames_found").tolist() == [20]
+    assert (read("made.h5", "start")[0], read("made.h5", "last_frame")[0]) == ("9", "x")

@@ -2,7 +2,9 @@
 
 import io
 import lzma
+import os
 import posixpath
+import stat
 import tarfile
 import zipfile
 import zlib
@@ -11,58 +13,118 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from gaitcli import limits
-from gaitcli.datasets.names import File, archive_stem, is_image
+from gaitcli.datasets.names import Chain, chain_name
 from gaitcli.errors import GaitError
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+_SIP_BYTES = 64
+
+# The name, which ends in / for a folder, its place and size, and a link's target from the top.
+Member = tuple[str, int, int, str]
+
+
+class _HeaderError(Exception):
+    """Not a `TarError`, after which tarfile would try the next compression and lose the cause."""
+
+
+class _Rationed:
+    """A stream that gives only so many bytes: both libraries read whatever a header declares."""
+
+    def __init__(self, stream: Any, ration: int) -> None:
+        self._stream, self._left = stream, ration
+        self.seek, self.tell = stream.seek, stream.tell
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._stream.read(self._left + 1 if size < 0 else min(size, self._left + 1))
+        self._left -= len(data)
+        if self._left < 0:
+            raise _HeaderError("a header is past the limit for its size")
+        return bytes(data)
 
 
 class _Zip:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file)
+    def __init__(self, file: IO[bytes], room: int) -> None:
+        rationed: Any = _Rationed(file, room // 4)  # An entry grows in memory.
+        try:
+            self._zip = zipfile.ZipFile(rationed)
+        except (NotImplementedError, ValueError) as error:
+            raise zipfile.BadZipFile(str(error)) from error
+        self._zip.fp = file
         self._entries = self._zip.infolist()
+        self.encrypted = any(entry.flag_bits & 1 for entry in self._entries)
 
-    def members(self) -> Iterator[File]:
+    def members(self) -> Iterator[Member]:
         for place, entry in enumerate(self._entries):
-            if entry.flag_bits & 1:
-                raise zipfile.BadZipFile("it is encrypted")
-            yield entry.filename.replace("\\", "/"), place, entry.file_size
+            name, target = entry.filename.replace("\\", "/"), ""
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                target = os.fsdecode(self.read(place, limits.NAME_LENGTH))
+                target = posixpath.join(posixpath.dirname(name), target)
+            yield name, place, entry.file_size, target
 
     def read(self, place: int, size: int) -> bytes:
+        entry = self._entries[place]
         try:
-            with self._zip.open(self._entries[place]) as member:
-                return member.read(size)
+            member: Any = self._zip.open(entry)
+            with member:
+                if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    return bytes(member.read(size))
+                # For other methods zipfile unpacks all that it takes in, whatever size is declared.
+                member.MIN_READ_SIZE = _SIP_BYTES
+                content = bytearray()
+                while len(content) < size and (sip := member.read1(_SIP_BYTES)):
+                    content += sip
+                return bytes(content)
         except (zipfile.BadZipFile, zlib.error):
             return b""  # One damaged member is an unreadable frame; the others are sound.
         except NotImplementedError as error:
-            raise zipfile.BadZipFile(str(error)) from error
+            raise zipfile.BadZipFile(f"{error}; unpack it first") from error
+
+
+class _RationedTarFile(tarfile.TarFile):
+    def next(self) -> tarfile.TarInfo | None:
+        """The next member, unless its long name, pax record or sparse map is past the limit."""
+        stream = self.fileobj
+        self.fileobj = _Rationed(stream, limits.TAR_HEADER_BYTES)  # type: ignore[assignment]
+        try:
+            return super().next()
+        except (ValueError, IndexError, OverflowError) as error:
+            raise _HeaderError("a header makes no sense") from error
+        finally:
+            self.fileobj = stream
+            # tarfile would keep both for every member.
+            self.members.clear()  # type: ignore[attr-defined]
+            self.pax_headers = {}
 
 
 class _Tar:
     """Reads must come in the order of their places, or a compressed stream starts over."""
 
+    encrypted = False
+
     def __init__(self, file: IO[bytes]) -> None:
-        self._tar = tarfile.open(fileobj=file)  # noqa: SIM115
+        self._tar = _RationedTarFile.open(fileobj=file)
         self._stream: Any = self._tar.fileobj
 
-    def members(self) -> Iterator[File]:
-        files: dict[str, tuple[int, int]] = {}
+    def members(self) -> Iterator[Member]:
         while entry := self._tar.next():
-            self._tar.members.clear()  # type: ignore[attr-defined]
+            if entry.size < 0:
+                raise _HeaderError("a size is negative")
             if entry.isdir():
-                yield f"{entry.name}/", 0, 0
-            elif entry.isfile():
-                files[entry.name] = entry.offset_data, entry.size
-                yield entry.name, entry.offset_data, entry.size
+                yield f"{entry.name}/", 0, 0, ""
             elif entry.islnk() or entry.issym():
                 folder = posixpath.dirname(entry.name) if entry.issym() else ""
-                target = posixpath.normpath(posixpath.join(folder, entry.linkname))
-                yield entry.name, *files.get(target, files.get(f"./{target}", (0, 0)))
+                yield entry.name, 0, 0, posixpath.join(folder, entry.linkname)
+            elif entry.issparse():
+                raise _HeaderError(f"{entry.name[:200]} is stored sparse; unpack it first")
+            else:
+                yield entry.name, entry.offset_data, entry.size if entry.isfile() else 0, ""
         # tarfile takes a cut-off archive for a finished one. A whole one ends in zeros, and
         # reading them makes the decompressor verify its checksum.
         ending = self._stream.read(1 << 20)
         if len(ending) < tarfile.BLOCKSIZE or any(ending[: tarfile.BLOCKSIZE]):
             raise tarfile.ReadError("it ends too early")
+        if b"ustar" in ending:
+            raise tarfile.ReadError("a second archive follows; unpack it with tar --ignore-zeros")
 
     def read(self, place: int, size: int) -> bytes:
         self._stream.seek(place)
@@ -72,26 +134,19 @@ class _Tar:
 Archive = _Zip | _Tar
 
 
+def room_for_names(chain: Chain) -> int:
+    """The bytes that an archive's table of contents may take, by the size of the file on disk."""
+    return limits.LISTING_BYTES + limits.LISTING_BYTES_PER_BYTE * os.path.getsize(chain[0][0])
+
+
 @contextmanager
-def open_archive(name: str, content: bytes | None = None) -> Iterator[Archive]:
-    """The file `name`, or a nested archive's `content`, which `name` then only describes."""
+def open_archive(chain: Chain, content: bytes | None = None) -> Iterator[Archive]:
+    """The last archive of `chain`. One that lies inside another comes with its `content`."""
+    name = chain_name(chain)
     with ExitStack() as stack:
         file = stack.enter_context(open(name, "rb")) if content is None else io.BytesIO(content)
         try:
-            yield _Zip(file) if name.lower().endswith(".zip") else _Tar(file)
-        except _DAMAGE as error:
-            cause = str(error).splitlines()[0].rstrip(":")
+            yield _Zip(file, room_for_names(chain)) if name.lower().endswith(".zip") else _Tar(file)
+        except (*_DAMAGE, _HeaderError) as error:
+            cause = str(error).partition("\n")[0].rstrip(":")
             raise GaitError(f"{name}: damaged or unreadable archive ({cause})") from error
-
-
-def checked_members(archive: Archive, name: str) -> Iterator[File]:
-    """Sizes are checked as they are declared, before anything is unpacked."""
-    total = 0
-    for member in archive.members():
-        total += member[2]
-        most = limits.NESTED_ARCHIVE_BYTES if archive_stem(member[0]) else limits.FILE_BYTES
-        if member[2] > most and (archive_stem(member[0]) or is_image(member[0])):
-            raise GaitError(f"{name}: {member[0]} unpacks past the limit of {most >> 20:,} MiB")
-        if total > limits.UNPACKED_BYTES:
-            raise GaitError(f"{name}: unpacks past the limit of {limits.UNPACKED_BYTES >> 30} GiB")
-        yield member

@@ -1,54 +1,100 @@
 """From a file's bytes to pixels."""
 
+import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import kornia_rs
 import numpy as np
 
 from gaitcli import limits
 from gaitcli.arrays import Array
+from gaitcli.datasets.formats import Frame
 from gaitcli.errors import GaitError, UnusableFrameError
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 # Bit depth and colour type of the PNGs that kornia-rs decodes, at five times OpenCV's speed.
 _FAST_PNG_MODES = {b"\x08\x00": "mono", b"\x08\x02": "rgb", b"\x08\x06": "rgba"}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_MAY_HOLD_SEVERAL = (b"GIF8", b"II", b"MM", b"RIFF")  # How GIF, TIFF and WebP files start.
+
+
+def pictures_in(data: bytes) -> list[Frame]:
+    """Every picture in a file: one, or the pages of a TIFF, or the frames of an animation."""
+    animated_png = data.startswith(_PNG_START) and data.find(b"acTL", 0, data.find(b"IDAT")) > 0
+    if not animated_png and not data.startswith(_MAY_HOLD_SEVERAL):
+        return [partial(decode, data)]
+    try:
+        with _pillow() as pillow, pillow.open(io.BytesIO(data)) as image:
+            count = getattr(image, "n_frames", 1)
+    except UnusableFrameError:
+        return [_unreadable]
+    if count > limits.SEQUENCE_FRAMES:
+        raise GaitError(f"a file is past the limit of {limits.SEQUENCE_FRAMES:,} pictures")
+    pages = _Pages(data, count)
+    return [partial(pages.read, index) for index in range(count)]
 
 
 def decode(data: bytes) -> Array:
     """Pixels as (height, width) or (height, width, channels), with any palette applied."""
+    mode = data.startswith(_PNG_START) and _FAST_PNG_MODES.get(data[24:26])
+    if not mode:
+        return _Pages(data, 1).read(0)
+    width, height = struct.unpack_from(">II", data, 16)
+    if width * height > limits.FRAME_PIXELS:
+        raise _too_large()
     try:
-        mode = data.startswith(_PNG_START) and _FAST_PNG_MODES.get(data[24:26])
-        if not mode:
-            return _decode_any(data)
-        width, height = struct.unpack_from(">II", data, 16)
-        if width * height > limits.FRAME_PIXELS:
-            raise _too_large()
         pixels = kornia_rs.io.decode_image_png_u8(data, (height, width), mode)
-        return pixels[:, :, 0] if mode == "mono" else pixels
-    except (GaitError, MemoryError):
+    except MemoryError:
         raise
-    except Exception as error:  # Each codec has its own family of errors.
+    except Exception as error:
         raise UnusableFrameError("unreadable") from error
+    return pixels[:, :, 0] if mode == "mono" else pixels
 
 
-def _decode_any(data: bytes) -> Array:
-    import imageio.v3 as iio
+class _Pages:
+    """A file that stays open between pictures, as each may be drawn over the one before."""
+
+    def __init__(self, data: bytes, count: int) -> None:
+        self._data, self._count = data, count
+        self._file: Any = None
+
+    def read(self, index: int) -> Array:
+        import imageio.v3 as iio
+
+        with _pillow():
+            file = self._file or iio.imopen(self._data, "r", plugin="pillow")
+            self._file = file if index + 1 < self._count else None
+            about = file.metadata(index=index)
+            if about["shape"][0] * about["shape"][1] > limits.FRAME_PIXELS:
+                raise _too_large()
+            as_rgba = about["mode"] == "CMYK" or (about["mode"] == "P" and "transparency" in about)
+            return file.read(index=index, mode="RGBA") if as_rgba else file.read(index=index)
+
+
+@contextmanager
+def _pillow() -> Iterator[Any]:
+    """Pillow's `Image` module, with our limit, without warnings, and with our errors."""
     from PIL import Image
 
     Image.MAX_IMAGE_PIXELS = limits.FRAME_PIXELS // 2  # Pillow refuses at twice this value.
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            file = iio.imopen(data, "r", plugin="pillow")
-        except OSError as error:
-            if isinstance(error.__cause__, Image.DecompressionBombError):
-                raise _too_large() from error
-            raise
-        with file:
-            about = file.metadata(index=0)
-            as_rgba = about["mode"] == "CMYK" or (about["mode"] == "P" and "transparency" in about)
-            return file.read(index=0, mode="RGBA") if as_rgba else file.read(index=0)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield Image
+    except (GaitError, MemoryError):
+        raise
+    except Exception as error:  # Each codec has its own family of errors.
+        if isinstance(error.__cause__ or error, Image.DecompressionBombError):
+            raise _too_large() from error
+        raise UnusableFrameError("unreadable") from error
+
+
+def _unreadable() -> Array:
+    raise UnusableFrameError("unreadable")
 
 
 def _too_large() -> GaitError:

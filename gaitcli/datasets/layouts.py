@@ -27,7 +27,7 @@ class Layout:
     def _expression(self) -> re.Pattern[str]:
         pieces: list[str] = []
         seen: set[str] = set()
-        tokens = list(_TOKEN.finditer(self.pattern.strip().removeprefix("./").strip("/")))
+        tokens = list(_TOKEN.finditer(_unpadded(self.pattern).removeprefix("./").strip("/")))
         for token, following in zip(tokens, [*tokens[1:], None]):
             if token["name"] is None:
                 if token[0] in "{}":
@@ -46,17 +46,23 @@ class Layout:
             raise UsageError(f"layout '{self.pattern}' has no {{subject}}")
         try:
             return re.compile(f"(?:^|/)(?P<_>{''.join(pieces)})$", re.IGNORECASE)
-        except re.error as error:
+        except (re.error, OverflowError, ValueError) as error:
             raise UsageError(f"layout '{self.pattern}': {error}") from error
 
     def match(self, path: str) -> tuple[str, dict[str, str]] | None:
         """The folders above the part of `path` that matches, and the labels."""
-        found = self._expression.search(path)
+        found = self._expression.search(_unpadded(path))
         if not found:
             return None
-        labels = found.groupdict()
+        labels = {name: (value or "").strip() for name, value in found.groupdict().items()}
         del labels["_"]
-        return path[: found.start("_")], labels
+        depth = found.string.count("/", 0, found.start("_"))
+        return "".join(f"{name}/" for name in path.split("/")[:depth]), labels
+
+
+def _unpadded(path: str) -> str:
+    """Spaces around a folder's name are slips that nobody sees."""
+    return "/".join(name.strip() for name in path.split("/"))
 
 
 @cache

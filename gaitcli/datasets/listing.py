@@ -1,106 +1,112 @@
 """What a source holds, folder by folder, whether on disk or inside archives."""
 
-import marshal
+import errno
 import os
 import posixpath
-import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from gaitcli import limits
+from gaitcli.data import Skip
 from gaitcli.datasets import names
-from gaitcli.datasets.names import Chain, File, chain_name
+from gaitcli.datasets.folders import Folder, folder_of, skip_at
+from gaitcli.datasets.formats import FOREIGN_ARCHIVES, reader_for, why_not_read
+from gaitcli.datasets.names import BROKEN_LINK, SECOND_LINK, Chain, File, chain_name
 from gaitcli.errors import GaitError
 from gaitcli.runtime.machine import Machine
 
-
-class Folder(NamedTuple):
-    path: str  # From the source's own name down, with archives shown as folders.
-    on_disk: str  # Empty inside an archive.
-    chain: Chain
-    frame_count: int
-    pickled: bool
-    packed: bytes  # Compressed, because a data set may hold tens of millions of names.
-
-    def files(self) -> list[File]:
-        return list(marshal.loads(zlib.decompress(self.packed)))
+_PASSWORD = "unreadable archive (.zip with a password: unpack it first)"
 
 
-def _folder(path: str, on_disk: str, chain: Chain, files: list[File]) -> Folder:
-    images = sum(names.is_image(file[0]) for file in files)
-    pickled = not images and any(names.is_pickle(file[0]) for file in files)
-    packed = zlib.compress(marshal.dumps(files), 1)
-    return Folder(names.as_label(path), on_disk, chain, images or pickled, pickled, packed)
+@dataclass
+class Listing:
+    """The folders of a source, or of a part of it."""
+
+    folders: list[Folder] = field(default_factory=list)
+    unread: list[Skip] = field(default_factory=list)  # What is there, but could not be listed.
+    archives: list[tuple[str, Chain]] = field(default_factory=list)  # Still to list, by path.
 
 
-def list_source(source: Path, machine: Machine) -> list[Folder]:
-    top = os.path.basename(os.path.abspath(source))
-    folders: list[Folder] = []
-    pending: list[tuple[str, Chain, bytes | None]] = []
+def list_source(source: Path, machine: Machine) -> Listing:
+    """Lists a folder or an archive, and the archives within it."""
+    on_disk = os.path.abspath(source)
+    top = os.path.basename(on_disk)
     if source.is_dir():
-        for folder, archives in _walk(os.path.abspath(source), top):
-            folders.append(folder)
-            pending += [(path, ((file, 0, 0),), None) for path, file in archives]
+        listing = _walk(on_disk, top)
     else:
-        pending = [(names.archive_stem(top) or top, ((os.path.abspath(source), 0, 0),), None)]
-    nested: list[tuple[str, Chain]] = []
-    for found, inner in machine.units(_list_archive, pending, small=len(pending) < 2):
-        folders += found
-        nested += inner
-    for _ in range(limits.ARCHIVE_DEPTH - 1):
-        level, nested = nested, []
-        for found, inner in machine.units(_list_archive, _opened(level), small=len(level) < 2):
-            folders += found
-            nested += inner
-    if nested:
-        raise GaitError(
-            f"{chain_name(nested[0][1])}: past the limit of {limits.ARCHIVE_DEPTH} nested archives"
-        )
-    return folders
+        listing = Listing(archives=[(names.archive_stem(top) or top, ((on_disk, 0, 0),))])
+    for _ in range(limits.ARCHIVE_DEPTH):
+        level, listing.archives = listing.archives, []
+        for inner in machine.units(_list_archive, _with_contents(level), small=len(level) < 2):
+            listing.folders += inner.folders
+            listing.unread += inner.unread
+            listing.archives += inner.archives
+    if listing.archives:
+        deepest = chain_name(listing.archives[0][1])
+        raise GaitError(f"{deepest}: past the limit of {limits.ARCHIVE_DEPTH} nested archives")
+    return listing
 
 
-def list_folder(on_disk: str, path: str) -> tuple[Folder, list[os.DirEntry[str]]]:
-    """A folder's data files, and the folders and archives in it."""
-    files, below = [], []
+def list_folder(on_disk: str, path: str, listing: Listing) -> list[os.DirEntry[str]]:
+    """Adds one folder on disk to `listing`, and returns the folders in it."""
+    files, below, archives = [], [], []
     with os.scandir(on_disk) as entries:
         for entry in entries:
-            if names.is_hidden(entry.name):
+            name = entry.name
+            if names.is_hidden(name):
                 continue
-            if _is_folder(entry) or names.archive_stem(entry.name):
-                below.append(entry)
-            elif names.may_be_data(entry.name):
-                files.append((entry.name, 0, 0))
-    return _folder(path, on_disk, (), files), sorted(below, key=lambda entry: entry.name)
+            try:
+                if entry.is_dir():
+                    below.append(entry)
+                    continue
+                if entry.is_symlink():
+                    entry.stat()  # Kept from `is_dir`, unless the link is broken.
+            except OSError as error:
+                # A frame stays in its sequence, where it is counted when it cannot be read.
+                if not reader_for(name):
+                    if error.errno != errno.ELOOP and names.may_be_data(name):
+                        listing.unread.append(_skip_for(path, name, BROKEN_LINK))
+                    continue
+            if stem := names.archive_stem(name):
+                archives.append((f"{path}/{stem}", ((entry.path, 0, 0),)))
+            elif name.lower().endswith(FOREIGN_ARCHIVES):
+                listing.unread.append(_skip_for(path, name, why_not_read(name)))
+            elif names.may_be_data(name):
+                files.append((name, 0, 0))
+    listing.folders.append(folder_of(path, on_disk, (), files))
+    listing.archives += sorted(archives)
+    return sorted(below, key=lambda entry: entry.name)
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link that leads back to itself.
-        return False
+def _skip_for(folder: str, name: str, reason: str) -> Skip:
+    """An archive goes by the folder that it stands for, as its sequences would."""
+    if name.lower().endswith(FOREIGN_ARCHIVES) and not names.archive_stem(name):
+        name = name.rpartition(".")[0]
+    return skip_at(f"{folder}/{names.archive_stem(name) or name}", reason)
 
 
-def _walk(root: str, top: str) -> Iterator[tuple[Folder, list[tuple[str, str]]]]:
+def _walk(root: str, top: str) -> Listing:
     """Each real folder once. Links come last, so a folder goes by its own name if it can."""
+    listing = Listing()
     queue, links = deque([(root, top)]), deque[tuple[str, str]]()
-    seen = {_identity(above) for above in Path(root).resolve().parents}
+    listed_as = {_identity(above): top for above in Path(root).resolve().parents}
     while queue or links:
         on_disk, path = (queue or links).popleft()
-        if (identity := _identity(on_disk)) in seen:
-            continue
-        seen.add(identity)
-        folder, below = list_folder(on_disk, path)
-        archives = []
-        for entry in below:
-            if _is_folder(entry):
-                (links if entry.is_symlink() else queue).append(
-                    (entry.path, f"{path}/{entry.name}")
-                )
-            else:
-                archives.append((f"{path}/{names.archive_stem(entry.name)}", entry.path))
-        yield folder, archives
+        try:
+            first_path = listed_as.setdefault(_identity(on_disk), path)
+            if first_path == path:
+                for entry in list_folder(on_disk, path, listing):
+                    waiting = links if entry.is_symlink() else queue
+                    waiting.append((entry.path, f"{path}/{entry.name}"))
+            elif not path.startswith(f"{first_path}/"):  # A loop hides nothing.
+                listing.unread.append(skip_at(path, SECOND_LINK))
+        except OSError as error:
+            if on_disk == root:
+                raise
+            listing.unread.append(skip_at(path, f"unreadable folder ({error.strerror})"))
+    return listing
 
 
 def _identity(path: str | Path) -> tuple[int, int] | str:
@@ -108,43 +114,54 @@ def _identity(path: str | Path) -> tuple[int, int] | str:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
-def _opened(nested: list[tuple[str, Chain]]) -> Iterator[tuple[str, Chain, bytes | None]]:
-    if nested:
-        from gaitcli.datasets.unpack import unpack
+def _with_contents(level: list[tuple[str, Chain]]) -> Iterator[tuple[str, Chain, bytes | None]]:
+    """Archives of one depth, with their bytes if they lie inside other archives."""
+    if all(len(chain) == 1 for _, chain in level):
+        yield from ((path, chain, None) for path, chain in level)
+        return
+    from gaitcli.datasets.unpack import unpack
 
-        outer = [chain[:-1] for _, chain in nested]
-        for position, (content,) in unpack(outer, lambda position: [nested[position][1][-1]]):
-            yield *nested[position], content
+    outer = [chain[:-1] for _, chain in level]
+    for position, (content,) in unpack(outer, lambda position: [level[position][1][-1]]):
+        yield *level[position], content
 
 
-def _list_archive(
-    work: tuple[str, Chain, bytes | None],
-) -> tuple[list[Folder], list[tuple[str, Chain]]]:
-    from gaitcli.datasets import archives
+def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
+    from gaitcli.datasets.archives import open_archive
+    from gaitcli.datasets.members import members_of
 
     path, chain, content = work
-    above, own_name = posixpath.split(path)
-    folders: dict[str, dict[str, File]] = defaultdict(dict)
-    inner = []
-    with archives.open_archive(chain_name(chain), content) as archive:
-        for member, place, size in archives.checked_members(archive, chain_name(chain)):
-            folder, _, name = member.rpartition("/")
-            files = folders[folder]
-            if names.is_hidden(name) or not name:
-                continue
-            if stem := names.archive_stem(name):
-                inner.append((folder, stem, (*chain, (member, place, size))))
-            elif names.may_be_data(name):
-                files[name] = (name, place, size)
+    with open_archive(chain, content) as archive:
+        if archive.encrypted:
+            return Listing(unread=[skip_at(path, _PASSWORD)])
+        members = members_of(archive, chain)
 
-    shown: dict[str, str] = {}
-    for folder in folders:
-        steps = [step for step in folder.split("/") if step not in ("", ".")]
-        if not any(map(names.is_hidden, steps)):
-            # `001.tar.gz` stands for the folder 001, whether or not it holds one.
-            start = above if steps[:1] == [own_name] else path
-            shown[folder] = posixpath.join(start, *steps)
-    return (
-        [_folder(shown[f], "", chain, list(folders[f].values())) for f in shown],
-        [(f"{shown[folder]}/{stem}", link) for folder, stem, link in inner if folder in shown],
-    )
+    listing = Listing()
+    shown = {folder: _shown(path, folder) for folder in members.folders}
+    files: dict[str, list[File]] = defaultdict(list)
+    for member, (place, size) in members.files.items():
+        folder, _, name = member.rpartition("/")
+        if not shown[folder] or names.is_hidden(name):
+            continue
+        if stem := names.archive_stem(name):
+            listing.archives.append((f"{shown[folder]}/{stem}", (*chain, (member, place, size))))
+        elif name.lower().endswith(FOREIGN_ARCHIVES):
+            listing.unread.append(_skip_for(shown[folder], name, why_not_read(name)))
+        elif names.may_be_data(name):
+            files[folder].append((name, place, size))
+    for member, reason in members.unread_links.items():
+        folder, _, name = member.rpartition("/")
+        if shown[folder] and not names.is_hidden(name) and names.may_be_data(name):
+            listing.unread.append(_skip_for(shown[folder], name, reason))
+    listing.folders = [folder_of(shown[f], "", chain, files[f]) for f in shown if shown[f]]
+    return listing
+
+
+def _shown(archive_path: str, folder: str) -> str:
+    """The path in the source of a folder in an archive; empty for a hidden one."""
+    steps = [step for step in folder.split("/") if step not in ("", "..")]
+    if any(map(names.is_hidden, steps)):
+        return ""
+    # `001.tar.gz` stands for the folder 001, whether or not it holds one.
+    above, own_name = posixpath.split(archive_path)
+    return posixpath.join(above if steps[:1] == [own_name] else archive_path, *steps)

@@ -5,32 +5,35 @@ import io
 import os
 import re
 import unicodedata
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
+from gaitcli import limits
 from gaitcli.arrays import natural_key
 from gaitcli.datasets import names
-from gaitcli.datasets.listing import Folder, list_folder
-from gaitcli.datasets.sequences import Found, Sequence
+from gaitcli.datasets.folders import Folder, skip_at
+from gaitcli.datasets.formats import advice_for, why_not_read
+from gaitcli.datasets.listing import Listing, list_folder
+from gaitcli.datasets.sequences import Found, Sequence, sequence_in_file
 from gaitcli.errors import GaitError
+from gaitcli.labels import canonical
 from gaitcli.settings import STANDARD_LABELS
 from gaitcli.textfiles import read_text
 
-_RANGE = {"first_frame": "first", "start": "first", "last_frame": "last", "end": "last"}
-_WHOLE_NUMBER = re.compile(r"[0-9]+(?:[.,]0{1,2})?")
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,30}(?:[.,]0{1,2})?")
 
 
-def read_manifest(path: Path) -> Found:
+def read_manifest(path: Path, kind: str | None = None) -> Found:
+    """The sequences that a manifest lists. With `kind` "image", every file is one picture."""
     header, rows = _table(path)
-
-    @cache
-    def listed(on_disk: str) -> Folder:
-        return list_folder(on_disk, "")[0]
-
+    listing = Listing()
+    folders: dict[Path, Folder] = {}
     sequences: dict[str, tuple[int, Sequence]] = {}
     spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
+        if max(map(len, cells)) > limits.NAME_LENGTH:
+            raise GaitError(f"{where}: a value is past the limit of {limits.NAME_LENGTH:,} letters")
         if any(cells[len(header) :]) or any(
             c for name, c in zip(header[1:], cells[1:]) if not name
         ):
@@ -43,31 +46,45 @@ def read_manifest(path: Path) -> Found:
         if None not in span and span != sorted(span, key=lambda number: number or 0):
             raise GaitError(f"{where}: first frame {span[0]} comes after last frame {span[1]}")
         target = _existing(path.parent / os.path.expanduser(typed), where)
-        name = names.as_label(os.path.normpath(typed).replace(os.sep, "/"))
+        name = listed_as = names.as_label(os.path.normpath(typed).replace(os.sep, "/"))
         if span != [None, None]:
             name += "[{}-{}]".format(*("" if end is None else end for end in span))
         if name in sequences:
-            raise GaitError(f"{where}: '{name}' is already listed in line {sequences[name][0]}")
+            raise GaitError(
+                f"{where}: '{name}' is already listed in line {sequences[name][0]}; "
+                "only the columns first and last pick a range of frames"
+            )
         labels = {key: names.as_label(" ".join(value.split())) for key, value in labels.items()}
         for key in STANDARD_LABELS:
             value = labels.get(key, "")
-            other, other_line = spellings.setdefault((key, _gist(value)), (value, line))
+            other, other_line = spellings.setdefault((key, canonical(value)), (value, line))
             if other != value:
                 raise GaitError(
                     f"{where}: {key} '{value}' looks like '{other}' in line {other_line}; "
                     "spell them alike, or set them clearly apart"
                 )
-        single = None if target.is_dir() else (target.name, 0, 0)
-        folder = listed(str(target.parent if single else target))
-        sequences[name] = line, Sequence(name, labels, folder, single, (span[0], span[1]))
+        if target.is_dir():
+            if target not in folders:
+                list_folder(str(target), f"{path.name}/{listed_as}", listing)
+                folders[target] = listing.folders[-1]
+            sequence = Sequence(name, {}, folders[target])
+        elif names.archive_stem(target.name):
+            raise GaitError(f"{where}: a manifest cannot list the archive {typed}; unpack it first")
+        elif advice_for(target.name):
+            raise GaitError(f"{where}: {typed}: {why_not_read(target.name)}")
+        else:
+            sequence = sequence_in_file(target, name, kind)
+        sequences[name] = line, replace(sequence, labels=labels, span=(span[0], span[1]))
     if not sequences:
         raise GaitError(f"{path}: lists no sequences")
     ordered = [sequences[name][1] for name in sorted(sequences, key=natural_key)]
     pictures = [s for s in ordered if s.single and not s.pickled]
     if pictures and len(pictures) < len(ordered):
         raise GaitError(f"{path}: lists both sequences and single files such as {pictures[0].path}")
-    aligned = all(sequence.pickled for sequence in ordered)
-    return Found(ordered, "image" if pictures else None, aligned, layout="manifest")
+    aligned = all(sequence.reader.aligned for sequence in ordered)
+    unread = listing.unread + [skip for folder in listing.folders for skip in folder.left_out()]
+    unread += [skip_at(archive, "in an archive among frames") for archive, _ in listing.archives]
+    return Found(ordered, "image" if pictures else None, aligned, None, "manifest", sorted(unread))
 
 
 def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -81,7 +98,6 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
             raise GaitError(f"{path}, line {reader.line_num}: {error}") from error
         for position, (line, cells) in enumerate(rows[:100]):
             header = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
-            header = [_RANGE.get(name, name) for name in header]
             if "path" not in header or "subject" not in header:
                 continue
             if twice := [name for name in header if name and header.count(name) > 1]:
@@ -91,16 +107,11 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
 
 
-def _gist(label: str) -> str:
-    """Without what slips in typing: one subject spelled two ways would count as two people."""
-    return unicodedata.normalize("NFKC", label).casefold().rstrip(".").lstrip("0") or label[:1]
-
-
 def _frame_number(text: str, column: str, where: str) -> int | None:
     if not text:
         return None
     if not _WHOLE_NUMBER.fullmatch(text):
-        raise GaitError(f"{where}: {column} is '{text}'; write a frame number in plain digits")
+        raise GaitError(f"{where}: {column} is '{text[:40]}'; write a frame number in plain digits")
     return int(re.split("[.,]", text)[0])
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from gaitcli import limits
@@ -10,8 +11,10 @@ from gaitcli.arrays import texts
 from gaitcli.catalog import Catalog
 from gaitcli.data import Skip
 from gaitcli.datasets import names
-from gaitcli.datasets.listing import Folder
+from gaitcli.datasets.folders import Folder, folder_of
+from gaitcli.datasets.formats import ANIMATED, PICTURES, Reader, reader_for
 from gaitcli.datasets.names import File
+from gaitcli.datasets.numbering import in_frame_order
 from gaitcli.errors import GaitError
 from gaitcli.settings import STANDARD_LABELS
 
@@ -19,6 +22,8 @@ NOT_A_FRAME = "not a numbered frame"
 
 
 class Frames(NamedTuple):
+    """The files of a sequence in order, their frame numbers, and the pictures left over."""
+
     files: list[File]
     numbers: list[int]
     strays: list[str]
@@ -26,6 +31,8 @@ class Frames(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sequence:
+    """One walk or finished picture: its labels, and where its files lie."""
+
     path: str
     labels: dict[str, str]
     folder: Folder
@@ -39,27 +46,41 @@ class Sequence:
         return os.path.join(place, self.single[0]) if self.single and self.folder.on_disk else place
 
     @property
+    def reader(self) -> Reader:
+        """A file with an unknown ending, such as `subject01.happy`, is tried as a picture."""
+        return (reader_for(self.single[0]) or PICTURES) if self.single else self.folder.reader
+
+    @property
     def pickled(self) -> bool:
-        return names.is_pickle(self.single[0]) if self.single else self.folder.pickled
+        """Whether its format keeps a whole sequence in one file."""
+        return self.reader.whole_sequence
 
     def covers(self, number: int) -> bool:
+        """Whether the frame with this number lies within the span."""
         first, last = self.span
         return (first is None or number >= first) and (last is None or number <= last)
 
     def frames(self) -> Frames:
-        if self.single:
-            return Frames([self.single], [0], [])
-        files = {file[0]: file for file in self.folder.files()}
-        if self.folder.pickled:
-            # OpenGait may keep other modalities beside the silhouettes.
-            name = min(filter(names.is_pickle, files), key=lambda n: ("sil" not in n.lower(), n))
-            return Frames([files[name]], [0], [])
-        numbered, strays = names.in_frame_order([name for name in files if names.is_image(name)])
-        numbered = [(number, name) for number, name in numbered if self.covers(number)]
-        self.check_size(len(numbered), sum(files[name][2] for _, name in numbered))
-        return Frames([files[name] for _, name in numbered], [n for n, _ in numbered], strays)
+        """The files to read. If there is only one, the span applies to the frames inside it."""
+        listed = [self.single] if self.single else self.folder.frame_files()
+        if len(listed) == 1:
+            if listed[0][2] > limits.FILE_BYTES:
+                raise _too_large(self.where)
+            return Frames(listed, [0], [])
+        files = {file[0]: file for file in listed}
+        order = in_frame_order(list(files))
+        numbers = [number for number in order.numbers if self.covers(number)]
+        used = [files[name] for name, n in zip(order.names, order.numbers) if self.covers(n)]
+        self.check_size(len(used), sum(size for _, _, size in used))
+        return Frames(used, numbers, order.strays)
+
+    def is_broken_link(self, name: str) -> bool:
+        """Whether the file of this name is a link on disk that leads nowhere."""
+        path = os.path.join(self.folder.on_disk, name)
+        return bool(self.folder.on_disk) and os.path.islink(path) and not os.path.exists(path)
 
     def check_size(self, frames: int, size_bytes: int) -> None:
+        """Refuses a sequence past the limits."""
         if frames > limits.SEQUENCE_FRAMES:
             raise GaitError(
                 f"{self.where}: {frames:,} frames are past the limit of "
@@ -83,13 +104,32 @@ class Sequence:
             try:
                 size = os.fstat(handle).st_size
                 if size > limits.FILE_BYTES:
-                    most = limits.FILE_BYTES >> 20
-                    raise GaitError(f"{prefix}{name}: past the limit of {most} MiB a file")
+                    raise _too_large(prefix + name)
                 self.check_size(0, total := total + size)
                 contents.append(os.read(handle, size))
+            except OSError:
+                contents.append(b"")
             finally:
                 os.close(handle)
         return contents
+
+
+def _too_large(where: str) -> GaitError:
+    return GaitError(f"{where}: past the limit of {limits.FILE_BYTES >> 20} MiB a file")
+
+
+def sequence_in_file(file: Path, path: str, kind: str | None) -> Sequence:
+    """A file named on its own, without labels. One with several pictures is a walk."""
+    entry = (file.name, 0, 0)
+    alone = Sequence(path, {}, folder_of("", str(file.parent), (), [entry]), entry)
+    if kind == "image" or not file.name.lower().endswith(ANIMATED):
+        return alone
+    [content] = alone.read_from_disk([entry])
+    try:
+        is_walk = len(PICTURES.frames(content)) > 1
+    except GaitError as error:
+        raise GaitError(f"{file}: {error}") from error
+    return Sequence(path, {}, alone.folder) if is_walk else alone
 
 
 # Without O_NONBLOCK, a named pipe among the frames would hang the run.
@@ -109,6 +149,7 @@ class Found:
 
 
 def labels_of(sequences: list[Sequence]) -> Catalog:
+    """The table of the sequences' paths and labels, before any of them is read."""
     found = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
     labels = {name: texts(s.labels.get(name, "") for s in sequences) for name in found}
     return Catalog.unread(texts(sequence.path for sequence in sequences), labels)

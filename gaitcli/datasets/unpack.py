@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from gaitcli.datasets.archives import open_archive
-from gaitcli.datasets.names import Chain, File, chain_name
+from gaitcli.datasets.names import Chain, File
 
 Found = Iterator[tuple[int, list[bytes]]]
 
@@ -31,7 +31,7 @@ def _unpack(
     chains: list[Chain],
     files_of: Callable[[int], list[File]],
 ) -> Found:
-    with open_archive(chain_name(chain), content) as archive:
+    with open_archive(chain, content) as archive:
         # A group's files join the queue only when the first of them is due.
         own = [group for group in groups if len(chains[group]) == len(chain)]
         queue = [(min((f[1] for f in files_of(g)), default=0), g, -1, 0) for g in own]

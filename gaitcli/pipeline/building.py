@@ -1,7 +1,6 @@
 """From one sequence's files to its templates. This is what a worker runs."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,11 +11,12 @@ import PIL
 import xxhash
 
 from gaitcli import __version__, limits
-from gaitcli.arrays import Array
 from gaitcli.copies import frame_hash, signature
 from gaitcli.data import Skip
-from gaitcli.datasets.images import as_grey, decode
-from gaitcli.datasets.names import as_label
+from gaitcli.datasets.formats import Frame
+from gaitcli.datasets.images import as_grey, pictures_in
+from gaitcli.datasets.names import BROKEN_LINK, as_label
+from gaitcli.datasets.numbering import frame_times
 from gaitcli.datasets.sequences import NOT_A_FRAME, Frames, Sequence
 from gaitcli.errors import GaitError, UnusableFrameError
 from gaitcli.settings import TemplateSettings
@@ -31,6 +31,7 @@ MADE_WITH = (
     f"gaitcli {__version__}, numpy {np.__version__}, OpenCV {cv2.__version__}, "
     f"Pillow {PIL.__version__}, kornia-rs {kornia_rs.__version__}"
 )
+_FURTHER = "after the first picture of a finished image"
 _NO_TEMPLATES = np.zeros((0, 0, 0), np.float32)
 
 
@@ -53,35 +54,44 @@ def _build(task: Task, settings: TemplateSettings) -> Built | str:
     digest = xxhash.xxh3_128()
     for content in contents:
         digest.update(content)
-    if sequence.pickled and sequence.span != (None, None):
+    if len(contents) == 1 and sequence.span != (None, None):
         digest.update(repr(sequence.span).encode())
     facts: dict[str, Any] = {"path": sequence.path, "fingerprint": digest.hexdigest()}
     sizes = [(file[0], len(content)) for file, content in zip(frames.files, contents)]
-    recipe = (MADE_WITH, replace(settings, gabor=False), sequence.path, sizes, frames.strays)
+    # Only an empty file can be a broken link, so sound frames cost no system call.
+    broken = [name for name, size in sizes if not size and sequence.is_broken_link(name)]
+    files = (sizes, frames.strays, broken)
+    recipe = (MADE_WITH, replace(settings, gabor=False), sequence.path, files)
     digest.update(ascii(recipe).encode())
     facts["build_key"] = digest.hexdigest()
     if facts["build_key"] in task.known_keys:
         return str(facts["build_key"])
+    if broken and len(contents) == 1:
+        return Built(facts | {"skipped": BROKEN_LINK}, [], [], _NO_TEMPLATES)
     try:
         if settings.kind == "image":
-            return _from_picture(facts, contents[0], settings)
-        return _from_frames(facts, sequence, frames, contents, settings)
+            return _from_picture(facts, sizes[0][0], contents[0], settings)
+        return _from_frames(facts, sequence, frames, contents, broken, settings)
     except UnusableFrameError as unusable:
         return Built(facts | {"skipped": str(unusable)}, [], [], _NO_TEMPLATES)
     except GaitError as error:
         raise GaitError(f"{sequence.where}: {error}") from error
 
 
-def _from_picture(facts: dict[str, Any], content: bytes, settings: TemplateSettings) -> Built:
-    facts["frames_found"] = 1
-    grey = as_grey(decode(content))
+def _from_picture(
+    facts: dict[str, Any], name: str, content: bytes, settings: TemplateSettings
+) -> Built:
+    first, *further = pictures_in(content)
+    facts["frames_found"] = 1 + len(further)
+    skips = [Skip(facts["path"], _FURTHER, len(further), as_label(name))] if further else []
+    grey = as_grey(first())
     # In 8 bits, so that the same picture saved with 16 is a copy.
     facts["signature"] = signature([frame_hash(np.rint(255 * grey).astype(np.uint8))])
     if settings.size:
         grey = resize(grey, settings.size)
     elif max(grey.shape) > limits.TEMPLATE_SIDE:
         raise GaitError(f"past the limit of {limits.TEMPLATE_SIDE} pixels a side; give --size")
-    return Built(facts | {"frames_used": 1}, [], [1], grey[None])
+    return Built(facts | {"frames_used": 1}, skips, [1], grey[None])
 
 
 def _from_frames(
@@ -89,22 +99,15 @@ def _from_frames(
     sequence: Sequence,
     frames: Frames,
     contents: list[bytes],
+    broken: list[str],
     settings: TemplateSettings,
 ) -> Built:
-    pixels_of: Callable[[int], Array] = lambda index: decode(contents[index])  # noqa: E731
-    names, numbers = [file[0] for file in frames.files], frames.numbers
-    if sequence.pickled:
-        from gaitcli.datasets.pickles import read_frames
-
-        stack = read_frames(contents[0])
-        sequence.check_size(len(stack), 0)
-        numbers = [number for number in range(1, len(stack) + 1) if sequence.covers(number)]
-        pixels_of, names = (lambda index: stack[numbers[index] - 1]), list(map(str, numbers))
-    walk = read_walk(pixels_of, _times(numbers), settings)
+    names, times, decoders = _frames_in(sequence, frames, contents)
+    walk = read_walk(lambda index: decoders[index](), np.array(times, np.int64), settings)
 
     left_out = defaultdict(list, {NOT_A_FRAME: frames.strays} if frames.strays else {})
     for index, reason in walk.skipped:
-        left_out[reason].append(names[index])
+        left_out[BROKEN_LINK if names[index] in broken else reason].append(names[index])
     skips = [
         Skip(sequence.path, reason, len(files), as_label(", ".join(files)))
         for reason, files in left_out.items()
@@ -124,11 +127,26 @@ def _from_frames(
     return Built(facts, skips, energy.frame_counts, energy.templates)
 
 
-def _times(numbers: list[int]) -> Array:
-    """Frame numbers in units of their usual step, so that 0, 40, 80 has no gaps."""
-    steps = np.diff(np.array(numbers, np.int64))
-    forward = np.sort(steps[steps > 0])
-    usual = forward[len(forward) // 4] if len(forward) else 1
-    # Numbering that starts over is a gap.
-    steps = np.where(steps > 0, np.rint(steps / usual).clip(1, 1000), 1000).astype(np.int64)
-    return np.r_[0, np.cumsum(steps)][: len(numbers)]
+def _frames_in(
+    sequence: Sequence, frames: Frames, contents: list[bytes]
+) -> tuple[list[str], list[int], list[Frame]]:
+    """Each frame's name for messages, its time in frames, and the call that decodes it."""
+    read = sequence.reader.frames
+    if len(contents) == 1:
+        inside = read(contents[0])
+        if len(inside) != 1 or sequence.pickled:  # The span counts the file's frames from 1.
+            numbers = [number for number in range(1, len(inside) + 1) if sequence.covers(number)]
+            decoders = [inside[number - 1] for number in numbers]
+            return list(map(str, numbers)), list(range(len(numbers))), decoders
+    names, times, decoders = [], [], []
+    delay = 0  # A file with several pictures makes all later files that much later.
+    for (name, _, _), time, content in zip(frames.files, frame_times(frames.numbers), contents):
+        inside = read(content)
+        for place, decoder in enumerate(inside):
+            names.append(f"{name}[{place + 1}]" if len(inside) > 1 else name)
+            times.append(time + delay + place)
+            decoders.append(decoder)
+        if len(inside) > 1:
+            delay += len(inside) - 1
+            sequence.check_size(len(decoders), 0)
+    return names, times, decoders

@@ -1,0 +1,101 @@
+"""The data files of one folder, and which of them hold its sequence."""
+
+import marshal
+import re
+import zlib
+from collections import defaultdict
+from typing import NamedTuple
+
+from gaitcli.data import Skip
+from gaitcli.datasets import names
+from gaitcli.datasets.formats import PICTURES, Reader, ending_of, reader_for, why_not_read
+from gaitcli.datasets.names import Chain, File
+
+BESIDE = "beside the silhouettes that were read"
+UNCLEAR = "one of several pickles (list the right ones in a manifest)"
+# OpenGait keeps other sensors and unaligned masks beside the silhouettes. Surest name first.
+_SILHOUETTE_NAMES = (
+    r"camera-sils_aligned|aligned-sils",
+    r"^{folder}\.\w+$",
+    r"^(?!.*(lidar|pcd|raw|^02-)).*sil",
+)
+
+
+class Folder(NamedTuple):
+    """A folder on disk or inside an archive."""
+
+    path: str  # From the source's own name down, with archives shown as folders.
+    on_disk: str  # Empty inside an archive.
+    chain: Chain
+    reader: Reader
+    frame_count: int  # The files that hold its sequence.
+    file_count: int
+    packed: bytes  # Compressed, because a data set may hold tens of millions of names.
+
+    def files(self) -> list[File]:
+        """Every file that may be data; those that hold the sequence come first."""
+        return list(marshal.loads(zlib.decompress(self.packed)))
+
+    def frame_files(self) -> list[File]:
+        """The files that hold the folder's sequence."""
+        return self.files()[: self.frame_count]
+
+    def left_out(self) -> list[Skip]:
+        """The files that stay unread when the folder is read as a sequence."""
+        if self.file_count == self.frame_count:
+            return []
+        return self.skips_for([file[0] for file in self.files()[self.frame_count :]])
+
+    def skips_for(self, unread: list[str]) -> list[Skip]:
+        """One skip for each kind of file among the names in `unread`."""
+        kinds = defaultdict(list)
+        for name in unread:
+            kinds[ending_of(name)].append(name)
+        skips = []
+        for ending, alike in kinds.items():
+            if reader_for(ending):
+                reason = BESIDE if self.frame_count else UNCLEAR
+            else:
+                reason = why_not_read(ending)
+            shown = alike[0] if len(alike) == 1 else f"*{ending}"
+            skips.append(skip_at(f"{self.path}/{shown}", reason, len(alike)))
+        return skips
+
+
+def skip_at(path: str, reason: str, count: int = 1) -> Skip:
+    """A skip outside any sequence. `path` starts with the source's own name, which is dropped."""
+    return Skip(names.as_label(path.partition("/")[2] or "."), names.as_label(reason), count, "")
+
+
+def folder_of(path: str, on_disk: str, chain: Chain, files: list[File]) -> Folder:
+    """Chooses the files that hold the folder's sequence: its pictures, or one file of frames."""
+    pictures, stacks, others = [], [], []
+    for file in files:
+        if names.is_image(file[0]):
+            pictures.append(file)
+        elif reader_for(file[0]):
+            stacks.append(file)
+        else:
+            others.append(file)
+    # A lone picture beside a pickle is a preview.
+    if stacks and len(pictures) <= 1:
+        used = _silhouettes_among(stacks, path.rpartition("/")[2])
+        reader = reader_for((used or stacks)[0][0]) or PICTURES
+        others += [file for file in stacks if file not in used] + pictures
+    else:
+        used, reader = pictures, PICTURES
+        others += stacks
+    packed = zlib.compress(marshal.dumps(used + others), 1)
+    return Folder(names.as_label(path), on_disk, chain, reader, len(used), len(files), packed)
+
+
+def _silhouettes_among(stacks: list[File], folder_name: str) -> list[File]:
+    """The one file that holds the silhouettes, or none if the names do not single one out."""
+    if len(stacks) == 1:
+        return stacks
+    for form in _SILHOUETTE_NAMES:
+        expression = form.format(folder=re.escape(folder_name))
+        fitting = [file for file in stacks if re.search(expression, file[0], re.IGNORECASE)]
+        if fitting:
+            return fitting if len(fitting) == 1 else []
+    return []

@@ -1,0 +1,158 @@
+"""Matching a source's folders, or its finished pictures, against a layout."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from sys import intern
+from typing import NamedTuple
+
+from gaitcli.data import Skip
+from gaitcli.datasets import names
+from gaitcli.datasets.folders import Folder, skip_at
+from gaitcli.datasets.formats import advice_for, reader_for
+from gaitcli.datasets.layouts import Layout, presets
+from gaitcli.datasets.names import File
+from gaitcli.datasets.sequences import Found, Sequence
+from gaitcli.labels import canonical
+
+_FOLDERS_SAMPLED = 400
+_OUTSIDE = "outside the layout"
+_NO_SUBJECT = "in a folder of unlabelled probes"
+_NOBODY = ("probe", "probes")  # GREW keeps everybody's unlabelled walks where a subject would be.
+
+
+class Candidate(NamedTuple):
+    """A folder, or a file in it, that may be a sequence."""
+
+    path: str
+    folder: Folder
+    single: File | None
+    weight: int  # The frames it stands for; 0 for what may be no data at all.
+
+
+class _Match(NamedTuple):
+    candidate: Candidate
+    wrapper: str  # The folders above the part that the layout describes.
+    labels: dict[str, str]
+
+    @property
+    def depth(self) -> tuple[int, bool]:
+        """Archives may add folders of their own, so they are counted apart."""
+        return self.wrapper.count("/"), bool(self.candidate.folder.chain)
+
+
+def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
+    """Each folder or, with `by_file`, each file."""
+    for folder in folders:
+        if not by_file:
+            yield Candidate(folder.path, folder, None, folder.frame_count)
+            continue
+        place = folder._replace(packed=b"")  # Each file travels to a worker without the list.
+        for file in folder.files():
+            path = f"{folder.path}/{names.as_label(file[0])}"
+            yield Candidate(path, place, file, bool(reader_for(file[0])))
+
+
+def match(layout: Layout, candidate: Candidate) -> tuple[str, dict[str, str]] | None:
+    """Like `Layout.match`; a picture may fit with or without its extension."""
+    if candidate.single and names.is_image(candidate.path):
+        return layout.match(candidate.path.rpartition(".")[0]) or (
+            layout.match(candidate.path) if "." in layout.pattern[-6:] else None
+        )
+    if candidate.single and advice_for(candidate.path):
+        return None
+    return layout.match(candidate.path)
+
+
+def recognise(folders: list[Folder]) -> Layout | None:
+    """The preset that accounts for the most frames, if that is over half of them."""
+    sample = [folder for folder in folders if folder.frame_count] or folders
+    sample = sample[:: max(1, len(sample) // _FOLDERS_SAMPLED)]
+    # Presets of frames come first: they are the cheaper to try.
+    for by_file in (False, True):
+        candidates = list(candidates_in([*folders[:9], *sample] if by_file else sample, by_file))
+        scores = {
+            layout: sum(max(c.weight, by_file) for c in candidates if match(layout, c))
+            for layout in presets().values()
+            if layout.recognise and (layout.kind == "image") == by_file
+        }
+        best = max(scores, key=scores.__getitem__)
+        if scores[best] > sum(candidate.weight for candidate in candidates) / 2:
+            return best
+    if sample and all(f.reader.aligned for f in sample) and sample[0].path.count("/") >= 3:
+        return presets()["opengait"]
+    return None
+
+
+def apply_layout(
+    layout: Layout | None, folders: list[Folder], by_file: bool, labelled: bool = True
+) -> Found:
+    """The sequences in `folders`, and a skip for every file that is in none of them.
+
+    Without `labelled`, whatever the layout does not label is a sequence with empty labels.
+    """
+    found = Found([])
+    if layout:
+        found = Found([], layout.kind, layout.aligned, layout.protocol, layout.name)
+    matches, misfits = _matches(layout, folders, by_file)
+    named = list(_below_shared_wrapper(matches))
+    taken = {path for path, _, _ in named}
+    unknown_files: dict[Folder, list[str]] = {}
+    for candidate, reason in misfits:
+        if not candidate.weight:
+            if candidate.single:
+                unknown_files.setdefault(candidate.folder, []).append(candidate.single[0])
+        elif labelled:
+            found.unmatched.append(skip_at(candidate.path, reason, int(candidate.weight)))
+        else:
+            path = candidate.path.partition("/")[2]
+            named.append((path if path and path not in taken else candidate.path, {}, candidate))
+    for folder, files in unknown_files.items():
+        found.unmatched += folder.skips_for(files)
+    if not by_file:
+        found.unmatched += [skip for folder in folders for skip in folder.left_out()]
+
+    # Of an archive and its unpacked copy, which may be incomplete, the fuller one is used.
+    sequences: dict[str, Sequence] = {}
+    for path, labels, candidate in sorted(named, key=lambda entry: -entry[2].weight):
+        if path not in sequences:
+            sequences[path] = Sequence(path, labels, candidate.folder, candidate.single)
+        elif candidate.weight:
+            copy = Skip(path, "in a second copy of a sequence", int(candidate.weight), "")
+            found.unmatched.append(copy)
+    found.sequences = list(sequences.values())
+    return found
+
+
+def _matches(
+    layout: Layout | None, folders: list[Folder], by_file: bool
+) -> tuple[list[_Match], list[tuple[Candidate, str]]]:
+    """The candidates that the layout labels, and the others, each with the reason."""
+    matches, misfits = [], []
+    depths: Counter[tuple[int, bool]] = Counter()
+    for candidate in candidates_in(folders, by_file):
+        fit = match(layout, candidate) if layout else None
+        if fit is None:
+            misfits.append((candidate, _OUTSIDE))
+        elif canonical(fit[1]["subject"]) in _NOBODY:
+            misfits.append((candidate, _NO_SUBJECT))
+        else:
+            matches.append(_Match(candidate, *fit))
+            depths[matches[-1].depth] += candidate.weight or by_file
+    # A loose pattern also fits a folder nested twice; sequences lie at the usual depth.
+    usual = {depth[1]: depth for depth, frames in depths.most_common()[::-1] if frames}.values()
+    misfits += [(found.candidate, _OUTSIDE) for found in matches if found.depth not in usual]
+    return [found for found in matches if found.depth in usual], misfits
+
+
+def _below_shared_wrapper(matches: list[_Match]) -> Iterator[tuple[str, dict[str, str], Candidate]]:
+    """Each match's path without the folders that all of them lie in, and its labels."""
+    wrappers = {found.wrapper for found in matches}
+    shared = {}
+    for depth in {wrapper.count("/") for wrapper in wrappers}:
+        alike = [wrapper for wrapper in wrappers if wrapper.count("/") == depth]
+        shared[depth] = posixpath.dirname(posixpath.commonprefix(alike))
+    for candidate, wrapper, labels in matches:
+        above = shared[wrapper.count("/")]
+        path = candidate.path[len(above) + 1 :] if above else candidate.path
+        yield path, {name: intern(value) for name, value in labels.items()}, candidate

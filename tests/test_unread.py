@@ -94,6 +94,7 @@ def test_a_folder_that_cannot_be_listed_is_counted(monkeypatch):
         ("a.MAT", "PNG"),
         ("a.mp4", "segment"),
         ("a.7z", "unpack"),
+        ("a.7z.001", "unpack"),
         ("a.xyz", "PNG"),
     ],
 )
@@ -101,7 +102,7 @@ def test_formats_without_a_reader_are_named_wherever_they_lie(name, remedy):
     touch(f"alone/{name}", f"data/001/nm-01/090/{name}", f"faces/s1/{name}", "faces/s1/1.pgm")
     folders("data/001/nm-01/090")
     shutil.make_archive("data", "zip", "data")
-    expected = f"{name[1:].lower()}: "
+    expected = f"{Path(name).suffixes[0].lower()}: "
     for source in ("data", "data.zip", "faces"):
         [reason] = unread(source).values()
         assert expected in reason and remedy in reason
@@ -135,6 +136,13 @@ def test_one_of_several_pickles_is_read_only_if_its_name_is_clear(names, used):
     chosen = [file[0] for file in found.sequences[1].frames().files]
     assert chosen == ([] if used is None else [files[used]])
     assert sum(skip.frames for skip in found.unmatched) == len(files) - len(chosen)
+
+
+def test_a_source_with_only_unclear_pickles_is_pointed_to_a_manifest():
+    content = pickle.dumps(walk(frames=3))
+    touch("data/001/nm/000/a.pkl", "data/001/nm/000/b.pkl", content=content)
+    with pytest.raises(GaitError, match=r"several pickles.*manifest"):
+        find("data")
 
 
 def test_pickles_beside_pictures_are_counted_and_so_is_a_preview():

@@ -18,6 +18,7 @@ from gaitcli.errors import GaitError
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _SIP_BYTES = 64
+_ZIP_END_BYTES = 128 << 10  # Only a zip's closing record is rightly read without a size.
 
 # The name, which ends in / for a folder, its place and size, and a link's target from the top.
 Member = tuple[str, int, int, str]
@@ -35,7 +36,8 @@ class _Rationed:
         self.seek, self.tell = stream.seek, stream.tell
 
     def read(self, size: int = -1) -> bytes:
-        data = self._stream.read(self._left + 1 if size < 0 else min(size, self._left + 1))
+        wanted = _ZIP_END_BYTES if size < 0 else size
+        data = self._stream.read(min(wanted, self._left + 1))
         self._left -= len(data)
         if self._left < 0:
             raise _HeaderError("a header is past the limit for its size")

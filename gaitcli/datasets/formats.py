@@ -60,7 +60,9 @@ _ADVICE = {
 
 def ending_of(name: str) -> str:
     """The name from its last full stop, in lower case; empty if it has none."""
-    _, stop, ending = name.rpartition(".")
+    stem, stop, ending = name.rpartition(".")
+    if ending.isdigit() and stem.lower().endswith(FOREIGN_ARCHIVES):  # A volume: `data.7z.001`.
+        return ending_of(stem)
     return stop and stop + ending.lower()
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from gaitcli.data import Skip
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder
-from gaitcli.datasets.formats import advice_for
+from gaitcli.datasets.formats import advice_for, reader_for
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.matching import apply_layout, candidates_in
 from gaitcli.datasets.numbering import holds_several_walks
@@ -52,7 +52,7 @@ def _advice(layout: Layout | None, folders: list[Folder], by_file: bool, content
     fullest = max(folders, key=lambda folder: folder.frame_count)
     if content == "walk" and fullest.frame_count > 1:
         return f"each file holds a whole walk, so {_MANIFEST}"
-    finished = by_file or content == "grey" or not fullest.frame_count
+    finished = content != "walk" and (by_file or content == "grey" or not fullest.frame_count)
     if content == "mask" and not finished:
         if holds_several_walks([file[0] for file in fullest.frame_files()]):
             return f"one folder holds the frames of several walks; {_OWN_FOLDERS}"
@@ -95,7 +95,7 @@ def _some_files(folders: list[Folder]) -> list[Sequence]:
     files = []
     for folder in folders[:: max(1, len(folders) // _FILES_OPENED)]:
         for file in sorted(folder.frame_files() or folder.files()):
-            if not advice_for(file[0]):
+            if folder.frame_count or not (advice_for(file[0]) or reader_for(file[0])):
                 files.append(Sequence(f"{folder.path}/{file[0]}", {}, folder, file))
     return files[:: max(1, len(files) // _FILES_OPENED)]
 

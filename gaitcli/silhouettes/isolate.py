@@ -54,7 +54,3 @@ def _belongs(box: Box, area_share: float, body: Box) -> bool:
     if area_share >= _LIMB_AREA:
         return across <= _BESIDE and along <= _SPLIT
     return area_share >= _LIMB_AREA / 4 and max(across, along) <= _NEAR
-
-
-def touches_side(patch: Patch) -> bool:
-    return patch.left == 0 or patch.left + patch.pixels.shape[1] == patch.frame_shape[1]

@@ -8,6 +8,7 @@ import numpy as np
 from gaitcli.arrays import Array
 from gaitcli.errors import UnusableFrameError
 
+BLANK = "blank"
 NOT_A_MASK = "not a mask"
 _GREY_BAND = (0.15, 0.85)  # Shares of the contrast. JPEG ringing stays outside.
 _MOST_GREY = 0.04  # Grey areas (soft edges aside) that a mask may have, per walker pixel.
@@ -47,7 +48,7 @@ def foreground(pixels: Array, threshold: float | None = None) -> Patch:
 def _bounded(mask: Array, on_light: bool = False) -> Patch:
     left, top, width, height = cv2.boundingRect(mask)
     if height == 0:
-        raise UnusableFrameError("blank")
+        raise UnusableFrameError(BLANK)
     return Patch(mask[top : top + height, left : left + width], left, top, mask.shape[:2], on_light)
 
 
@@ -62,7 +63,7 @@ def _is_binary(pixels: Array) -> bool:
 
 
 def _contrast(pixels: Array) -> tuple[Array, bool]:
-    """Each pixel's distance from the colour of most of the border, and whether that is light."""
+    """Each pixel's distance from the colour of the ground, and whether that is light."""
     if pixels.dtype == bool:
         pixels = np.where(pixels, np.uint8(255), np.uint8(0))
     elif pixels.dtype != np.uint8:
@@ -77,14 +78,22 @@ def _contrast(pixels: Array) -> tuple[Array, bool]:
     for plane, ground in zip(planes[1:], grounds[1:]):
         contrast = cv2.max(contrast, cv2.absdiff(plane, ground))
     if not contrast.any():
-        raise UnusableFrameError("all white" if min(grounds) > 0 else "blank")
+        raise UnusableFrameError("all white" if min(grounds) > 0 else BLANK)
     return contrast, sum(grounds) > sum(cv2.mean(plane)[0] for plane in planes)
 
 
 def _ground(plane: Array) -> float:
+    """The value of the ground in one colour plane, read from the border."""
     border = np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
     # Below the median, so that a light ground has to cover two thirds of the border.
-    return float(np.partition(border, len(border) // 3)[len(border) // 3])
+    ground = float(np.partition(border, len(border) // 3)[len(border) // 3])
+    # In a tight crop the walker can cover much of the border, but not the corners by the head.
+    if plane.shape[0] >= plane.shape[1]:
+        corners = float(plane[0, 0]), float(plane[0, -1])
+        difference = min(abs(corners[0] - ground), abs(corners[1] - ground))
+        if difference > 0 and difference > np.ptp(border) / 2:
+            return corners[0]
+    return ground
 
 
 def _binarise(contrast: Array, threshold: float | None) -> Array:
@@ -94,7 +103,7 @@ def _binarise(contrast: Array, threshold: float | None) -> Array:
     if threshold is not None or walker == cv2.countNonZero(contrast):
         return mask
     if contrast.dtype == np.uint8 and peak < _NOISE_LEVELS:
-        raise UnusableFrameError("blank")
+        raise UnusableFrameError(BLANK)
     grey = cv2.inRange(contrast, _GREY_BAND[0] * peak, _GREY_BAND[1] * peak)
     # Edges softened by resizing or JPEG are thin; the grey of a GEI or a photograph is not.
     side = max(2, round(walker**0.5 / 16))

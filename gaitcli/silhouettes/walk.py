@@ -13,12 +13,18 @@ from gaitcli.copies import frame_hash
 from gaitcli.errors import GaitError, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.align import align, resize
-from gaitcli.silhouettes.isolate import isolate, touches_side
-from gaitcli.silhouettes.masks import NOT_A_MASK, Patch, foreground
+from gaitcli.silhouettes.fragments import find_fragments
+from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
+from gaitcli.silhouettes.isolate import isolate
+from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, foreground
 from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns
 
 CUT = "cut by the side"
-_ENOUGH_TO_REFUSE = 8
+FRAGMENT = "not the whole walker"
+GREY = "grey pictures, not masks"
+_GREY_BEFORE_SAMPLING = 8
+_SAMPLE_FRAMES = 24
+_GREY_SAMPLE_SHARE = 0.8  # Well over half, because a sample is not the whole sequence.
 _ODD_SHARE = 0.25
 
 
@@ -34,54 +40,99 @@ class Walk:
         return sum(len(times) for _, times in self.passes)
 
 
-def read_walk(
+@dataclass
+class _Silhouettes:
+    """The frames that hold any foreground, before they are judged against each other."""
+
+    indices: list[int] = field(default_factory=list)
+    frames: Array = field(default_factory=lambda: np.zeros((0, 0, 0), np.uint8))  # Aligned.
+    unaligned: list[Array] = field(default_factory=list)  # Only with --no-align.
+    boxes: list[tuple[float, ...]] = field(default_factory=list)  # The fields of `Boxes`.
+    hashes: list[int] = field(default_factory=list)
+    grounds: Counter[bool] = field(default_factory=Counter)  # Frames by `Patch.on_light`.
+    skipped: list[tuple[int, str]] = field(default_factory=list)
+
+
+def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: TemplateSettings) -> Walk:
+    """The usable frames of a sequence, as passes of uint8 (frames, height, width).
+
+    `pixels_of(i)` decodes the frame taken at `times[i]`. A sequence that is mostly grey pictures
+    raises `UnusableFrameError`.
+    """
+    found = _read_silhouettes(pixels_of, len(times), settings)
+    # A flash or a wide shadow can cover most of a frame's border, and turn it inside out.
+    light, dark = found.grounds[True], found.grounds[False]
+    if 0 < min(light, dark) < _ODD_SHARE * (light + dark):
+        found = _read_silhouettes(pixels_of, len(times), settings, on_light=light > dark)
+    if not found.indices:
+        return Walk(skipped=found.skipped)
+
+    indices = np.array(found.indices)
+    times = times // settings.frame_step
+    boxes = Boxes(*np.array(found.boxes, float).T)
+    # Only in a scene does the walker's place in the picture mean anything.
+    is_scene = not settings.aligned and not are_crops(boxes)
+    cut, fragments = _unusable(found.frames, boxes, is_scene, settings)
+    usable = ~(cut | fragments)
+
+    skipped = found.skipped + [(index, CUT) for index in indices[cut].tolist()]
+    skipped += [(index, FRAGMENT) for index in indices[fragments].tolist()]
+    walk = Walk(skipped=sorted(skipped))
+    if not usable.any():
+        return walk
+    walk.frame_hashes = np.array(found.hashes, np.uint64)[usable].tolist()
+    frames = np.array(found.unaligned) if found.unaligned else found.frames
+    if not usable.all():
+        frames, indices, boxes = frames[usable], indices[usable], boxes.of(usable)
+    if settings.keep_blank:
+        frames, indices, boxes = _with_blank_frames(walk, frames, indices, boxes)
+    _add_passes(walk, frames, times[indices], boxes if is_scene else None, settings.mirror)
+    return walk
+
+
+def _read_silhouettes(
     pixels_of: Callable[[int], Array],
-    times: Array,
+    count: int,
     settings: TemplateSettings,
     on_light: bool | None = None,
-) -> Walk:
-    """`pixels_of(i)` decodes the frame taken at `times[i]`. `on_light` fixes the ground."""
-    walk = Walk()
-    frames: Array | None = None
-    used: list[int] = []
-    places = []
-    grounds: Counter[bool] = Counter()
-    chosen = range(0, len(times), settings.frame_step)
+) -> _Silhouettes:
+    """Decodes and aligns each frame by itself. `on_light` fixes the ground."""
+    found = _Silhouettes()
+    chosen = range(0, count, settings.frame_step)
+    grey = 0
     for index in chosen:
         try:
-            pixels = pixels_of(index)
-            if frames is None:
-                frames = _room_for(len(chosen), settings.size or pixels.shape[:2])
-            if patch := _patch(pixels, settings):
-                grounds[patch.on_light] += 1
-                if on_light is not None and patch.on_light != on_light:
-                    patch = patch.inverted()
-            places.append(_draw(patch, frames[len(used)], settings) if patch else (np.nan,) * 3)
-            used.append(index)
-            if patch:
-                walk.frame_hashes.append(frame_hash(patch.pixels, patch.left, patch.top))
+            patch = foreground(pixels_of(index), settings.mask_level)
+            found.grounds[patch.on_light] += 1
+            if on_light is not None and patch.on_light != on_light:
+                patch = patch.inverted()
         except UnusableFrameError as unusable:
-            walk.skipped.append((index, str(unusable)))
-            _refuse_grey(walk, len(used), _ENOUGH_TO_REFUSE)
-    _refuse_grey(walk, len(used), 1)
-    # A flash or a wide shadow can cover most of a frame's border, and turn it inside out.
-    if on_light is None and 0 < min(grounds[True], grounds[False]) < _ODD_SHARE * grounds.total():
-        return read_walk(pixels_of, times, settings, grounds[True] > grounds[False])
-    if frames is None or not used:
-        return walk
+            found.skipped.append((index, str(unusable)))
+            if str(unusable) == NOT_A_MASK:
+                grey += 1
+                if grey == _GREY_BEFORE_SAMPLING and _sample_is_grey(pixels_of, chosen):
+                    raise UnusableFrameError(GREY) from None
+            continue
+        if not found.indices:
+            found.frames = _room_for(len(chosen), settings.size or patch.frame_shape)
+        _add_silhouette(found, index, patch, settings)
+    if grey > len(found.indices):
+        raise UnusableFrameError(GREY)
+    found.frames = found.frames[: len(found.indices)]
+    return found
 
-    times = times[used] // settings.frame_step
-    columns, heights, widths = _filled(places).T
-    columns -= np.median(widths) / 2
-    for unbroken in split_at_gaps(times):
-        for span in split_at_turns(unbroken, columns, heights):
-            flip = settings.mirror and moves_right(columns[span], heights[span], times[span])
-            if flip:
-                stacked = frames[span].reshape(-1, frames.shape[2])
-                cv2.flip(stacked, 1, stacked)
-            walk.passes.append((frames[span], times[span]))
-            walk.mirrored += flip
-    return walk
+
+def _sample_is_grey(pixels_of: Callable[[int], Array], chosen: range) -> bool:
+    """Looks at frames from all over a long sequence, to spare decoding every photograph."""
+    if len(chosen) < 2 * _SAMPLE_FRAMES:
+        return False
+    grey = 0
+    for place in np.linspace(0, len(chosen) - 1, _SAMPLE_FRAMES).astype(int):
+        try:
+            foreground(pixels_of(chosen[place]))
+        except UnusableFrameError as unusable:
+            grey += str(unusable) == NOT_A_MASK
+    return grey >= _GREY_SAMPLE_SHARE * _SAMPLE_FRAMES
 
 
 def _room_for(count: int, size: Sequence[int]) -> Array:
@@ -93,49 +144,66 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
     return np.zeros((count, *size), np.uint8)
 
 
-def _patch(pixels: Array, settings: TemplateSettings) -> Patch | None:
-    """None for a blank frame that is kept."""
-    try:
-        return foreground(pixels, settings.mask_level)
-    except UnusableFrameError as unusable:
-        if settings.keep_blank and str(unusable) == "blank":
-            return None
-        raise
-
-
-def _draw(patch: Patch, out: Array, settings: TemplateSettings) -> tuple[float, float, float]:
-    """Fills `out`, and returns the walker's column and height, and the frame's width."""
+def _add_silhouette(
+    found: _Silhouettes, index: int, patch: Patch, settings: TemplateSettings
+) -> None:
+    out = found.frames[len(found.indices)]
+    found.indices.append(index)
+    found.hashes.append(frame_hash(patch.pixels, patch.left, patch.top))
     if settings.aligned:
         if settings.size is None and patch.frame_shape != out.shape:
             sizes = " and ".join("{}x{}".format(*shape) for shape in (out.shape, patch.frame_shape))
             raise GaitError(f"aligned frames differ in size, {sizes}; give --size")
         out[:] = resize(patch.whole(), out.shape)
-        return (0, 1, 0)
-    if settings.isolate:
-        patch = isolate(patch)
-    if not settings.keep_cut and touches_side(patch):
-        raise UnusableFrameError(CUT)
-    centre = align(patch.pixels, out)
-    if not settings.align:
-        out[:] = resize(patch.whole(), out.shape)
-    return (patch.left + centre, len(patch.pixels), patch.frame_shape[1])
+        centre = patch.frame_shape[1] / 2
+    else:
+        if settings.isolate:
+            patch = isolate(patch)
+        centre = patch.left + align(patch.pixels, out)
+        if not settings.align:
+            found.unaligned.append(resize(patch.whole(), out.shape))
+    height, width = patch.pixels.shape
+    found.boxes.append((patch.left, width, height, centre, *patch.frame_shape))
 
 
-def _filled(places: list[tuple[float, float, float]]) -> Array:
-    """Blank frames that were kept take the place of the nearest walker after them."""
-    table = np.array(places, float)
-    known = np.flatnonzero(~np.isnan(table[:, 0]))
-    if not len(known):
-        return np.ones_like(table)
-    return table[known[np.searchsorted(known, np.arange(len(table))).clip(max=len(known) - 1)]]
+def _unusable(
+    frames: Array, boxes: Boxes, is_scene: bool, settings: TemplateSettings
+) -> tuple[Array, Array]:
+    """Which frames to skip as cut by the side, and which as fragments: (frames,) booleans."""
+    cut = touches_side(boxes) & is_scene
+    fragments = np.zeros(len(frames), bool)
+    # Cut walkers are no measure for the others, and --keep-cut keeps them whatever their shape.
+    inside = np.flatnonzero(~cut)
+    if settings.isolate and len(inside):
+        heights = None if settings.aligned else boxes.height[inside]
+        judged = frames[inside] if cut.any() else frames
+        fragments[inside] = find_fragments(judged, heights)
+    return cut & (not settings.keep_cut), fragments
 
 
-def _refuse_grey(walk: Walk, masks: int, enough: int) -> None:
-    """One photograph among masks is a stray; mostly grey frames are the wrong kind of data."""
-    if len(walk.skipped) < max(enough, masks + 1):
+def _with_blank_frames(
+    walk: Walk, frames: Array, indices: Array, boxes: Boxes
+) -> tuple[Array, Array, Boxes]:
+    """Takes the blank frames back from `walk.skipped`. Each gets the box of the next walker."""
+    blank = [index for index, reason in walk.skipped if reason == BLANK]
+    walk.skipped = [(index, reason) for index, reason in walk.skipped if reason != BLANK]
+    all_indices = np.sort([*indices, *blank])
+    all_frames = np.zeros((len(all_indices), *frames.shape[1:]), np.uint8)
+    all_frames[np.searchsorted(all_indices, indices)] = frames
+    next_walker = np.searchsorted(indices, all_indices).clip(max=len(indices) - 1)
+    return all_frames, all_indices, boxes.of(next_walker)
+
+
+def _add_passes(walk: Walk, frames: Array, times: Array, boxes: Boxes | None, mirror: bool) -> None:
+    """Without the boxes of a scene, neither a turn nor the direction can be seen."""
+    if boxes is None:
+        walk.passes = [(frames[span], times[span]) for span in split_at_gaps(times)]
         return
-    if sum(reason == NOT_A_MASK for _, reason in walk.skipped) >= max(enough, masks + 1):
-        raise GaitError(
-            "the frames are grey pictures, not masks; use --kind image for photographs and "
-            "ready-made GEIs, or --mask-level for soft masks"
-        )
+    columns = boxes.centre - np.median(boxes.frame_width) / 2
+    for unbroken in split_at_gaps(times):
+        for span in split_at_turns(unbroken, columns, boxes.height):
+            if mirror and moves_right(columns[span], boxes.height[span], times[span]):
+                stacked = frames[span].reshape(-1, frames.shape[2])
+                cv2.flip(stacked, 1, stacked)
+                walk.mirrored += 1
+            walk.passes.append((frames[span], times[span]))

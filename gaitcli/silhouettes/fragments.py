@@ -1,0 +1,115 @@
+"""Finding the frames that hold a speck or a part of the walker instead of the walker.
+
+Shapes are compared by their profiles: the foreground's width in each row of the aligned frame, in
+body heights. A profile does not change with the walker's distance or direction, and little with
+the phase of the stride. A fragment, scaled to the full height, is too wide, most of all at the top.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gaitcli.arrays import Array
+from gaitcli.silhouettes.thumbnails import ROWS, thumbnails
+
+_HEAD_ROWS = ROWS // 8
+# A profile's mean is the area in square body heights. Most walkers have 0.13 to 0.25.
+_HUMAN_AREA = (0.06, 0.3)
+_LARGE_AREA = 0.24
+_HUMAN_HEAD = 0.8  # The head's width, as a share of the widest row, is below this.
+
+# One frame against the usual profile. Only shape speaks here, so these are generous.
+_SWOLLEN_AREA, _SWOLLEN_HEAD = 1.4, 1.6
+_SWOLLEN_SPREADS = 8  # Ragged masks vary more, and are given more room.
+_BLOB_AREA = 2.3
+_SCRAP_AREA = 0.25
+
+# A run of frames against the frames beside it. These are ratios of heights.
+_JUMP = 1.15  # Nobody approaches this fast from one frame to the next.
+_OTHER_HEIGHT = 1.3
+_NEIGHBOURS = 5
+# What a run of another height needs to count as the walker at another distance.
+_SHORTEST_PASS = 4
+_LEAST_OVERLAP = 0.62
+_SAME_HEAD = 1.3
+
+
+def find_fragments(frames: Array, heights: Array | None) -> Array:
+    """Which of the aligned uint8 `frames` (frames, height, width) are not the walker.
+
+    `heights` (frames,) are those of the foreground before it was scaled, or None for frames that
+    came aligned. The result is (frames,) booleans.
+    """
+    profiles = thumbnails(frames).sum(2) / ROWS
+    if heights is None:
+        heights = np.ones(len(frames))
+    jumps = np.flatnonzero(_ratio(heights[1:], heights[:-1]) > _JUMP) + 1
+    runs = [np.arange(start, end) for start, end in pairwise([0, *jumps, len(frames)])]
+
+    # Specks may outnumber the walker, so the main run is chosen by size and shape, not by length.
+    is_human = _looks_human(profiles)
+    if not is_human.any():
+        is_human[:] = True
+    main = int(np.add.reduceat(is_human * heights**2, [0, *jumps]).argmax())
+    walker = profiles[runs[main][is_human[runs[main]]]]
+    usual = np.median(walker, axis=0)
+    areas = walker.mean(1)
+    spread = float(np.median(np.abs(areas - np.median(areas))))
+
+    fragments = _is_misshapen(profiles, usual, spread)
+    later = runs[main:]
+    earlier = [run[::-1] for run in runs[main::-1]]
+    for outward in (later, earlier):
+        for run in _stray_runs(outward, heights, profiles, usual):
+            fragments[run] = True
+    return fragments
+
+
+def _ratio(one: Array, other: Array) -> Array:
+    """The larger over the smaller."""
+    return np.asarray(np.maximum(one, other) / np.maximum(np.minimum(one, other), 1e-6))
+
+
+def _head_width(profiles: Array) -> Array:
+    return np.asarray(profiles[..., :_HEAD_ROWS].mean(-1))
+
+
+def _looks_human(profiles: Array) -> Array:
+    """A rough test that only chooses which frames the others are compared with."""
+    areas = profiles.mean(1)
+    has_head = _head_width(profiles) < _HUMAN_HEAD * profiles.max(1)
+    return np.asarray(has_head & (areas > _HUMAN_AREA[0]) & (areas < _HUMAN_AREA[1]))
+
+
+def _is_misshapen(profiles: Array, usual: Array, spread: float) -> Array:
+    """`spread` is the median deviation of the walker's area."""
+    areas, usual_area = profiles.mean(1), usual.mean()
+    # Turning towards the camera widens the body as well, but not the head.
+    swollen = areas > max(_SWOLLEN_AREA * usual_area, usual_area + _SWOLLEN_SPREADS * spread)
+    swollen &= _head_width(profiles) > _SWOLLEN_HEAD * _head_width(usual)
+    blob = areas > _BLOB_AREA * usual_area
+    # Where most frames are full of holes, the few sound ones are larger too, yet not large.
+    too_large = (swollen | blob) & (areas > _LARGE_AREA)
+    return np.asarray(too_large | (areas < _SCRAP_AREA * usual_area))
+
+
+def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array) -> list[Array]:
+    """Follows the walker's height away from the main run, which is the first of `runs`."""
+    strays = []
+    last_seen = runs[0][-_NEIGHBOURS:]
+    for run in runs[1:]:
+        change = _ratio(np.median(heights[run[:_NEIGHBOURS]]), np.median(heights[last_seen]))
+        if change <= _OTHER_HEIGHT or _is_another_pass(profiles[run], usual):
+            last_seen = np.concatenate([last_seen, run])[-_NEIGHBOURS:]
+        else:
+            strays.append(run)
+    return strays
+
+
+def _is_another_pass(profiles: Array, usual: Array) -> bool:
+    if len(profiles) < _SHORTEST_PASS:
+        return False
+    profile = np.median(profiles, axis=0)
+    shared, either = np.minimum(profile, usual).sum(), np.maximum(profile, usual).sum()
+    same_head = _ratio(_head_width(profile), _head_width(usual)) <= _SAME_HEAD
+    return bool(same_head and shared >= _LEAST_OVERLAP * either)

@@ -1,0 +1,69 @@
+"""Lag curves: how much a sequence's frames differ, by the time between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaitcli.arrays import Array, flat
+
+# Long lags rest on a few frames at the ends of a pass, and are left out.
+_LEAST_PAIRS = 8
+_LEAST_PAIRS_PER_FRAME = 0.4
+
+
+@dataclass(frozen=True)
+class LagCurve:
+    """The mean distance `change` (lags,) between frames that lie `lags` (lags,) frames apart."""
+
+    lags: Array
+    change: Array
+
+    def at(self, lag: Array | float) -> Array:
+        """The curve at any lag, by linear interpolation."""
+        return np.asarray(np.interp(lag, self.lags, self.change))
+
+    def dip(self, period: Array | float) -> Array:
+        """How much more alike frames are a period apart than half a period more or less.
+
+        It is 1 for an exact repeat, and negative where the curve has a peak.
+        """
+        before = self.at(period / 2)
+        after = np.where(1.5 * period <= self.lags[-1], self.at(1.5 * period), before)
+        around = (before + after) / 2
+        return (around - self.at(period)) / np.maximum(around, 1e-7)
+
+    def lowest_near(self, lag: float) -> float | None:
+        """The minimum within a sixth of `lag`, placed between whole frames by a parabola."""
+        near = np.flatnonzero(np.abs(self.lags - lag) <= max(lag / 6, 1))
+        if not len(near):
+            return None
+        lowest = near[self.change[near].argmin()]
+        if lowest in (0, len(self.lags) - 1):
+            return None
+        before, low, after = self.change[lowest - 1 : lowest + 2]
+        if min(before, after) < low or before + after == 2 * low:
+            return None
+        return float(self.lags[lowest] + (before - after) / (2 * (before + after - 2 * low)))
+
+
+class FramePairs:
+    """Every pair of frames within a pass, by its lag. `times` has a (frames,) array a pass."""
+
+    def __init__(self, times: list[Array], longest_lag: int) -> None:
+        self._size = longest_lag + 1
+        self._pair_lags = [np.abs(own[:, None] - own).ravel() for own in times]
+        # Pairs are counted both ways, and lag 0 pairs each frame with itself.
+        self._counts = np.bincount(np.concatenate(self._pair_lags))[: self._size]
+        least = max(_LEAST_PAIRS, _LEAST_PAIRS_PER_FRAME * self._counts[0])
+        self.lags = np.flatnonzero(self._counts >= least)
+
+    def curve(self, passes: list[Array]) -> LagCurve:
+        """The lag curve of Euclidean distances. Each pass is (frames, ...)."""
+        total = np.zeros(self._size)
+        for values, pair_lags in zip(passes, self._pair_lags):
+            centred = flat(values - values.mean(0))
+            products = centred @ centred.T
+            squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+            distances = np.sqrt(np.maximum(squares, 0))
+            total += np.bincount(pair_lags, distances.ravel(), self._size)[: self._size]
+        return LagCurve(self.lags, total[self.lags] / self._counts[self.lags])

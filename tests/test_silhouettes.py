@@ -1,12 +1,15 @@
+import cv2
 import numpy as np
 import pytest
 from helpers import walk
 from scipy import ndimage
 
 from benchmarks.walkers import Body
+from gaitcli.errors import UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.silhouettes.masks import NOT_A_MASK
+from gaitcli.silhouettes.walk import CUT, FRAGMENT, GREY, read_walk
 
 
 def cleaned(frames, times=None, **settings):
@@ -104,3 +107,180 @@ def test_no_cycle_is_found_where_there_is_none():
     shuffled = np.random.default_rng(0).permutation(frames)
     for still in (shuffled, frames[[0] * 60], frames[:3]):
         assert cycle_length([(still, np.arange(len(still)))]) is None
+
+
+def stick_walker(count, cycle=20, swing=0.42):
+    """From the side, with two identical legs. `swing` is their largest angle, in radians."""
+    frames = np.zeros((count, 110, 60 + 2 * count + 60), np.uint8)
+    for time, frame in enumerate(frames):
+        x, angle = 60 + 2 * (count - time), swing * np.sin(2 * np.pi * time / cycle)
+        cv2.circle(frame, (x, 15), 7, 255, -1)
+        cv2.rectangle(frame, (x - 7, 22), (x + 7, 56), 255, -1)
+        for side in (1, -1):
+            foot = (round(x + 44 * side * np.sin(angle)), round(54 + 44 * np.cos(angle)))
+            cv2.line(frame, (x, 54), foot, 255, 6)
+    return frames
+
+
+@pytest.mark.parametrize("cycle", [11, 20, 36, 64])
+@pytest.mark.parametrize("swing", [0.15, 0.25, 0.42])
+def test_a_short_stride_does_not_halve_the_cycle(swing, cycle):
+    raw = cleaned(stick_walker(3 * cycle, cycle, swing)).passes
+    assert cycle_length(raw) == pytest.approx(cycle, rel=0.05)
+    small = cleaned(raw[0][0], aligned=True, size=(64, 44)).passes
+    assert cycle_length(small) == pytest.approx(cycle, rel=0.05)
+
+
+@pytest.mark.parametrize("stride", [0.22, 0.5])
+@pytest.mark.parametrize("view", [0, 36, 72, 90, 144])
+def test_the_cameras_of_one_walk_agree_whatever_the_stride(view, stride):
+    frames = walk(body=Body(stride=stride), view=view, fps=25, frames=80, noise=0.3)
+    assert cycle_length(cleaned(frames).passes) == pytest.approx(25 * 1.05, rel=0.05)
+
+
+def all_frames(found):
+    return np.concatenate([frames for frames, _ in found.passes])
+
+
+def fragment_of(frame, kind):
+    rows = np.nonzero(frame)[0]
+    top, tall = rows.min(), np.ptp(rows) + 1
+    piece = np.zeros_like(frame)
+    if kind == "speck":
+        piece[40:44, 70:74] = 255
+    elif kind == "thin speck":
+        piece[40:54, 70:73] = 255
+    elif kind == "blob":
+        cv2.circle(piece, (80, 60), 30, 255, -1)
+    else:
+        start, end = {"upper half": (0, 0.5), "no shins": (0, 0.65), "legs": (0.45, 1)}[kind]
+        kept = slice(top + int(start * tall), top + int(end * tall))
+        piece[kept] = frame[kept]
+    return piece
+
+
+@pytest.mark.parametrize("kind", ["speck", "thin speck", "blob", "upper half", "no shins", "legs"])
+@pytest.mark.parametrize(("place", "count"), [(0, 6), (12, 1), (12, 9), (24, 3), (24, 70)])
+def test_fragments_are_skipped_and_counted(kind, place, count):
+    frames = list(walk())
+    pieces = [fragment_of(frames[index % 24], kind) for index in range(count)]
+    found, clean = cleaned(frames[:place] + pieces + frames[place:]), cleaned(frames)
+    assert found.skipped == [(place + index, FRAGMENT) for index in range(count)]
+    assert np.array_equal(all_frames(found), all_frames(clean))
+    assert found.frame_hashes == clean.frame_hashes
+
+
+def test_fragments_stay_without_isolation_and_go_without_alignment():
+    frames = [*walk(), fragment_of(walk()[0], "speck")]
+    assert cleaned(frames, isolate=False).frame_count == 25
+    unaligned = cleaned(frames, align=False, size=frames[0].shape)
+    assert np.array_equal(all_frames(unaligned), frames[:24])
+
+
+def scaled(frame, scale):
+    """The same picture from another distance, on a canvas of 400x520."""
+    resized = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_LINEAR)
+    rows, columns = 400 - resized.shape[0], 520 - resized.shape[1]
+    margins = [(rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)]
+    return np.pad(cv2.compare(resized, 127, cv2.CMP_GT), margins)
+
+
+@pytest.mark.parametrize("view", [0, 90])
+@pytest.mark.parametrize(
+    "scales",
+    [np.linspace(1, 3, 24), 1 / np.linspace(1 / 3, 1, 24), [1] * 12 + [3] * 12, [2] * 18 + [1] * 6],
+    ids=["approaches", "recedes", "returns nearer", "returns further"],
+)
+def test_a_walker_at_any_distance_is_kept(view, scales):
+    frames = walk(view=view, travel=0, noise=0.5)
+    assert cleaned([scaled(*pair) for pair in zip(frames, scales)]).skipped == []
+
+
+@pytest.mark.parametrize(("near_view", "far_view"), [(0, 90), (90, 0), (54, 90)])
+def test_a_second_pass_at_another_distance_and_angle_is_kept(near_view, far_view):
+    near = [scaled(frame, 2) for frame in walk(view=near_view, travel=0)]
+    far = [scaled(frame, 1) for frame in walk(view=far_view, travel=0)]
+    assert cleaned(near + far).skipped == []
+
+
+@pytest.mark.parametrize("kind", ["speck", "blob", "upper half"])
+@pytest.mark.parametrize("count", [1, 10])
+def test_blown_up_fragments_are_skipped_in_aligned_frames(kind, count):
+    frames = walk()
+    pieces = [fragment_of(frame, kind) for frame in frames[:count]]
+    ready = all_frames(cleaned([*frames, *pieces], isolate=False, size=(64, 64)))
+    found = cleaned(ready > 127, aligned=True, size=None)
+    assert found.skipped == [(24 + index, FRAGMENT) for index in range(count)]
+
+
+@pytest.mark.parametrize("condition", ["nm", "bg", "cl"])
+def test_clean_aligned_frames_are_all_kept_even_through_a_turn(condition):
+    views = [90, 90, 90, 54, 0]
+    frames = np.concatenate([walk(view=v, frames=12, condition=condition, noise=1) for v in views])
+    ready = all_frames(cleaned(frames, size=(64, 44)))
+    found = cleaned(ready, aligned=True, size=None)
+    assert np.array_equal(all_frames(found), 255 * (ready > 127))
+    assert found.frame_count == 60
+
+
+def tracked(frames, margin, fixed):
+    """Each frame cropped to the walker's box, or to the largest box centred on the walker."""
+    boxes = [cv2.boundingRect(frame) for frame in frames]
+    largest = np.max(boxes, axis=0)
+    crops = []
+    for frame, (left, top, width, height) in zip(frames, boxes):
+        rows, columns = (largest[3] - height, largest[2] - width) if fixed else (0, 0)
+        room = np.array([(rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)])
+        crops.append(np.pad(frame[top : top + height, left : left + width], room + margin))
+    return crops
+
+
+@pytest.mark.parametrize("on_light", [False, True])
+@pytest.mark.parametrize(("margin", "fixed"), [(0, False), (1, False), (0, True)])
+@pytest.mark.parametrize("walker", ["side", "front", "stick"])
+def test_tight_crops_give_the_frames_of_the_whole_scene(walker, margin, fixed, on_light):
+    frames = (
+        stick_walker(24, swing=0.2) if walker == "stick" else walk(view=90 * (walker == "side"))
+    )
+    crops = [~crop if on_light else crop for crop in tracked(frames, margin, fixed)]
+    found = cleaned(crops)
+    assert (found.skipped, len(found.passes)) == ([], 1)
+    assert np.array_equal(all_frames(found), all_frames(cleaned(frames)))
+
+
+@pytest.mark.parametrize("width", [60, 110])
+def test_a_walker_who_fills_the_height_of_a_scene_is_still_cut_by_its_sides(width):
+    scene = walk(frames=40, size=(120, 240))[:, 20:100, 120 - width // 2 : 120 + width // 2]
+    touching = np.flatnonzero(scene[:, :, [0, -1]].any((1, 2)))
+    assert len(touching) > 5
+    cut = [index for index, reason in cleaned(scene).skipped if reason == CUT]
+    assert cut == touching.tolist()
+
+
+def photograph():
+    noise = np.random.default_rng(0).integers(0, 255, (8, 8), np.uint8)
+    return cv2.resize(noise, (160, 120))
+
+
+@pytest.mark.parametrize(("grey", "masks"), [(9, 12), (30, 40)])
+def test_grey_frames_at_the_start_cost_only_themselves(grey, masks):
+    found = cleaned([photograph()] * grey + list(walk(frames=masks)))
+    assert found.skipped == [(index, NOT_A_MASK) for index in range(grey)]
+    assert found.frame_count == masks
+
+
+def test_a_mostly_grey_sequence_is_unusable():
+    with pytest.raises(UnusableFrameError, match=GREY):
+        cleaned(list(walk(frames=10)) + [photograph()] * 11)
+
+
+def test_thousands_of_photographs_are_not_all_decoded():
+    decoded = []
+
+    def pixels_of(index):
+        decoded.append(index)
+        return photograph()
+
+    with pytest.raises(UnusableFrameError, match=GREY):
+        read_walk(pixels_of, np.arange(5000), TemplateSettings(size=(128, 88)))
+    assert len(decoded) < 50

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from gaitcli.arrays import Array
 from gaitcli.silhouettes.lags import FramePairs, LagCurve
-from gaitcli.silhouettes.thumbnails import ROWS, thumbnails
 
 # A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
 _SHORTEST_CYCLE, _LONGEST_CYCLE = 6.5, 104
@@ -15,8 +15,10 @@ _MOST_FRAMES = 400  # Of each pass; more add nothing to the estimate.
 _LEAST_LAGS = 5
 _LEAST_DIP = 0.04
 _LEAST_DIP_IN_NOISE = 0.24
-_CLEAR_DIP = 0.2
-_WAIST, _KNEES = ROWS // 2, ROWS * 3 // 4
+_CLEAR_DIP = 0.3
+_CLEAR_SHARE = 0.45  # Of the deepest dip; this is clear as well.
+_ROWS = 32  # Of a thumbnail.
+_WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
 _LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
 
 
@@ -29,18 +31,20 @@ class _StepSigns(NamedTuple):
     repeat: float  # The same leg repeats a pose more exactly than the other leg does.
     width_repeat: float  # So does the legs' width in each row.
     width_half_repeat: float  # Widths ignore left and right, so they recur halfway through a cycle.
+    closer_second_repeat: float  # Two steps match better than one, unless the legs are identical.
 
 
 # A logistic regression, fitted as docs/methods.md describes. Above 0, the period is one step.
 _WEIGHTS = _StepSigns(
-    stride=67,
-    shin_motion=63,
-    upper_motion=-3,
-    repeat=-18,
-    width_repeat=-5,
-    width_half_repeat=-31,
+    stride=66.6,
+    shin_motion=39.0,
+    upper_motion=-6.8,
+    repeat=-10.7,
+    width_repeat=-9.5,
+    width_half_repeat=-26.3,
+    closer_second_repeat=10.6,
 )
-_BIAS = 6.7
+_BIAS = -1.0
 
 
 def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
@@ -56,7 +60,7 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
     pairs = FramePairs([times[:_MOST_FRAMES] for _, times in passes], 2 * _LONGEST_CYCLE)
     if len(pairs.lags) < _LEAST_LAGS:
         return None
-    small = [thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
+    small = [_thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
     legs = pairs.curve([frames[:, _WAIST:] for frames in small])
     shins = pairs.curve([frames[:, _KNEES:] for frames in small])
     # The shins count twice: coats, bags and arms disturb them least.
@@ -64,7 +68,7 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
     period = _first_clear_dip(rhythm)
     if period is None:
         return None
-    signs = _step_signs(small, pairs, legs, shins, period)
+    signs = _step_signs(small, pairs, legs, shins, rhythm, period)
     if np.dot(_WEIGHTS, signs) + _BIAS > 0:
         period = rhythm.lowest_near(2 * period) or 2 * period
     return period if _SHORTEST_CYCLE <= period <= _LONGEST_CYCLE else None
@@ -79,13 +83,18 @@ def _first_clear_dip(curve: LagCurve) -> float | None:
     if dips.max() < (_LEAST_DIP if is_smooth else _LEAST_DIP_IN_NOISE):
         return None
     # Multiples of the period dip as well, so take the first clear one.
-    first = periods[np.argmax(dips >= min(_CLEAR_DIP, 0.3 * dips.max()))]
+    first = periods[np.argmax(dips >= min(_CLEAR_DIP, _CLEAR_SHARE * dips.max()))]
     deepest = periods[np.argmax(np.where(periods < 1.5 * first, dips, -np.inf))]
     return curve.lowest_near(deepest)
 
 
 def _step_signs(
-    small: list[Array], pairs: FramePairs, legs: LagCurve, shins: LagCurve, period: float
+    small: list[Array],
+    pairs: FramePairs,
+    legs: LagCurve,
+    shins: LagCurve,
+    rhythm: LagCurve,
+    period: float,
 ) -> _StepSigns:
     """`small` holds the thumbnails (frames, rows, columns) of each pass."""
     upper = pairs.curve([frames[:, :_WAIST] for frames in small])
@@ -94,9 +103,11 @@ def _step_signs(
 
     def motion(part: LagCurve) -> float:
         # Frames half a period apart differ most.
-        share = part.at(period / 2) / max(float(legs.at(period / 2)), 1e-7)
+        share = float(part.at(period / 2)) / max(float(legs.at(period / 2)), 1e-7)
         return float(np.log(max(share, _LEAST_MOTION)))
 
+    second = rhythm.lowest_near(2 * period) or period
+    gain = rhythm.floor_at(period) - rhythm.floor_at(second)
     return _StepSigns(
         stride=float(np.percentile(spreads, 90)),
         shin_motion=motion(shins),
@@ -104,6 +115,7 @@ def _step_signs(
         repeat=float(legs.dip(period)),
         width_repeat=float(widths.dip(period)),
         width_half_repeat=float(widths.dip(period / 2)),
+        closer_second_repeat=float(gain / max(float(rhythm.at(period / 2)), 1e-7)),
     )
 
 
@@ -111,5 +123,18 @@ def _shin_spread(frames: Array) -> Array:
     """The horizontal deviation of the lowest quarter of each thumbnail, in frame heights."""
     mass = frames[:, _KNEES:].sum(1) + 1e-6
     mass /= mass.sum(1, keepdims=True)
-    columns = np.arange(mass.shape[1], dtype=np.float32) / ROWS
+    columns = np.arange(mass.shape[1], dtype=np.float32) / _ROWS
     return np.sqrt(np.maximum(mass @ columns**2 - (mass @ columns) ** 2, 0))
+
+
+def _thumbnails(frames: Array) -> Array:
+    """uint8 frames (frames, height, width) as float32 (frames, _ROWS, columns) in 0..1.
+
+    The aspect is kept, so a column is as wide as a row is high.
+    """
+    count, height, width = frames.shape
+    columns = max(1, round(width * _ROWS / height))
+    # The frames are stacked into one tall picture, so that one call shrinks them all.
+    stacked = frames.reshape(-1, width)
+    small = cv2.resize(stacked, (columns, count * _ROWS), interpolation=cv2.INTER_AREA)
+    return small.reshape(count, _ROWS, columns) * np.float32(1 / 255)

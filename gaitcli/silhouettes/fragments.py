@@ -7,20 +7,21 @@ the phase of the stride. A fragment, scaled to the full height, is too wide, mos
 
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from gaitcli.arrays import Array
-from gaitcli.silhouettes.thumbnails import ROWS, thumbnails
 
-_HEAD_ROWS = ROWS // 8
+_ROWS = 32  # Of a profile.
+_HEAD_ROWS = _ROWS // 8
 # A profile's mean is the area in square body heights. Most walkers have 0.13 to 0.25.
 _HUMAN_AREA = (0.06, 0.3)
-_LARGE_AREA = 0.24
-_HUMAN_HEAD = 0.8  # The head's width, as a share of the widest row, is below this.
+_LARGE_AREA = 0.23
+_HUMAN_HEAD = (0.15, 0.8)  # The head's width, as a share of the widest row.
 
 # One frame against the usual profile. Only shape speaks here, so these are generous.
-_SWOLLEN_AREA, _SWOLLEN_HEAD = 1.4, 1.6
-_SWOLLEN_SPREADS = 8  # Ragged masks vary more, and are given more room.
+_SWOLLEN_AREA, _SWOLLEN_HEAD = 1.4, 1.5
+_DEVIATIONS = 7
 _BLOB_AREA = 2.3
 _SCRAP_AREA = 0.25
 
@@ -28,6 +29,7 @@ _SCRAP_AREA = 0.25
 _JUMP = 1.15  # Nobody approaches this fast from one frame to the next.
 _OTHER_HEIGHT = 1.3
 _NEIGHBOURS = 5
+_LASTING = 20  # Frames.
 # What a run of another height needs to count as the walker at another distance.
 _SHORTEST_PASS = 4
 _LEAST_OVERLAP = 0.62
@@ -40,29 +42,44 @@ def find_fragments(frames: Array, heights: Array | None) -> Array:
     `heights` (frames,) are those of the foreground before it was scaled, or None for frames that
     came aligned. The result is (frames,) booleans.
     """
-    profiles = thumbnails(frames).sum(2) / ROWS
+    profiles = _profiles(frames)
     if heights is None:
         heights = np.ones(len(frames))
     jumps = np.flatnonzero(_ratio(heights[1:], heights[:-1]) > _JUMP) + 1
     runs = [np.arange(start, end) for start, end in pairwise([0, *jumps, len(frames)])]
 
-    # Specks may outnumber the walker, so the main run is chosen by size and shape, not by length.
     is_human = _looks_human(profiles)
     if not is_human.any():
         is_human[:] = True
-    main = int(np.add.reduceat(is_human * heights**2, [0, *jumps]).argmax())
+    main = _main_run(profiles.mean(1) * heights**2, is_human, np.r_[0, jumps])
     walker = profiles[runs[main][is_human[runs[main]]]]
     usual = np.median(walker, axis=0)
-    areas = walker.mean(1)
-    spread = float(np.median(np.abs(areas - np.median(areas))))
 
-    fragments = _is_misshapen(profiles, usual, spread)
+    fragments = _is_misshapen(profiles, walker)
     later = runs[main:]
     earlier = [run[::-1] for run in runs[main::-1]]
     for outward in (later, earlier):
         for run in _stray_runs(outward, heights, profiles, usual):
             fragments[run] = True
     return fragments
+
+
+def _profiles(frames: Array) -> Array:
+    """The foreground's width in each band of rows, in frame heights: (frames, _ROWS)."""
+    count, height, width = frames.shape
+    sums = cv2.reduce(frames.reshape(-1, width), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+    widths = sums.reshape(count, height).astype(np.float32) / (255 * height)
+    return cv2.resize(widths, (_ROWS, count), interpolation=cv2.INTER_AREA)
+
+
+def _main_run(pixel_counts: Array, is_human: Array, starts: Array) -> int:
+    """The run that is most surely the walker: the largest figure that lasts.
+
+    Fragments may outnumber the walker, so length counts only up to a point.
+    """
+    lengths = np.add.reduceat(is_human.astype(int), starts)
+    sizes = np.add.reduceat(is_human * pixel_counts, starts) / np.maximum(lengths, 1)
+    return int(np.argmax(sizes * np.minimum(lengths, _LASTING)))
 
 
 def _ratio(one: Array, other: Array) -> Array:
@@ -77,20 +94,29 @@ def _head_width(profiles: Array) -> Array:
 def _looks_human(profiles: Array) -> Array:
     """A rough test that only chooses which frames the others are compared with."""
     areas = profiles.mean(1)
-    has_head = _head_width(profiles) < _HUMAN_HEAD * profiles.max(1)
+    heads = _head_width(profiles) / np.maximum(profiles.max(1), 1e-6)
+    has_head = (heads > _HUMAN_HEAD[0]) & (heads < _HUMAN_HEAD[1])
     return np.asarray(has_head & (areas > _HUMAN_AREA[0]) & (areas < _HUMAN_AREA[1]))
 
 
-def _is_misshapen(profiles: Array, usual: Array, spread: float) -> Array:
-    """`spread` is the median deviation of the walker's area."""
-    areas, usual_area = profiles.mean(1), usual.mean()
+def _is_misshapen(profiles: Array, walker: Array) -> Array:
+    """`walker` (frames, _ROWS) holds the profiles that are trusted."""
+    areas, walker_areas = profiles.mean(1), walker.mean(1)
+    usual_area = np.median(walker_areas)
+    swollen = areas > _upper_limit(walker_areas, _SWOLLEN_AREA)
     # Turning towards the camera widens the body as well, but not the head.
-    swollen = areas > max(_SWOLLEN_AREA * usual_area, usual_area + _SWOLLEN_SPREADS * spread)
-    swollen &= _head_width(profiles) > _SWOLLEN_HEAD * _head_width(usual)
+    swollen &= _head_width(profiles) > _upper_limit(_head_width(walker), _SWOLLEN_HEAD)
     blob = areas > _BLOB_AREA * usual_area
     # Where most frames are full of holes, the few sound ones are larger too, yet not large.
     too_large = (swollen | blob) & (areas > _LARGE_AREA)
     return np.asarray(too_large | (areas < _SCRAP_AREA * usual_area))
+
+
+def _upper_limit(values: Array, ratio: float) -> float:
+    """`ratio` times the median, or more where ragged masks make the values vary."""
+    median = np.median(values)
+    deviation = np.median(np.abs(values - median))
+    return float(max(ratio * median, median + _DEVIATIONS * deviation))
 
 
 def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array) -> list[Array]:

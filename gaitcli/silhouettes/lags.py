@@ -22,6 +22,18 @@ class LagCurve:
         """The curve at any lag, by linear interpolation."""
         return np.asarray(np.interp(lag, self.lags, self.change))
 
+    def floor_at(self, lag: Array | float) -> Array:
+        """The curve at the bottom of a dip, which may lie between two whole frames.
+
+        A line between them would pass above it, by much at a low frame rate. Near a repeat the
+        squared distance is a parabola, so one is laid through the three nearest lags.
+        """
+        nearest = np.rint(lag)
+        before, middle, after = self.at(np.add.outer([-1, 0, 1], nearest)) ** 2
+        slope, bend = (after - before) / 2, (after + before) / 2 - middle
+        offset = lag - nearest
+        return np.asarray(np.sqrt(np.maximum(middle + slope * offset + bend * offset**2, 0)))
+
     def dip(self, period: Array | float) -> Array:
         """How much more alike frames are a period apart than half a period more or less.
 
@@ -30,7 +42,7 @@ class LagCurve:
         before = self.at(period / 2)
         after = np.where(1.5 * period <= self.lags[-1], self.at(1.5 * period), before)
         around = (before + after) / 2
-        return (around - self.at(period)) / np.maximum(around, 1e-7)
+        return (around - self.floor_at(period)) / np.maximum(around, 1e-7)
 
     def lowest_near(self, lag: float) -> float | None:
         """The minimum within a sixth of `lag`, placed between whole frames by a parabola."""

@@ -170,6 +170,22 @@ def test_fragments_are_skipped_and_counted(kind, place, count):
     assert found.frame_hashes == clean.frame_hashes
 
 
+def test_a_short_pass_between_fragments_is_mirrored_with_the_rest():
+    frames = walk(frames=40)[:, :, ::-1].copy()
+    clean = all_frames(cleaned(frames))
+    spoilt = [2, 3, 4, 7, 8, 9, 10]
+    frames[spoilt] = fragment_of(frames[0], "speck")
+    found = cleaned(frames)
+    assert (len(found.passes), found.mirrored) == (3, 3)
+    assert np.array_equal(all_frames(found), np.delete(clean, spoilt, axis=0))
+
+
+def test_specks_between_two_crossings_do_not_join_them():
+    frames = list(walk()[:, :, ::-1].copy())
+    found = cleaned(frames + [fragment_of(frames[0], "speck")] * 10 + frames)
+    assert ([len(times) for _, times in found.passes], found.mirrored) == ([24, 24], 2)
+
+
 def test_fragments_stay_without_isolation_and_go_without_alignment():
     frames = [*walk(), fragment_of(walk()[0], "speck")]
     assert cleaned(frames, isolate=False).frame_count == 25

@@ -20,6 +20,16 @@ def split_at_gaps(times: Array) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *gaps.tolist(), len(times)])]
 
 
+def split_tracks(times: Array, hidden: Array, columns: Array, heights: Array) -> list[slice]:
+    """Like `split_at_gaps`, but follows a walker who was there and only badly segmented.
+
+    All are (frames,). `hidden` counts the fragments that were dropped before each frame.
+    """
+    has_stayed = np.abs(np.diff(columns)) <= _TURN * heights[1:]
+    steps = np.diff(times) - np.diff(hidden) * has_stayed
+    return split_at_gaps(np.r_[0, np.cumsum(steps)])
+
+
 def split_at_turns(walk: slice, columns: Array, heights: Array) -> list[slice]:
     track = (_despiked(columns[walk]) / np.median(heights[walk])).tolist()
     cuts, heading, furthest = [walk.start], 0.0, 0

@@ -17,7 +17,7 @@ from gaitcli.silhouettes.fragments import find_fragments
 from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
 from gaitcli.silhouettes.isolate import isolate
 from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, foreground
-from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns
+from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns, split_tracks
 
 CUT = "cut by the side"
 FRAGMENT = "not the whole walker"
@@ -76,7 +76,8 @@ def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: Templat
     usable = ~(cut | fragments)
 
     skipped = found.skipped + [(index, CUT) for index in indices[cut].tolist()]
-    skipped += [(index, FRAGMENT) for index in indices[fragments].tolist()]
+    fragment_indices = indices[fragments]
+    skipped += [(index, FRAGMENT) for index in fragment_indices.tolist()]
     walk = Walk(skipped=sorted(skipped))
     if not usable.any():
         return walk
@@ -86,7 +87,12 @@ def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: Templat
         frames, indices, boxes = frames[usable], indices[usable], boxes.of(usable)
     if settings.keep_blank:
         frames, indices, boxes = _with_blank_frames(walk, frames, indices, boxes)
-    _add_passes(walk, frames, times[indices], boxes if is_scene else None, settings.mirror)
+    times = times[indices]
+    if is_scene:
+        hidden = np.searchsorted(fragment_indices, indices)
+        _add_scene_passes(walk, frames, times, hidden, boxes, settings.mirror)
+    else:
+        walk.passes = _passes(frames, times)
     return walk
 
 
@@ -194,16 +200,21 @@ def _with_blank_frames(
     return all_frames, all_indices, boxes.of(next_walker)
 
 
-def _add_passes(walk: Walk, frames: Array, times: Array, boxes: Boxes | None, mirror: bool) -> None:
-    """Without the boxes of a scene, neither a turn nor the direction can be seen."""
-    if boxes is None:
-        walk.passes = [(frames[span], times[span]) for span in split_at_gaps(times)]
-        return
+def _passes(frames: Array, times: Array) -> list[tuple[Array, Array]]:
+    return [(frames[span], times[span]) for span in split_at_gaps(times)]
+
+
+def _add_scene_passes(
+    walk: Walk, frames: Array, times: Array, hidden: Array, boxes: Boxes, mirror: bool
+) -> None:
+    """Splits at turns as well as at gaps, and mirrors what moves to the right."""
     columns = boxes.centre - np.median(boxes.frame_width) / 2
-    for unbroken in split_at_gaps(times):
-        for span in split_at_turns(unbroken, columns, boxes.height):
+    # The direction is taken over the whole track: a pass between fragments is too short to show it.
+    for track in split_tracks(times, hidden, columns, boxes.height):
+        for span in split_at_turns(track, columns, boxes.height):
+            passes = _passes(frames[span], times[span])
             if mirror and moves_right(columns[span], boxes.height[span], times[span]):
                 stacked = frames[span].reshape(-1, frames.shape[2])
                 cv2.flip(stacked, 1, stacked)
-                walk.mirrored += 1
-            walk.passes.append((frames[span], times[span]))
+                walk.mirrored += len(passes)
+            walk.passes += passes

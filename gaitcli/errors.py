@@ -21,6 +21,12 @@ class UnusableFrameError(Exception):
     """One frame gives no silhouette. The message is the reason recorded in the file."""
 
 
+# The reasons that the pipeline treats specially.
+CUT = "cut by the side"
+FRAGMENT = "not the whole walker"
+GREY = "grey pictures, not masks"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -13,9 +13,9 @@ DEFAULT_SIZE = (128, 88)
 DEFAULT_METHOD = "robust"
 MOST_REPEATS = 10_000
 
-_CLEANING = ("isolate", "keep_cut", "align", "mirror")
+_CLEANING = ("keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")
-_FRAMES = ("aligned", "keep_blank", "frame_step", "min_frames", "mask_level")
+_FRAMES = ("aligned", "isolate", "keep_blank", "frame_step", "min_frames", "mask_level")
 
 
 @dataclass(frozen=True)

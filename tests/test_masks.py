@@ -97,7 +97,7 @@ def test_grey_pictures_are_refused_with_a_pointer(kind):
     grey = walk(travel=0).mean(0).astype(np.uint8) if kind == "gei" else cv2.resize(noise, (90, 90))
     save("data/a", [grey] * 5)
     message = refused("templates data --layout {subject} -o out.h5")
-    assert "--kind image" in message and str(Path("data", "a")) in message
+    assert "--kind image" in message and "data: the frames of a " in message
     assert not Path("out.h5").exists()
     run("templates data --layout {subject} --mask-level 0.5 --aligned -o out.h5")
 

@@ -5,11 +5,11 @@ from helpers import walk
 from scipy import ndimage
 
 from benchmarks.walkers import Body
-from gaitcli.errors import UnusableFrameError
+from gaitcli.errors import CUT, FRAGMENT, GREY, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
 from gaitcli.silhouettes.masks import NOT_A_MASK
-from gaitcli.silhouettes.walk import CUT, FRAGMENT, GREY, read_walk
+from gaitcli.silhouettes.walk import read_walk
 
 
 def cleaned(frames, times=None, **settings):

@@ -61,7 +61,7 @@ reading = together(
     switch("--gabor", "Replace each template by its 40 Gabor magnitudes."),
     option("--size", type=Parsed("HxW", values.size), help="Height x width. [default: 128x88]"),
     switch("--aligned", "The frames are already cropped and centred."),
-    switch("--no-isolate", "Keep specks and other pieces."),
+    switch("--no-isolate", "Keep specks, and frames that show only a fragment."),
     switch("--keep-blank", "Average blank frames in."),
     switch("--keep-cut", "Keep walkers cut by the side of the picture."),
     switch("--no-align", "Scale the whole frame instead of the walker."),

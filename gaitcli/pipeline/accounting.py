@@ -7,23 +7,21 @@ import numpy as np
 from gaitcli import shards
 from gaitcli.catalog import Catalog
 from gaitcli.data import Data
-from gaitcli.errors import GaitError, plural, some
+from gaitcli.errors import CUT, FRAGMENT, GREY, GaitError, plural, some
 from gaitcli.evaluation.selectors import Selector
 from gaitcli.runtime.messages import note, warn
 
-# Dropping these frames is cleaning, not damage.
-_ROUTINE = ("cut by the side", "not the whole walker")
-_GREY = "grey pictures, not masks"
+_ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
 def report_skips(data: Data, strict: bool) -> None:
     """Sums up the sequences and frames that were skipped."""
     catalog, summary = data.catalog, _skip_summary(data)
     reasons = Counter(catalog.facts["skipped"].tolist())
-    if reasons[_GREY] > reasons[""]:
+    if reasons[GREY] > reasons[""]:
         raise GaitError(
-            f"{data.name}: the frames of {catalog.paths[catalog.facts['skipped'] == _GREY][0]} are "
-            f"{_GREY}; use --kind image for photographs and ready-made GEIs, or --mask-level for "
+            f"{data.name}: the frames of {catalog.paths[catalog.facts['skipped'] == GREY][0]} are "
+            f"{GREY}; use --kind image for photographs and ready-made GEIs, or --mask-level for "
             "soft masks"
         )
     if len(catalog) and not reasons[""] and not data.shards:
@@ -52,10 +50,11 @@ def require_no_skips(data: Data) -> None:
 def _skip_summary(data: Data) -> str:
     sequences = Counter(filter(None, data.catalog.facts["skipped"].tolist()))
     frames: Counter[str] = Counter()
+    files: Counter[str] = Counter()
     for skip in data.skips:
-        frames[skip.reason] += skip.frames
+        (frames if skip.files else files)[skip.reason] += skip.frames
     pieces = []
-    for noun, counts in (("sequence", sequences), ("frame", frames)):
+    for noun, counts in (("sequence", sequences), ("frame", frames), ("other file", files)):
         if reasons := ", ".join(f"{count:,} {why}" for why, count in counts.most_common()):
             pieces.append(f"{plural(counts.total(), noun)} ({reasons})")
     strays = [skip.path for skip in data.skips if not skip.files]

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from gaitcli.data import Data, Skip
-from gaitcli.datasets.names import archive_stem
 from gaitcli.errors import GaitError, plural, some
 from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
@@ -120,4 +119,4 @@ def _lies_behind(sequence: str, barrier: str) -> bool:
     """A barrier's path may start with folders that wrap the data set, which a sequence's lacks."""
     steps = barrier.split("/")
     tails = ("/".join(steps[start:]) for start in range(len(steps)))
-    return any(f"{sequence}/".startswith((f"{tail}/", f"{archive_stem(tail)}/")) for tail in tails)
+    return any(f"{sequence}/".startswith(f"{tail}/") for tail in tails)

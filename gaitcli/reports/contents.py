@@ -18,7 +18,8 @@ def as_lines(record: dict[str, Any]) -> str:
     ]
     lines += ["skipped:"] * bool(skipped)
     for skip in skipped:
-        what = plural(skip["frames"], "frame") if skip["frames"] else "the sequence"
+        noun = "frame" if skip["files"] else "file"
+        what = plural(skip["frames"], noun) if skip["frames"] else "the sequence"
         files = f": {some(skip['files'], 4)}" if skip["files"] else ""
         lines.append(f"  {skip['path']}: {skip['reason']} ({what}{files})")
     return "\n".join(map(printable, lines)) + "\n"

@@ -10,7 +10,7 @@ import numpy as np
 from gaitcli import limits
 from gaitcli.arrays import Array
 from gaitcli.copies import frame_hash
-from gaitcli.errors import GaitError, UnusableFrameError
+from gaitcli.errors import CUT, FRAGMENT, GREY, GaitError, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.align import align, resize
 from gaitcli.silhouettes.fragments import find_fragments
@@ -19,9 +19,6 @@ from gaitcli.silhouettes.isolate import isolate
 from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, foreground
 from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns, split_tracks
 
-CUT = "cut by the side"
-FRAGMENT = "not the whole walker"
-GREY = "grey pictures, not masks"
 _GREY_BEFORE_SAMPLING = 8
 _SAMPLE_FRAMES = 24
 _GREY_SAMPLE_SHARE = 0.8  # Well over half, because a sample is not the whole sequence.

@@ -19,7 +19,7 @@ _HASHES_PER_LOT = 2_000_000
 def frame_hash(pixels: Array, left: int = 0, top: int = 0) -> int:
     """A hash of `pixels` (height, width) and of where they lie in their frame."""
     seed = (left << 32) + (top << 16) + pixels.shape[1]
-    return xxhash.xxh3_64_intdigest(pixels.tobytes(), seed)
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed)
 
 
 def signature(frame_hashes: list[int]) -> bytes:

@@ -69,7 +69,9 @@ def list_folder(on_disk: str, path: str, listing: Listing) -> list[os.DirEntry[s
                     if error.errno != errno.ELOOP and names.may_be_data(name):
                         listing.unread.append(_skip_for(path, name, BROKEN_LINK))
                     continue
-            if stem := names.archive_stem(name):
+            if names.is_image(name):  # Nearly every file is one, so ask this first.
+                files.append((name, 0, 0))
+            elif stem := names.archive_stem(name):
                 archives.append((f"{path}/{stem}", ((entry.path, 0, 0),)))
             elif name.lower().endswith(FOREIGN_ARCHIVES):
                 listing.unread.append(_skip_for(path, name, why_not_read(name)))

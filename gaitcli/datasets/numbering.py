@@ -35,6 +35,8 @@ class FrameOrder(NamedTuple):
 def in_frame_order(names: list[str]) -> FrameOrder:
     """Sorts the names of one folder's pictures by their frame number or timestamp."""
     stems = {name: name.rpartition(".")[0] for name in names}
+    if counted := _by_plain_counter(stems):
+        return counted
     shapes = {name: _NUMBERS.sub("#", stem).lower() for name, stem in stems.items()}
     counts = Counter(shapes.values())
     for name, shape in shapes.items():
@@ -62,6 +64,24 @@ def in_frame_order(names: list[str]) -> FrameOrder:
         frames = [name for _, name in sorted(zip(numbers, frames))]
         numbers = [time + 1 for time in frame_times(sorted(numbers))]
     return FrameOrder(frames, numbers, strays, timed)
+
+
+def _by_plain_counter(stems: dict[str, str]) -> FrameOrder | None:
+    """A short cut for the usual folder, whose names differ only in a padded number at the end."""
+    names = sorted(stems)
+    if len(names) < 2:
+        return None
+    first, last = stems[names[0]], stems[names[-1]]
+    prefix = first.rstrip("0123456789")
+    if prefix.endswith(".") or not 0 < len(first) - len(prefix) < _SHORTEST_CLOCK:
+        return None
+    # In sorted names, a prefix that the first and the last share is shared by all.
+    counters = [stems[name][len(prefix) :] for name in names]
+    joined = "".join(counters)
+    is_padded = last.startswith(prefix) and len(set(map(len, counters))) == 1
+    if is_padded and joined.isascii() and joined.isdigit() and len(set(counters)) == len(names):
+        return FrameOrder(names, list(map(int, counters)), [])
+    return None
 
 
 def holds_several_walks(names: list[str]) -> bool:

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from gaitcli.arrays import Array
+from gaitcli.silhouettes.medians import median
 
 _ROWS = 32  # Of a profile.
 _HEAD_ROWS = _ROWS // 8
@@ -46,14 +47,15 @@ def find_fragments(frames: Array, heights: Array | None) -> Array:
     if heights is None:
         heights = np.ones(len(frames))
     jumps = np.flatnonzero(_ratio(heights[1:], heights[:-1]) > _JUMP) + 1
-    runs = [np.arange(start, end) for start, end in pairwise([0, *jumps, len(frames)])]
+    starts = [0, *jumps.tolist()]
+    runs = [np.arange(start, end) for start, end in pairwise([*starts, len(frames)])]
 
     is_human = _looks_human(profiles)
     if not is_human.any():
         is_human[:] = True
-    main = _main_run(profiles.mean(1) * heights**2, is_human, np.r_[0, jumps])
+    main = _main_run(profiles.mean(1) * heights**2, is_human, starts)
     walker = profiles[runs[main][is_human[runs[main]]]]
-    usual = np.median(walker, axis=0)
+    usual = median(walker)
 
     fragments = _is_misshapen(profiles, walker)
     later = runs[main:]
@@ -72,7 +74,7 @@ def _profiles(frames: Array) -> Array:
     return cv2.resize(widths, (_ROWS, count), interpolation=cv2.INTER_AREA)
 
 
-def _main_run(pixel_counts: Array, is_human: Array, starts: Array) -> int:
+def _main_run(pixel_counts: Array, is_human: Array, starts: list[int]) -> int:
     """The run that is most surely the walker: the largest figure that lasts.
 
     Fragments may outnumber the walker, so length counts only up to a point.
@@ -102,7 +104,7 @@ def _looks_human(profiles: Array) -> Array:
 def _is_misshapen(profiles: Array, walker: Array) -> Array:
     """`walker` (frames, _ROWS) holds the profiles that are trusted."""
     areas, walker_areas = profiles.mean(1), walker.mean(1)
-    usual_area = np.median(walker_areas)
+    usual_area = median(walker_areas)
     swollen = areas > _upper_limit(walker_areas, _SWOLLEN_AREA)
     # Turning towards the camera widens the body as well, but not the head.
     swollen &= _head_width(profiles) > _upper_limit(_head_width(walker), _SWOLLEN_HEAD)
@@ -114,9 +116,9 @@ def _is_misshapen(profiles: Array, walker: Array) -> Array:
 
 def _upper_limit(values: Array, ratio: float) -> float:
     """`ratio` times the median, or more where ragged masks make the values vary."""
-    median = np.median(values)
-    deviation = np.median(np.abs(values - median))
-    return float(max(ratio * median, median + _DEVIATIONS * deviation))
+    usual = median(values)
+    deviation = median(np.abs(values - usual))
+    return float(max(ratio * usual, usual + _DEVIATIONS * deviation))
 
 
 def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array) -> list[Array]:
@@ -124,7 +126,7 @@ def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array
     strays = []
     last_seen = runs[0][-_NEIGHBOURS:]
     for run in runs[1:]:
-        change = _ratio(np.median(heights[run[:_NEIGHBOURS]]), np.median(heights[last_seen]))
+        change = _ratio(median(heights[run[:_NEIGHBOURS]]), median(heights[last_seen]))
         if change <= _OTHER_HEIGHT or _is_another_pass(profiles[run], usual):
             last_seen = np.concatenate([last_seen, run])[-_NEIGHBOURS:]
         else:
@@ -135,7 +137,7 @@ def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array
 def _is_another_pass(profiles: Array, usual: Array) -> bool:
     if len(profiles) < _SHORTEST_PASS:
         return False
-    profile = np.median(profiles, axis=0)
+    profile = median(profiles)
     shared, either = np.minimum(profile, usual).sum(), np.maximum(profile, usual).sum()
     same_head = _ratio(_head_width(profile), _head_width(usual)) <= _SAME_HEAD
     return bool(same_head and shared >= _LEAST_OVERLAP * either)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaitcli.arrays import Array
+from gaitcli.silhouettes.medians import median
 
 _FILLED = 0.75  # The walker takes at least this share of a side that was cropped to fit.
 _WIDEST_WINDOW = 1.0  # In body heights. No stride needs more.
@@ -33,12 +34,12 @@ def touches_side(boxes: Boxes) -> Array:
 
 def are_crops(boxes: Boxes) -> bool:
     """Whether the pictures follow the walker, so that touching their side cuts nothing off."""
-    if np.median(boxes.height / boxes.frame_height) < _FILLED:
+    if median(boxes.height / boxes.frame_height) < _FILLED:
         return False
     # A crop to the walker's own box is filled from side to side in every phase of the stride.
-    if np.median(boxes.width / boxes.frame_width) >= _FILLED:
+    if median(boxes.width / boxes.frame_width) >= _FILLED:
         return True
     # A window of fixed size keeps the walker in its middle, whereas a narrow scene is crossed.
-    is_narrow = np.median(boxes.frame_width / boxes.height) <= _WIDEST_WINDOW
+    is_narrow = median(boxes.frame_width / boxes.height) <= _WIDEST_WINDOW
     leftmost, rightmost = np.percentile(boxes.centre / boxes.frame_width, [5, 95])
     return bool(is_narrow and _MIDDLE[0] <= leftmost and rightmost <= _MIDDLE[1])

@@ -1,7 +1,10 @@
 """Keeping the walker and nothing else."""
 
+from operator import itemgetter
+
 import cv2
 
+from gaitcli.arrays import Array
 from gaitcli.silhouettes.masks import Patch
 
 # Distances and sizes are shares of the body found so far.
@@ -12,6 +15,7 @@ _BESIDE = 0.12
 _MOST_PIECES = 32
 
 Box = tuple[int, int, int, int]  # Left, top, right, bottom.
+Piece = tuple[float, Box, Array]  # Its area, box and outline.
 
 
 def isolate(patch: Patch) -> Patch:
@@ -20,37 +24,53 @@ def isolate(patch: Patch) -> Patch:
     if len(outlines) == 1:
         return patch
     pieces = []
-    for index, outline in enumerate(outlines):
+    for outline in outlines:
         left, top, width, height = cv2.boundingRect(outline)
         # The outline runs through pixel centres, so it misses half a pixel all round.
         area = cv2.contourArea(outline) + width + height - 1
-        pieces.append((area, (left, top, left + width, top + height), index))
-    pieces.sort(key=lambda piece: -piece[0])
+        pieces.append((area, (left, top, left + width, top + height), outline))
+    pieces.sort(key=itemgetter(0), reverse=True)
 
-    body_area, body, largest = pieces[0]
-    kept, loose = {largest}, pieces[1:_MOST_PIECES]
-    while joining := [p for p in loose if _belongs(p[1], p[0] / body_area, body)]:
-        for _, box, index in joining:
-            body = (*map(min, body[:2], box[:2]), *map(max, body[2:], box[2:]))
-            kept.add(index)
-        # Only limbs join later, or a trail of specks would lead away from the body.
-        loose = [p for p in loose if p[2] not in kept and p[0] >= _LIMB_AREA * body_area]
-    if len(kept) == len(outlines):
+    (left, top, right, bottom), specks = _grow_body(pieces)
+    if not specks:
         return patch
-
     pixels = patch.pixels.copy()
-    specks = [outline for index, outline in enumerate(outlines) if index not in kept]
     cv2.drawContours(pixels, specks, -1, 0, cv2.FILLED)
-    left, top, right, bottom = body
-    return patch._replace(
-        pixels=pixels[top:bottom, left:right], left=patch.left + left, top=patch.top + top
-    )
+    pixels = pixels[top:bottom, left:right]
+    return Patch(pixels, patch.left + left, patch.top + top, patch.frame_shape, patch.on_light)
+
+
+def _grow_body(pieces: list[Piece]) -> tuple[Box, list[Array]]:
+    """The box of the first piece with all that join it, and the outlines of the others."""
+    body_area, body, _ = pieces[0]
+    loose = pieces[1:_MOST_PIECES]
+    specks = [outline for _, _, outline in pieces[_MOST_PIECES:]]
+    while loose:
+        grown, far_limbs = body, []
+        for area, box, outline in loose:
+            if _belongs(box, area / body_area, body):
+                grown = _enclosing(grown, box)
+            elif area >= _LIMB_AREA * body_area:
+                far_limbs.append((area, box, outline))
+            else:  # Only limbs join later, or a trail of specks would lead away from the body.
+                specks.append(outline)
+        loose = far_limbs
+        if grown == body:
+            break
+        body = grown
+    return body, specks + [outline for _, _, outline in loose]
+
+
+def _enclosing(a: Box, b: Box) -> Box:
+    return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
 
 
 def _belongs(box: Box, area_share: float, body: Box) -> bool:
+    if area_share < _LIMB_AREA / 4:
+        return False
     height = body[3] - body[1]
     across = max(box[0] - body[2], body[0] - box[2], 0) / height
     along = max(box[1] - body[3], body[1] - box[3], 0) / height
     if area_share >= _LIMB_AREA:
         return across <= _BESIDE and along <= _SPLIT
-    return area_share >= _LIMB_AREA / 4 and max(across, along) <= _NEAR
+    return max(across, along) <= _NEAR

@@ -1,5 +1,6 @@
 """From pixels, however the mask was saved, to a walker of 255 on a ground of 0."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -18,29 +19,40 @@ _NOISE_LEVELS = 16  # A picture of many values and less contrast than this is on
 class Patch(NamedTuple):
     """The foreground's bounding box within a frame."""
 
-    pixels: Array
+    pixels: Array  # uint8 (height, width), 0 or 255.
     left: int
     top: int
     frame_shape: tuple[int, int]
     on_light: bool = False  # Whether the ground was the lighter colour.
 
     def whole(self) -> Array:
+        """The mask of the whole frame, as uint8 (height, width)."""
         frame = np.zeros(self.frame_shape, np.uint8)
         height, width = self.pixels.shape
         frame[self.top : self.top + height, self.left : self.left + width] = self.pixels
         return frame
 
     def inverted(self) -> "Patch":
+        """The patch with walker and ground exchanged."""
         return _bounded(~self.whole(), not self.on_light)
 
 
 def foreground(pixels: Array, threshold: float | None = None) -> Patch:
-    """`threshold` is a share of the contrast; without one, grey pictures are refused."""
+    """The foreground of a frame (height, width) or (height, width, channels).
+
+    `threshold` is a share of the contrast; without one, grey pictures are refused.
+    """
     if pixels.ndim == 2 and pixels.dtype == np.uint8:
         patch = _bounded(pixels)
-        # A light ground reaches three sides at least, even with a dark shadow along the fourth.
-        if _sides_touched(patch) <= 2 and _is_binary(patch.pixels):
+        (height, width), (frame_height, frame_width) = patch.pixels.shape, pixels.shape
+        free_sides = (patch.left > 0) + (patch.left + width < frame_width)
+        free_ends = (patch.top > 0) + (patch.top + height < frame_height)
+        # A light ground reaches three edges at least, even with a dark shadow along the fourth.
+        if free_sides + free_ends >= 2 and _is_binary(patch.pixels):
             return patch
+        # These black sides are over a third of the border, so the pixels are their own contrast.
+        if free_sides == 2 and frame_width < 2 * frame_height:
+            return _bounded(_binarise(pixels, threshold))
     contrast, on_light = _contrast(pixels)
     return _bounded(_binarise(contrast, threshold), on_light)
 
@@ -49,13 +61,9 @@ def _bounded(mask: Array, on_light: bool = False) -> Patch:
     left, top, width, height = cv2.boundingRect(mask)
     if height == 0:
         raise UnusableFrameError(BLANK)
-    return Patch(mask[top : top + height, left : left + width], left, top, mask.shape[:2], on_light)
-
-
-def _sides_touched(patch: Patch) -> int:
-    (height, width), (bottom, right) = patch.pixels.shape, patch.frame_shape
-    ends = (patch.top, patch.left, bottom - patch.top - height, right - patch.left - width)
-    return ends.count(0)
+    # A copy lets go of the frame, and is faster to work on than a view with gaps between its rows.
+    pixels = mask[top : top + height, left : left + width].copy()
+    return Patch(pixels, left, top, mask.shape, on_light)
 
 
 def _is_binary(pixels: Array) -> bool:
@@ -97,8 +105,9 @@ def _ground(plane: Array) -> float:
 
 
 def _binarise(contrast: Array, threshold: float | None) -> Array:
-    peak = float(contrast.max())
-    mask = cv2.compare(contrast, (threshold or 0.5) * peak, cv2.CMP_GT)
+    peak = float(contrast.flat[contrast.argmax()])  # On a small frame, much faster than `max`.
+    _, mask = cv2.threshold(contrast, (threshold or 0.5) * peak, 255, cv2.THRESH_BINARY)
+    mask = mask.astype(np.uint8, copy=False)
     walker = cv2.countNonZero(mask)
     if threshold is not None or walker == cv2.countNonZero(contrast):
         return mask
@@ -107,6 +116,11 @@ def _binarise(contrast: Array, threshold: float | None) -> Array:
     grey = cv2.inRange(contrast, _GREY_BAND[0] * peak, _GREY_BAND[1] * peak)
     # Edges softened by resizing or JPEG are thin; the grey of a GEI or a photograph is not.
     side = max(2, round(walker**0.5 / 16))
-    if cv2.countNonZero(cv2.erode(grey, np.ones((side, side), np.uint8))) > _MOST_GREY * walker:
+    if cv2.countNonZero(cv2.erode(grey, _square(side))) > _MOST_GREY * walker:
         raise UnusableFrameError(NOT_A_MASK)
     return mask
+
+
+@lru_cache(maxsize=64)
+def _square(side: int) -> Array:
+    return np.ones((side, side), np.uint8)

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gaitcli.arrays import Array
+from gaitcli.silhouettes.medians import despiked, median
 
 _MOST_DROPPED_FRAMES = 2
 # Distances are in body heights.
@@ -14,7 +15,7 @@ _CLEAR_SPEED = 0.003  # Per frame. Drift on a treadmill is slower.
 
 
 def split_at_gaps(times: Array) -> list[slice]:
-    """`times` counts frames, so neighbours differ by 1 unless frames are missing."""
+    """The stretches of `times` (frames,) without a long gap. Neighbouring frames differ by 1."""
     steps = np.diff(times)
     gaps = np.flatnonzero((steps > _MOST_DROPPED_FRAMES + 1) | (steps < 1)) + 1
     return [slice(*ends) for ends in pairwise([0, *gaps.tolist(), len(times)])]
@@ -27,11 +28,13 @@ def split_tracks(times: Array, hidden: Array, columns: Array, heights: Array) ->
     """
     has_stayed = np.abs(np.diff(columns)) <= _TURN * heights[1:]
     steps = np.diff(times) - np.diff(hidden) * has_stayed
-    return split_at_gaps(np.r_[0, np.cumsum(steps)])
+    return split_at_gaps(np.concatenate([[0], steps.cumsum()]))
 
 
 def split_at_turns(walk: slice, columns: Array, heights: Array) -> list[slice]:
-    track = (_despiked(columns[walk]) / np.median(heights[walk])).tolist()
+    """Splits `walk` where the walker turns back. `columns` and `heights` are (frames,)."""
+    # Despiked, so that one bad frame is no turn.
+    track = (despiked(columns[walk]) / median(heights[walk])).tolist()
     cuts, heading, furthest = [walk.start], 0.0, 0
     for frame, position in enumerate(track):
         ahead = position - track[furthest]
@@ -45,20 +48,15 @@ def split_at_turns(walk: slice, columns: Array, heights: Array) -> list[slice]:
 
 
 def moves_right(columns: Array, heights: Array, times: Array) -> bool:
-    """`columns` are measured from the middle of the picture."""
+    """Whether the walker clearly moves to the right.
+
+    All are (frames,). `columns` are measured from the middle of the picture.
+    """
     if len(columns) < 3:
         return False
-    columns, heights = _despiked(columns), _despiked(heights)
-    travel = (columns[-1] - columns[0]) / np.median(heights)
+    columns, heights = despiked(columns), despiked(heights)
+    travel = (columns[-1] - columns[0]) / median(heights)
     # Someone who approaches off-centre drifts in the picture, but not in the room.
     in_room = columns[-1] / heights[-1] - columns[0] / heights[0]
     least = max(_CLEAR_TRAVEL, _CLEAR_SPEED * (times[-1] - times[0]))
     return bool(min(travel, in_room) > least and np.corrcoef(times, columns)[0, 1] > 0.8)
-
-
-def _despiked(values: Array) -> Array:
-    """A running median of five, so that one bad frame is no turn."""
-    if len(values) < 5:
-        return values
-    padded = np.r_[values[2:0:-1], values, values[-2:-4:-1]]
-    return np.sort(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)[:, 2]

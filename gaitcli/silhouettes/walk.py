@@ -17,16 +17,21 @@ from gaitcli.silhouettes.fragments import find_fragments
 from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
 from gaitcli.silhouettes.isolate import isolate
 from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, foreground
+from gaitcli.silhouettes.medians import median
 from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns, split_tracks
 
 _GREY_BEFORE_SAMPLING = 8
 _SAMPLE_FRAMES = 24
 _GREY_SAMPLE_SHARE = 0.8  # Well over half, because a sample is not the whole sequence.
 _ODD_SHARE = 0.25
+# Taking many frames through one step at a time keeps that step's code in the processor's cache.
+_BATCH_BYTES = 1 << 20
 
 
 @dataclass
 class Walk:
+    """A sequence's passes, each as frames (frames, height, width) and times (frames,)."""
+
     passes: list[tuple[Array, Array]] = field(default_factory=list)  # uint8 frames, and times.
     mirrored: int = 0
     skipped: list[tuple[int, str]] = field(default_factory=list)  # Frame index and reason.
@@ -34,6 +39,7 @@ class Walk:
 
     @property
     def frame_count(self) -> int:
+        """The frames in all passes together."""
         return sum(len(times) for _, times in self.passes)
 
 
@@ -102,7 +108,8 @@ def _read_silhouettes(
     """Decodes and aligns each frame by itself. `on_light` fixes the ground."""
     found = _Silhouettes()
     chosen = range(0, count, settings.frame_step)
-    grey = 0
+    batch: list[Patch] = []
+    grey = batch_bytes = 0
     for index in chosen:
         try:
             patch = foreground(pixels_of(index), settings.mask_level)
@@ -118,7 +125,13 @@ def _read_silhouettes(
             continue
         if not found.indices:
             found.frames = _room_for(len(chosen), settings.size or patch.frame_shape)
-        _add_silhouette(found, index, patch, settings)
+        found.indices.append(index)
+        batch.append(patch)
+        batch_bytes += patch.pixels.size
+        if batch_bytes > _BATCH_BYTES:
+            _add_silhouettes(found, batch, settings)
+            batch, batch_bytes = [], 0
+    _add_silhouettes(found, batch, settings)
     if grey > len(found.indices):
         raise UnusableFrameError(GREY)
     found.frames = found.frames[: len(found.indices)]
@@ -147,26 +160,27 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
     return np.zeros((count, *size), np.uint8)
 
 
-def _add_silhouette(
-    found: _Silhouettes, index: int, patch: Patch, settings: TemplateSettings
-) -> None:
-    out = found.frames[len(found.indices)]
-    found.indices.append(index)
-    found.hashes.append(frame_hash(patch.pixels, patch.left, patch.top))
+def _add_silhouettes(found: _Silhouettes, patches: list[Patch], settings: TemplateSettings) -> None:
+    """Isolates and aligns `patches` into the next rows of `found.frames`."""
+    out = found.frames[len(found.hashes) :][: len(patches)]
+    size = out.shape[1:]
+    found.hashes += [frame_hash(patch.pixels, patch.left, patch.top) for patch in patches]
     if settings.aligned:
-        if settings.size is None and patch.frame_shape != out.shape:
-            sizes = " and ".join("{}x{}".format(*shape) for shape in (out.shape, patch.frame_shape))
-            raise GaitError(f"aligned frames differ in size, {sizes}; give --size")
-        out[:] = resize(patch.whole(), out.shape)
-        centre = patch.frame_shape[1] / 2
+        for patch, frame in zip(patches, out):
+            if settings.size is None and patch.frame_shape != size:
+                sizes = " and ".join("{}x{}".format(*shape) for shape in (size, patch.frame_shape))
+                raise GaitError(f"aligned frames differ in size, {sizes}; give --size")
+            frame[:] = resize(patch.whole(), size)
+        centres = [patch.frame_shape[1] / 2 - patch.left for patch in patches]
     else:
         if settings.isolate:
-            patch = isolate(patch)
-        centre = patch.left + align(patch.pixels, out)
+            patches = [isolate(patch) for patch in patches]
+        centres = align([patch.pixels for patch in patches], out)
         if not settings.align:
-            found.unaligned.append(resize(patch.whole(), out.shape))
-    height, width = patch.pixels.shape
-    found.boxes.append((patch.left, width, height, centre, *patch.frame_shape))
+            found.unaligned += [resize(patch.whole(), size) for patch in patches]
+    for patch, centre in zip(patches, centres):
+        height, width = patch.pixels.shape
+        found.boxes.append((patch.left, width, height, patch.left + centre, *patch.frame_shape))
 
 
 def _unusable(
@@ -205,7 +219,7 @@ def _add_scene_passes(
     walk: Walk, frames: Array, times: Array, hidden: Array, boxes: Boxes, mirror: bool
 ) -> None:
     """Splits at turns as well as at gaps, and mirrors what moves to the right."""
-    columns = boxes.centre - np.median(boxes.frame_width) / 2
+    columns = boxes.centre - median(boxes.frame_width) / 2
     # The direction is taken over the whole track: a pass between fragments is too short to show it.
     for track in split_tracks(times, hidden, columns, boxes.height):
         for span in split_at_turns(track, columns, boxes.height):

@@ -26,6 +26,7 @@ def agreeing(cycles: Array, walks: Array) -> Array:
 
 
 def main() -> None:
+    """Prints the agreement for the training subjects, the others, and all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("templates", type=Path)
     with h5py.File(parser.parse_args().templates) as file:

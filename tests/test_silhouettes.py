@@ -4,11 +4,13 @@ import pytest
 from helpers import walk
 from scipy import ndimage
 
+from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body
 from gaitcli.errors import CUT, FRAGMENT, GREY, UnusableFrameError
 from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
 from gaitcli.silhouettes.masks import NOT_A_MASK
+from gaitcli.silhouettes.medians import median
 from gaitcli.silhouettes.walk import read_walk
 
 
@@ -109,17 +111,47 @@ def test_no_cycle_is_found_where_there_is_none():
         assert cycle_length([(still, np.arange(len(still)))]) is None
 
 
-def stick_walker(count, cycle=20, swing=0.42):
-    """From the side, with two identical legs. `swing` is their largest angle, in radians."""
-    frames = np.zeros((count, 110, 60 + 2 * count + 60), np.uint8)
-    for time, frame in enumerate(frames):
-        x, angle = 60 + 2 * (count - time), swing * np.sin(2 * np.pi * time / cycle)
-        cv2.circle(frame, (x, 15), 7, 255, -1)
-        cv2.rectangle(frame, (x - 7, 22), (x + 7, 56), 255, -1)
-        for side in (1, -1):
-            foot = (round(x + 44 * side * np.sin(angle)), round(54 + 44 * np.cos(angle)))
-            cv2.line(frame, (x, 54), foot, 255, 6)
-    return frames
+@pytest.mark.parametrize("view", [72, 90, 108])
+def test_frames_lost_without_a_gap_are_partly_made_up_for(view):
+    frames = cleaned(walk(view=view, fps=30, frames=100)).passes[0][0]
+    random, cycle = np.random.default_rng(view), 30 * Body().cycle_seconds
+    gains = []
+    for _ in range(10):
+        times = np.flatnonzero(random.random(len(frames)) > 0.15)
+        as_stored = cycle * len(times) / len(frames)
+        gains.append(cycle_length([(frames[times], np.arange(len(times)))]) / as_stored)
+        # A gap that the times show is not counted twice.
+        assert cycle_length([(frames[times], times)]) == pytest.approx(cycle, rel=0.05)
+    assert 1.02 < np.mean(gains) < 1 / 0.85
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_frames_shown_twice_are_no_jumps(noise):
+    frames = cleaned(walk(fps=15, frames=50, noise=noise)).passes[0][0].repeat(2, axis=0)
+    cycle = cycle_length([(frames, np.arange(len(frames)))])
+    assert cycle == pytest.approx(30 * Body().cycle_seconds, rel=0.04)
+
+
+def test_a_jump_that_comes_back_every_step_is_no_lost_frame():
+    frames = cleaned(stick_walker(120, 40)).passes[0][0]
+    jerky = frames[np.arange(len(frames)) % 20 > 1]
+    assert cycle_length([(jerky, np.arange(len(jerky)))]) == pytest.approx(36, rel=0.02)
+
+
+@pytest.mark.parametrize("shape", [(1,), (6,), (7,), (6, 3)])
+def test_the_median_is_numpys(shape):
+    values = np.random.default_rng(0).random(shape, np.float32)
+    assert np.array_equal(median(values), np.median(values, axis=0))
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+def test_the_size_of_a_batch_changes_nothing(monkeypatch, aligned):
+    frames = list(walk(frames=20))
+    at_once = cleaned(frames, aligned=aligned)
+    monkeypatch.setattr("gaitcli.silhouettes.walk._BATCH_BYTES", 5000)
+    in_batches = cleaned(frames, aligned=aligned)
+    assert np.array_equal(all_frames(in_batches), all_frames(at_once))
+    assert in_batches.frame_hashes == at_once.frame_hashes
 
 
 @pytest.mark.parametrize("cycle", [11, 20, 36, 64])

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from gaitcli.arrays import Array
-from gaitcli.silhouettes.lags import FramePairs, LagCurve
+from gaitcli.silhouettes.jumps import lost_share
+from gaitcli.silhouettes.lags import FramePairs, LagCurve, squared_distances
 
 # A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
 _SHORTEST_CYCLE, _LONGEST_CYCLE = 6.5, 104
@@ -17,12 +18,13 @@ _LEAST_DIP = 0.04
 _LEAST_DIP_IN_NOISE = 0.24
 _CLEAR_DIP = 0.3
 _CLEAR_SHARE = 0.45  # Of the deepest dip; this is clear as well.
+_SHARP_DIP = 0.5
 _ROWS = 32  # Of a thumbnail.
 _WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
 _LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
 
 
-class _StepSigns(NamedTuple):
+class StepSigns(NamedTuple):
     """What tells a period of one step from one of two. No sign depends on the frame rate."""
 
     stride: float  # Legs that open wide are seen from the side.
@@ -34,17 +36,34 @@ class _StepSigns(NamedTuple):
     closer_second_repeat: float  # Two steps match better than one, unless the legs are identical.
 
 
-# A logistic regression, fitted as docs/methods.md describes. Above 0, the period is one step.
-_WEIGHTS = _StepSigns(
-    stride=66.6,
-    shin_motion=39.0,
-    upper_motion=-6.8,
-    repeat=-10.7,
-    width_repeat=-9.5,
-    width_half_repeat=-26.3,
-    closer_second_repeat=10.6,
+# A logistic regression, fitted by benchmarks/step_weights.py. Above 0, the period is one step.
+_WEIGHTS = StepSigns(
+    stride=66.0,
+    shin_motion=42.7,
+    upper_motion=-9.2,
+    repeat=-14.2,
+    width_repeat=-8.7,
+    width_half_repeat=-22.6,
+    closer_second_repeat=11.4,
 )
-_BIAS = -1.0
+_BIAS = -0.3
+
+
+class Rhythm(NamedTuple):
+    """The first lag at which the silhouette repeats. It is either one step or a whole cycle."""
+
+    period: float  # In frames, lost ones included.
+    two_periods: float
+    signs: StepSigns
+
+
+class _Distances(NamedTuple):
+    """Between the frames of one pass, in each part of the body. All are (frames, frames)."""
+
+    upper: Array
+    legs: Array
+    shins: Array
+    widths: Array  # Of the legs, row by row.
 
 
 def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
@@ -54,24 +73,48 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
     From the front or at an angle the silhouette repeats every cycle. From the side the two legs
     look alike and it repeats every step.
     """
+    rhythm = find_rhythm(passes)
+    if rhythm is None:
+        return None
+    is_step = np.dot(_WEIGHTS, rhythm.signs) + _BIAS > 0
+    cycle = rhythm.two_periods if is_step else rhythm.period
+    return cycle if _SHORTEST_CYCLE <= cycle <= _LONGEST_CYCLE else None
+
+
+def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
+    """The rhythm of passes like those of `cycle_length`, or None without a clear one."""
     passes = [(frames, times) for frames, times in passes if len(frames) > 3]
     if not passes:
         return None
-    pairs = FramePairs([times[:_MOST_FRAMES] for _, times in passes], 2 * _LONGEST_CYCLE)
+    pass_times = [times[:_MOST_FRAMES] for _, times in passes]
+    pairs = FramePairs(pass_times, 2 * _LONGEST_CYCLE)
     if len(pairs.lags) < _LEAST_LAGS:
         return None
     small = [_thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
-    legs = pairs.curve([frames[:, _WAIST:] for frames in small])
-    shins = pairs.curve([frames[:, _KNEES:] for frames in small])
+    parts = [_distances(frames) for frames in small]
     # The shins count twice: coats, bags and arms disturb them least.
-    rhythm = LagCurve(pairs.lags, legs.change + shins.change)
-    period = _first_clear_dip(rhythm)
+    strides = [part.legs + part.shins for part in parts]
+    curve = pairs.curve(strides)
+    period = _first_clear_dip(curve)
     if period is None:
         return None
-    signs = _step_signs(small, pairs, legs, shins, rhythm, period)
-    if np.dot(_WEIGHTS, signs) + _BIAS > 0:
-        period = rhythm.lowest_near(2 * period) or 2 * period
-    return period if _SHORTEST_CYCLE <= period <= _LONGEST_CYCLE else None
+    two_periods = curve.lowest_near(2 * period) or 2 * period
+    signs = _step_signs(small, [pairs.curve(list(part)) for part in zip(*parts)], period)
+    # Lost frames blur the repeat. Where it is sharp, any jumps belong to the gait or its outline.
+    is_sharp = max(curve.dip(period), curve.dip(two_periods)) > _SHARP_DIP
+    stretch = 1 if is_sharp else 1 + lost_share(strides, pass_times)
+    return Rhythm(period * stretch, two_periods * stretch, signs)
+
+
+def _distances(frames: Array) -> _Distances:
+    """`frames` are thumbnails (frames, rows, columns)."""
+    shins = squared_distances(frames[:, _KNEES:])
+    return _Distances(
+        upper=np.sqrt(squared_distances(frames[:, :_WAIST])),
+        legs=np.sqrt(squared_distances(frames[:, _WAIST:_KNEES]) + shins),
+        shins=np.sqrt(shins),
+        widths=np.sqrt(squared_distances(np.einsum("frc->fr", frames[:, _WAIST:]))),
+    )
 
 
 def _first_clear_dip(curve: LagCurve) -> float | None:
@@ -88,17 +131,10 @@ def _first_clear_dip(curve: LagCurve) -> float | None:
     return curve.lowest_near(deepest)
 
 
-def _step_signs(
-    small: list[Array],
-    pairs: FramePairs,
-    legs: LagCurve,
-    shins: LagCurve,
-    rhythm: LagCurve,
-    period: float,
-) -> _StepSigns:
-    """`small` holds the thumbnails (frames, rows, columns) of each pass."""
-    upper = pairs.curve([frames[:, :_WAIST] for frames in small])
-    widths = pairs.curve([frames[:, _WAIST:].sum(2) for frames in small])
+def _step_signs(small: list[Array], curves: list[LagCurve], period: float) -> StepSigns:
+    """`small` holds the thumbnails of each pass, and `curves` one for each of `_Distances`."""
+    upper, legs, shins, widths = curves
+    rhythm = LagCurve(legs.lags, legs.change + shins.change)
     spreads = np.concatenate([_shin_spread(frames) for frames in small])
 
     def motion(part: LagCurve) -> float:
@@ -108,8 +144,8 @@ def _step_signs(
 
     second = rhythm.lowest_near(2 * period) or period
     gain = rhythm.floor_at(period) - rhythm.floor_at(second)
-    return _StepSigns(
-        stride=float(np.percentile(spreads, 90)),
+    return StepSigns(
+        stride=float(np.sort(spreads)[len(spreads) * 9 // 10]),
         shin_motion=motion(shins),
         upper_motion=motion(upper),
         repeat=float(legs.dip(period)),
@@ -121,7 +157,7 @@ def _step_signs(
 
 def _shin_spread(frames: Array) -> Array:
     """The horizontal deviation of the lowest quarter of each thumbnail, in frame heights."""
-    mass = frames[:, _KNEES:].sum(1) + 1e-6
+    mass = np.einsum("frc->fc", frames[:, _KNEES:]) + 1e-6
     mass /= mass.sum(1, keepdims=True)
     columns = np.arange(mass.shape[1], dtype=np.float32) / _ROWS
     return np.sqrt(np.maximum(mass @ columns**2 - (mass @ columns) ** 2, 0))

@@ -19,14 +19,15 @@ class LagCurve:
     change: Array
 
     def at(self, lag: Array | float) -> Array:
-        """The curve at any lag, by linear interpolation."""
+        """The curve at any lags, by linear interpolation, in the shape of `lag`."""
         return np.asarray(np.interp(lag, self.lags, self.change))
 
     def floor_at(self, lag: Array | float) -> Array:
         """The curve at the bottom of a dip, which may lie between two whole frames.
 
         A line between them would pass above it, by much at a low frame rate. Near a repeat the
-        squared distance is a parabola, so one is laid through the three nearest lags.
+        squared distance is a parabola, so one is laid through the three nearest lags. The result
+        has the shape of `lag`.
         """
         nearest = np.rint(lag)
         before, middle, after = self.at(np.add.outer([-1, 0, 1], nearest)) ** 2
@@ -37,7 +38,8 @@ class LagCurve:
     def dip(self, period: Array | float) -> Array:
         """How much more alike frames are a period apart than half a period more or less.
 
-        It is 1 for an exact repeat, and negative where the curve has a peak.
+        It is 1 for an exact repeat, and negative where the curve has a peak. The result has the
+        shape of `period`.
         """
         before = self.at(period / 2)
         after = np.where(1.5 * period <= self.lags[-1], self.at(1.5 * period), before)
@@ -58,24 +60,25 @@ class LagCurve:
         return float(self.lags[lowest] + (before - after) / (2 * (before + after - 2 * low)))
 
 
+def squared_distances(values: Array) -> Array:
+    """Between all the frames of `values` (frames, ...), as (frames, frames)."""
+    centred = flat(values) - flat(values).mean(0)
+    products = centred @ centred.T
+    squares = products.diagonal()
+    return np.asarray(np.maximum(squares[:, None] + squares - 2 * products, 0))
+
+
 class FramePairs:
     """Every pair of frames within a pass, by its lag. `times` has a (frames,) array a pass."""
 
     def __init__(self, times: list[Array], longest_lag: int) -> None:
-        self._size = longest_lag + 1
-        self._pair_lags = [np.abs(own[:, None] - own).ravel() for own in times]
+        self._pair_lags = np.concatenate([np.abs(own[:, None] - own).ravel() for own in times])
         # Pairs are counted both ways, and lag 0 pairs each frame with itself.
-        self._counts = np.bincount(np.concatenate(self._pair_lags))[: self._size]
+        self._counts = np.bincount(self._pair_lags)[: longest_lag + 1]
         least = max(_LEAST_PAIRS, _LEAST_PAIRS_PER_FRAME * self._counts[0])
         self.lags = np.flatnonzero(self._counts >= least)
 
-    def curve(self, passes: list[Array]) -> LagCurve:
-        """The lag curve of Euclidean distances. Each pass is (frames, ...)."""
-        total = np.zeros(self._size)
-        for values, pair_lags in zip(passes, self._pair_lags):
-            centred = flat(values - values.mean(0))
-            products = centred @ centred.T
-            squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
-            distances = np.sqrt(np.maximum(squares, 0))
-            total += np.bincount(pair_lags, distances.ravel(), self._size)[: self._size]
-        return LagCurve(self.lags, total[self.lags] / self._counts[self.lags])
+    def curve(self, distances: list[Array]) -> LagCurve:
+        """The mean distance at each lag. `distances` has a (frames, frames) array a pass."""
+        totals = np.bincount(self._pair_lags, np.concatenate(distances, axis=None))
+        return LagCurve(self.lags, totals[self.lags] / self._counts[self.lags])

@@ -27,6 +27,7 @@ def test_casia_c(real):
     assert [p["count"] for p in found["probes"].values()] == [28, 49, 54, 58]
     assert (percents(found) >= [100, 100, 100, 98]).all()
     assert (percents(evaluate("t.h5 --gabor --method lda")) >= [98, 98, 98, 92]).all()
+    assert (percents(evaluate("t.h5 --gabor --method 2dlda")) >= 96).all()
 
 
 def test_casia_a(real):

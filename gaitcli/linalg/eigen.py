@@ -92,7 +92,7 @@ def discriminant_axes(between: Array, within: Array, ridge: float, noise: float)
     """
     import scipy.linalg
 
-    if ridge <= noise * (abs(within.trace()) + between.trace()):
+    if ridge <= noise * abs(within.trace()):  # Rounding can take a zero trace below zero.
         spread, span = descending(between + within, noise)
         if not len(spread):
             return Eigen(spread, span, 0.0)
@@ -103,7 +103,10 @@ def discriminant_axes(between: Array, within: Array, ridge: float, noise: float)
     else:
         span = None
     within[np.diag_indices_from(within)] += ridge
-    values, vectors = scipy.linalg.eigh(between.T, within.T, overwrite_a=True, overwrite_b=True)
+    try:
+        values, vectors = scipy.linalg.eigh(between.T, within.T, overwrite_a=True, overwrite_b=True)
+    except np.linalg.LinAlgError as error:  # The ridge was lost in the rounding.
+        raise SingularError(len(within) - 1, len(within)) from error
     rank = int((values > noise * values[-1:].sum()).sum())
     values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
     return Eigen(values, vectors if span is None else span @ vectors, float(values.sum()))

@@ -73,6 +73,7 @@ lint: $(BIN)/pytest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Both read the public data sets from the folder that GAITCLI_DATA names.
 bench: $(BIN)/pytest

@@ -22,10 +22,10 @@ VARIANTS = (*_DAMAGE, "no square root", "no gain", "no unit length", "envelope o
 
 def _change(variant: str) -> Any:
     from gaitcli.subspaces import robust
-    from gaitcli.templates import damage, descriptor
+    from gaitcli.templates import descriptor
 
     if variant in _DAMAGE:
-        return patch.dict(robust.DAMAGE, {getattr(damage, k): (0, 0) for k in _DAMAGE[variant]})
+        return patch.dict(robust.DAMAGE, dict.fromkeys(_DAMAGE[variant], (0, 0)))
     describe, bank = descriptor.describe, descriptor.BANK
     return {
         "no square root": patch.object(descriptor, "describe", lambda rows: describe(rows) ** 2),

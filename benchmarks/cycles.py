@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 _TOLERANCE = 0.1
 _LAST_TRAINING_SUBJECT = 74

@@ -12,15 +12,15 @@ import cv2
 import numpy as np
 
 from benchmarks.walkers import Body, render
-from gaitcli.arrays import Array, texts
-from gaitcli.catalog import Catalog
-from gaitcli.data import Data
-from gaitcli.evaluation.protocol import named_protocol
-from gaitcli.rows import Rows
+from gaitcli.core.arrays import Array, texts
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.settings import TemplateSettings
+from gaitcli.protocols.protocol import named_protocol
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import TemplateSettings
+from gaitcli.runtime.rows import Rows
 from gaitcli.silhouettes.walk import read_walk
-from gaitcli.store.rows_file import write_templates
+from gaitcli.store.data import Data
+from gaitcli.store.rows_file import write_data
 
 OU_MVLP_VIEWS = (0, 15, 30, 45, 60, 75, 90, 180, 195, 210, 225, 240, 255, 270)
 _BODIES = 31
@@ -70,9 +70,7 @@ def write_generated(output: Path, subjects: int, takes: int, ou_mvlp: bool = Fal
     rows = Rows(read, np.arange(len(walks)), size)
     protocol = named_protocol("ou-mvlp") if ou_mvlp else None
     counts, settings = np.full(len(walks), 13, np.int32), TemplateSettings(size=size)
-    write_templates(
-        output, Data("", catalog, rows, rows, counts, settings, protocol, []), Machine()
-    )
+    write_data(output, Data("", catalog, rows, rows, counts, settings, protocol, []), Machine())
 
 
 def main() -> None:

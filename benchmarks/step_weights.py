@@ -19,11 +19,11 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body, render
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.images import decode
 from gaitcli.datasets.numbering import frame_times, in_frame_order
 from gaitcli.datasets.pickles import read_frames
-from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import StepSigns, cycle_length, find_rhythm
 from gaitcli.silhouettes.walk import read_walk
 

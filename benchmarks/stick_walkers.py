@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 
 def stick_walker(count: int, cycle: float = 20, swing: float = 0.42) -> Array:

@@ -1,3 +1,40 @@
-"""Gait recognition experiments, from silhouette folders to a paper's tables."""
+"""Gait recognition experiments, from silhouette folders to a paper's tables.
+
+Each name is imported when it is first used, so that importing gaitcli costs and changes nothing.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from gaitcli.subspaces import METHODS as _METHODS
 
 __version__ = "0.2.0"
+
+if TYPE_CHECKING:  # The same names again, for type checkers and editors.
+    from gaitcli.api.results import Identification, Results  # noqa: F401
+    from gaitcli.api.stages import evaluate, fit, from_arrays, identify, load, project  # noqa: F401
+    from gaitcli.core.errors import GaitError  # noqa: F401
+    from gaitcli.store.data import Data, Model  # noqa: F401
+    from gaitcli.subspaces.method import Method, parameter  # noqa: F401
+
+_NAMES = {
+    "api.stages": ("load", "from_arrays", "fit", "project", "evaluate", "identify"),
+    "api.results": ("Results", "Identification"),
+    "store.data": ("Data", "Model"),
+    "subspaces.method": ("Method", "parameter"),
+    "core.errors": ("GaitError",),
+}
+_PLACES = {name: f"gaitcli.{module}:{name}" for module, names in _NAMES.items() for name in names}
+_PLACES |= {place.partition(":")[2]: place for place in _METHODS.values()}
+__all__ = list(_PLACES)
+
+
+def __getattr__(name: str) -> Any:
+    from pkgutil import resolve_name
+
+    if name not in _PLACES:
+        raise AttributeError(f"module 'gaitcli' has no attribute '{name}'")
+    return resolve_name(_PLACES[name])
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

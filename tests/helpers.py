@@ -12,13 +12,14 @@ import numpy as np
 import xxhash
 
 from benchmarks.walkers import Body, render
-from gaitcli.arrays import texts
-from gaitcli.catalog import Catalog
-from gaitcli.data import Data
-from gaitcli.rows import Rows
+from gaitcli.core.arrays import texts
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.settings import TemplateSettings
+from gaitcli.pipeline.fitting import training_set
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import TemplateSettings
-from gaitcli.store.rows_file import write_templates
+from gaitcli.runtime.rows import Rows
+from gaitcli.store.data import Data
+from gaitcli.store.rows_file import write_data
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "sample_data"
@@ -108,5 +109,17 @@ def as_data(rows, subjects, row_counts=None, **labels):
 
 
 def templates_file(name, *arguments, **labels):
-    write_templates(Path(name), as_data(*arguments, **labels), Machine())
+    write_data(Path(name), as_data(*arguments, **labels), Machine())
     return name
+
+
+def training_for(method, rows, subjects, memory=1 << 30, **labels):
+    data = as_data(rows, subjects, **labels)
+    return training_set(method, data, np.arange(len(rows)), "", Machine(2, memory))
+
+
+def fit_on(method, rows, subjects, memory=1 << 30):
+    """Fits `method` as the pipeline does, and returns the features of `rows`."""
+    training = training_for(method, rows, subjects, memory)
+    method.learn(training)
+    return method.features(training.inputs, training.machine).load(training.machine)

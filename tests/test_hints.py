@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from helpers import save, walk
 
+from gaitcli.core.errors import GaitError
 from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.layouts import named_layout
-from gaitcli.errors import GaitError
 from gaitcli.runtime.machine import Machine
 
 MASKS = walk(frames=6)
@@ -41,7 +41,7 @@ def test_the_offered_pattern_finds_the_subjects(tree, pattern, wrong_layout):
     for subject, number in product(("Ada", "Ben", "Cy"), (1, 2)):
         save(f"data/{tree.format(subject, number)}", MASKS)
     message = advice(wrong_layout)
-    assert f"--layout '{pattern}'" in message and "--kind" not in message
+    assert f"`layout='{pattern}'`" in message and "kind" not in message
     subjects = sorted(sequence.labels["subject"] for sequence in find(pattern).sequences)
     assert subjects == ["Ada", "Ada", "Ben", "Ben", "Cy", "Cy"]
 
@@ -51,7 +51,7 @@ def test_grey_pictures_are_offered_kind_image(name):
     for subject in ("Ada", "Ben"):
         path = Path("data", name.replace("Ada", subject))
         save(path.parent, GREY, name=path.name)
-    pattern = re.search(r"--layout '(.*)' --kind image", advice())[1]
+    pattern = re.search(r"`layout='(.*)'` `kind='image'`", advice())[1]
     subjects = [sequence.labels["subject"] for sequence in find(pattern, "image").sequences]
     assert subjects == ["Ada"] * 3 + ["Ben"] * 3
 
@@ -68,4 +68,4 @@ def test_a_tree_that_no_pattern_fits_is_pointed_to_a_manifest():
     for folder in ("Ada", "Ben/monday", "Cy/2024/may"):
         save(f"data/{folder}", MASKS)
     message = advice()
-    assert "manifest" in message and "--layout" not in message
+    assert "manifest" in message and "`layout" not in message

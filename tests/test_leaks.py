@@ -11,10 +11,10 @@ from PIL import Image
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from gaitcli import copies
-from gaitcli.arrays import texts
-from gaitcli.labels import canonical
-from gaitcli.walks import walk_keys
+from gaitcli.core import copies
+from gaitcli.core.arrays import texts
+from gaitcli.core.labels import canonical
+from gaitcli.core.walks import walk_keys
 
 COPIES = {
     "re-saved": (slice(None), "bmp", "RGB"),

@@ -1,40 +1,26 @@
 """Each method against a slow, literal version of its definition."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scipy.linalg
 import scipy.ndimage
-from helpers import as_data, clusters, read, refused, run, templates_file
+from helpers import clusters, fit_on, read, refused, run, templates_file, training_for, walk
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from gaitcli.errors import GaitError
+from gaitcli.core.errors import GaitError
 from gaitcli.linalg import eigen
-from gaitcli.pipeline.fitting import Learner
-from gaitcli.runtime.machine import Machine
-from gaitcli.settings import METHODS, method_settings
-from gaitcli.subspaces import lda, robust
-from gaitcli.templates import descriptor
+from gaitcli.subspaces import lda, method_class, robust
+from gaitcli.templates import damage, descriptor
 
-LEARNING = [name for name in METHODS if name != "none"]
 WIDE, TALL = {"subjects": 6, "takes": 5}, {"subjects": 8, "takes": 14}
 
 
-def learner_for(rows, subjects, method, components=None, **options):
-    (settings,) = method_settings([method], options | ({"parts": 6} if method == "rsm" else {}), 0)
-    return Learner(as_data(rows, subjects), settings, (components,), np.arange(len(rows)))
-
-
-def fitted(rows, subjects, method, components=None, memory=1 << 30, **options):
-    learner, every = (
-        learner_for(rows, subjects, method, components, **options),
-        np.arange(len(rows)),
-    )
-    machine = Machine(2, memory)
-    parts = learner.keep(learner.fit(every, machine), components, every)
-    return parts, learner.method.features(parts, learner.inputs.rows).load(machine)
+def fitted(rows, subjects, name, components=None, **parameters):
+    """The projections, and the features of the training rows."""
+    method = method_class(name)(components, **parameters, **({"parts": 6} if name == "rsm" else {}))
+    features = fit_on(method, rows, subjects)
+    return method.projections_, features
 
 
 def signed(axes):
@@ -151,13 +137,15 @@ def test_each_random_subspace_is_2dlda_on_two_2dpca_axes():
     centred = rows - rows.mean(0)
     principal = signed(leading(sum(i.T @ i for i in centred), None)[1])
     parts, features = fitted(rows, subjects, "rsm", 3)
-    assert len({part.inner.tobytes() for part in parts}) > 1
+    assert len({part.inner_basis.tobytes() for part in parts}) > 1
     for number, part in enumerate(parts):
-        assert np.allclose(abs(principal.T @ part.inner).max(0), 1, atol=1e-4)
-        between, within = scatters(centred @ part.inner, subjects)
+        assert np.allclose(abs(principal.T @ part.inner_basis).max(0), 1, atol=1e-4)
+        between, within = scatters(centred @ part.inner_basis, subjects)
         assert same_directions(part.basis, leading(between, shrunk(within, 1e-4))[1])
         assert np.allclose(
-            features[:, number], (part.basis.T @ centred @ part.inner).reshape(-1, 6), atol=1e-4
+            features[:, number],
+            (part.basis.T @ centred @ part.inner_basis).reshape(-1, 6),
+            atol=1e-4,
         )
 
 
@@ -206,8 +194,8 @@ def test_the_descriptor_is_pooled_gabor_magnitudes():
 def test_robust_whitens_the_real_and_the_simulated_scatter():
     rows, subjects = clusters(shape=(16, 11), spread=0.1)
     parts, features = fitted(rows, subjects, "robust")
-    training = learner_for(rows, subjects, "robust").training(np.arange(len(rows)))
-    changes = robust._changes(training, 0, Machine(), {})[:, :, 2].astype(float)
+    training = training_for(robust.Robust(), rows, subjects)
+    changes = np.array(list(robust._changes(training, 0).values()), float)[:, :, 2]
     strip = descriptor.describe(rows)[:, 2]
     weights = [0.1 * len(rows)] * 2 + [6] * 3
     simulated = sum(w / 128 * changes[:, i].T @ changes[:, i] for i, w in enumerate(weights))
@@ -219,66 +207,32 @@ def test_robust_whitens_the_real_and_the_simulated_scatter():
     assert np.allclose(np.linalg.norm(features.reshape(-1, 5, 576), axis=2), 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("method", LEARNING)
-@pytest.mark.parametrize("awkward", ["one each", "duplicates", "two rows", "constant border"])
-def test_awkward_training_sets_give_a_sound_model(method, awkward):
-    rows, subjects = clusters(
-        2 if awkward == "two rows" else 5, 3 if awkward == "constant border" else 1
-    )
-    if awkward == "duplicates":
-        rows, subjects = rows.repeat(3, 0), subjects.repeat(3)
-    rows[:, :2] = 0
-    _, features = fitted(rows, subjects, method)
-    assert np.isfinite(features).all()
-    assert not np.allclose(features[0], features[-1])
+@pytest.fixture(scope="module")
+def gei():
+    return descriptor.standardised(walk(travel=0, size=(96, 96))[None, :, 18:78].mean(1) / 255)[0]
 
 
-@pytest.mark.parametrize("method", LEARNING)
-def test_hopeless_requests_get_a_message(method):
-    rows, subjects = clusters()
-    with pytest.raises(
-        GaitError, match=r"--components 600 is more than the \d+ .*29 templates of 6"
-    ):
-        fitted(rows, subjects, method, 600)
-    with pytest.raises(GaitError, match=r"all alike|only 0"):
-        fitted(rows[[0] * len(rows)], subjects, method)
+@pytest.mark.parametrize("seed", range(5))
+def test_each_kind_of_damage_does_what_it_is_named_for(gei, seed):
+    """`gain` is the change of the body's width in each row, which no sideways shift affects."""
+
+    def gain(kind):
+        changed = kind(gei.astype("f4"), np.random.default_rng(seed).uniform)
+        return changed.sum(1) - gei.sum(1)
+
+    bag, coat = gain(damage.bag), gain(damage.coat)
+    assert bag[6:52].sum() > 3 and abs(bag[:6]).max() < 0.01 and abs(bag[53:]).max() < 0.01
+    assert coat[12:31].min() > 0.1 and abs(coat[:5]).max() < 0.01 and abs(coat[49:]).max() < 0.01
+    assert gain(damage.tight_outline).max() < 1e-4 and gain(damage.tight_outline).sum() < -20
+    assert gain(damage.hole).max() < 1e-4 and gain(damage.hole).sum() < -1
+    assert gain(damage.lost_feet).sum() > 0  # What is left is scaled up.
 
 
 @pytest.mark.parametrize("method", ["lda", "2dlda"])
 def test_a_singular_scatter_without_shrinkage_names_its_rank(method):
     rows, subjects = clusters(5, 1)
-    with pytest.raises(GaitError, match=r"rank 0 of \d+; raise --shrinkage"):
+    with pytest.raises(GaitError, match=r"rank 0 of \d+; raise `shrinkage`"):
         fitted(rows, subjects, method, shrinkage=0.0)
-
-
-@pytest.mark.parametrize("method", LEARNING)
-def test_a_quick_refit_is_a_true_refit(method):
-    rows, subjects = clusters(shape=(16, 11))
-    learner, machine = learner_for(rows, subjects, method, 3), Machine()
-    inputs, refit = learner.method.refitter(
-        learner.training(np.arange(29)), learner.request, machine
-    )
-    for gone in ([7], [0, 1, 2, 3, 4, 20]):
-        kept = np.delete(np.arange(29), gone)
-        quick = learner.method.features(refit(kept, machine), inputs).load(machine)
-        true = learner.method.features(learner.fit(kept, machine), learner.inputs.rows).load(
-            machine
-        )
-        assert np.allclose(abs(quick), abs(true), atol=2e-3 * abs(true).max())
-
-
-@pytest.mark.parametrize("method", [name for name in LEARNING if name != "robust"])
-@pytest.mark.parametrize(
-    "size", [{"subjects": 5, "takes": 12, "shape": (32, 120)}, {"takes": 400, "shape": (6, 5)}]
-)
-def test_results_do_not_depend_on_the_memory(method, size, monkeypatch):
-    rows, subjects = clusters(**size)
-    order = np.random.default_rng(0).permutation(len(rows))
-    monkeypatch.setattr(Machine, "require", lambda *_: None)
-    roomy, tight = (
-        fitted(rows[order], subjects[order], method, 3, memory)[1] for memory in (1 << 30, 2 << 20)
-    )
-    assert np.allclose(roomy, tight, atol=2e-3 * abs(roomy).max())
 
 
 @pytest.mark.parametrize("shape", [(40, 30), (20, 20)])
@@ -297,17 +251,15 @@ def test_the_iterative_solvers_agree_with_the_exact_ones(method, shape, monkeypa
 
 def test_the_robust_model_does_not_depend_on_the_order_of_the_rows():
     rows, subjects = clusters(shape=(16, 11))
-    learner = learner_for(rows, subjects, "robust", 3)
-    training, machine = learner.training(np.arange(29)), Machine()
-    one, other = (
-        learner.method.fit(t, learner.request, machine)
-        for t in (training, training.take(np.arange(29)[::-1]))
-    )
-    assert np.allclose(one[0].basis, other[0].basis, atol=1e-3 * abs(one[0].basis).max())
-    seeded = replace(learner.request, settings=replace(learner.request.settings, seed=1))
-    assert not np.allclose(
-        one[0].basis, learner.method.fit(training, seeded, machine)[0].basis, atol=1e-3
-    )
+    takes = np.arange(29) % 5
+
+    def basis(order, seed=0):
+        method = robust.Robust(3, seed=seed)
+        return method.fit(rows[order], subjects[order], takes=takes[order]).basis_
+
+    one = basis(slice(None))
+    assert np.allclose(one, basis(slice(None, None, -1)), atol=1e-3 * abs(one).max())
+    assert not np.allclose(one, basis(slice(None), seed=1), atol=1e-3)
 
 
 def test_the_files_hold_what_the_format_promises():
@@ -324,4 +276,4 @@ def test_the_files_hold_what_the_format_promises():
     assert "--shrinkage" in refused("fit t.h5 --method pca --shrinkage 1 -o m.h5", status=2)
     assert "2 subjects" in refused("fit t.h5 --train subject=1 -o m.h5")
     assert "--size" in refused("evaluate f.h5 --size 9x7", status=2)
-    assert "--method" in refused("evaluate f.h5 --method lda", status=2)
+    assert "--method" in refused("evaluate f.h5 --components 2", status=2)

@@ -8,17 +8,20 @@ import pytest
 from helpers import as_data, clusters, evaluate, read, run, templates_file
 from pyeer.eer_stats import calculate_roc, get_eer_values
 from scipy.spatial.distance import cdist
-from sklearn.metrics import average_precision_score, det_curve, top_k_accuracy_score
+from sklearn.metrics import average_precision_score, det_curve, roc_curve, top_k_accuracy_score
 
+import gaitcli
 from gaitcli.evaluation import matching
 from gaitcli.evaluation.bootstrap import rate
-from gaitcli.evaluation.folds import Plan
-from gaitcli.evaluation.protocol import protocol_from
 from gaitcli.evaluation.summary import summarise
 from gaitcli.evaluation.verification import Impostors, tally, verification
-from gaitcli.pipeline.experiment import Experiment, Scoring
+from gaitcli.pipeline.evaluating import evaluate_methods
+from gaitcli.pipeline.scoring import Scoring
+from gaitcli.protocols.folds import Plan
+from gaitcli.protocols.protocol import protocol_from
+from gaitcli.reports import curves
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import MethodSettings
+from gaitcli.subspaces.raw import Raw
 
 SPLIT = {"gallery": "take=1-2", "probes": {"p": "take!=1-2"}}
 OPTIONS = "--gallery take=1-2 --probe p:take!=1-2"
@@ -26,24 +29,23 @@ OPTIONS = "--gallery take=1-2 --probe p:take!=1-2"
 
 def experiment(data, protocol=SPLIT, memory=1 << 30, **scoring):
     plan = Plan(protocol_from({"name": "test"} | protocol, "test"), data.catalog)
-    return Experiment(data, plan, Scoring(**scoring), Machine(2, memory)).fitting(
-        [MethodSettings("none")], (None,)
-    )[0]
+    return evaluate_methods(data, [Raw()], [], plan, Scoring(**scoring), Machine(2, memory))[0]
 
 
 def literal(probe, others, classifier, metric):
     others = others.astype(float)
     if classifier == "class-mean":
         others = others.mean(0, keepdims=True)
-    if metric == "columns":
-        table = [[np.linalg.norm(p - o, axis=0).sum() for o in others] for p in probe]
+    if metric in ("columns", "parts"):
+        over_columns = np.sum if metric == "columns" else np.mean
+        table = [[over_columns(np.linalg.norm(p - o, axis=0)) for o in others] for p in probe]
     else:
         table = cdist(probe.reshape(len(probe), -1), others.reshape(len(others), -1), metric)
     return np.min(table, axis=1).mean()
 
 
 @pytest.mark.parametrize("classifier", ["nearest", "class-mean"])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "columns"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "columns", "parts"])
 @pytest.mark.parametrize("case", ["split", "streamed", "leave-one-out"])
 def test_ranks_and_map_follow_the_definition(classifier, metric, case):
     random = np.random.default_rng(1)
@@ -169,6 +171,44 @@ def test_exported_scores_give_our_figures_in_pyeer_and_scikit_learn():
     fmr, fnmr, _ = det_curve(*np.loadtxt("scores/p-bob.txt").T)
     for limit in (0.01, 0.001):
         assert found[f"fnmr_at_fmr_{limit}"] == pytest.approx(fnmr[fmr <= limit].min())
+
+
+@pytest.fixture
+def with_strangers():
+    """Results for 20 enrolled subjects and 40 strangers, and the probes' table of distances."""
+    rows, subjects = clusters(60, 4, spread=0.45)
+    takes = np.arange(len(rows)) % 4
+    data = gaitcli.from_arrays(features=rows, subject=subjects, take=takes)
+    results = gaitcli.evaluate(data, gallery="take=0 subject=0-19", probe="p:take=1-3")
+    flat = rows.reshape(len(rows), -1)
+    table = cdist(flat[takes > 0], flat[takes == 0][:20])
+    return results.summary, table, subjects[takes > 0]
+
+
+def test_the_open_set_rates_are_those_at_their_thresholds(with_strangers):
+    summary, table, truth = with_strangers
+    found, enrolled = summary["probes"]["p"]["open_set"], truth < 20
+    nearest, is_right = table.min(1), table.argmin(1) == truth
+    assert found["strangers"] == 119
+    rates = []
+    for alarms, admitted in (("0.1", 11), ("0.01", 1), ("0", 0)):
+        # The highest threshold that admits so many: just below the next stranger.
+        limit = np.sort(nearest[~enrolled])[admitted]
+        assert found[f"threshold_at_fpir_{alarms}"] == pytest.approx(limit, rel=1e-6)
+        rates.append(found[f"dir_at_fpir_{alarms}"])
+        assert rates[-1] == pytest.approx((is_right & (nearest < limit))[enrolled].mean())
+    assert 1 > rates[0] > rates[1] >= rates[2] > 0
+
+
+def test_the_roc_and_det_figures_show_scikit_learns_curve(with_strangers):
+    summary, table, truth = with_strangers
+    is_genuine = truth[:, None] == np.arange(20)
+    fmr, tmr, _ = roc_curve(is_genuine.ravel(), -table.ravel(), drop_intermediate=False)
+    expected = {(round(100 * x, 4), round(100 * y, 4)) for x, y in zip(fmr, tmr)}
+    drawn = curves.roc([summary]).axes[0].lines[0].get_xydata()
+    assert len(drawn) > 10 and {(round(x, 4), round(y, 4)) for x, y in drawn[1:]} <= expected
+    x, y = curves.det([summary]).axes[0].lines[0].get_data()
+    assert (np.diff(x) >= 0).all() and (np.diff(y) <= 0).all() and y[0] > y[-1]
 
 
 @pytest.mark.parametrize("seed", range(20))

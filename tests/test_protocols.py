@@ -11,10 +11,10 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from gaitcli.arrays import texts
-from gaitcli.errors import GaitError, UsageError
-from gaitcli.evaluation.protocol import built_in_protocols, named_protocol, protocol_from
-from gaitcli.evaluation.selectors import parse_selector
+from gaitcli.core.arrays import texts
+from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.selectors import parse_selector
+from gaitcli.protocols.protocol import built_in_protocols, named_protocol, protocol_from
 
 LABELS = {
     "subject": texts(["001", "002", "010", "a b", "x-1"]),

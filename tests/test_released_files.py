@@ -23,7 +23,9 @@ def assert_holds(found, then, where=""):
     """Every figure of then is still there. Intervals may have grown more cautious."""
     if isinstance(then, dict):
         for key, value in then.items():
-            if key.endswith("_interval") and value:
+            if key == "method_settings":  # Format 1 listed other methods' parameters too.
+                assert found[key].items() <= value.items(), f"{where}/{key}"
+            elif key.endswith("_interval") and value:
                 low, high = found[key]
                 assert low <= value[0] + 1e-9 and high >= value[1] - 1e-9, f"{where}/{key}"
             else:

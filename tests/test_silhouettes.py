@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body
-from gaitcli.errors import CUT, FRAGMENT, GREY, UnusableFrameError
-from gaitcli.settings import TemplateSettings
+from gaitcli.core.errors import CUT, FRAGMENT, GREY, UnusableFrameError
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
 from gaitcli.silhouettes.masks import NOT_A_MASK
 from gaitcli.silhouettes.medians import median

@@ -59,7 +59,7 @@ def test_a_cut_short_run_leaves_the_old_output_and_can_be_resumed(small, how):
     run("templates", small, "-o out.h5")
     old = Path("out.h5").read_bytes()
     process, children = under_way()
-    workers = [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    workers = [child for child in children if "serve(" in " ".join(child.cmdline())]
     assert workers
     if how == "dead worker":
         workers[0].kill()

@@ -15,11 +15,11 @@ import pytest
 from helpers import info, read, refused, run, save, templates_of, walk
 from PIL import Image
 
+from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.datasets.archives import open_archive
 from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.layouts import named_layout
 from gaitcli.datasets.pickles import read_frames
-from gaitcli.errors import GaitError, UnusableFrameError
 from gaitcli.runtime.machine import Machine
 
 

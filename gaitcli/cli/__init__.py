@@ -1,22 +1,16 @@
-"""The command line: one module a command. No other package imports click.
+"""The command line: one module a command. Only this package knows click, or how options are typed.
 
-Commands import the rest of gaitcli only when they run, which keeps `--help` quick.
+A command parses, calls one function of `gaitcli.api` and prints.
 """
 
 import os
 
-# gaitcli runs its own threads over fixed tiles. Threads inside BLAS would ignore --jobs and
-# make the rounding depend on their number.
-_BLAS_THREADS = (
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
+from gaitcli.runtime import ONE_THREAD
 
 
 def main() -> None:
-    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    """Runs the command line as a process of its own, whose global settings are ours to choose."""
+    os.environ.update(ONE_THREAD)
     from gaitcli.cli.app import run
 
     run()

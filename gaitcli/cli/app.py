@@ -11,8 +11,8 @@ import click
 
 from gaitcli import __version__
 from gaitcli.cli import evaluate, fit, identify, info, plot, project, templates
-from gaitcli.errors import GaitError
-from gaitcli.runtime.messages import warn
+from gaitcli.cli.printing import print_error
+from gaitcli.core.errors import GaitError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -24,6 +24,13 @@ def gaitcli() -> None:
     Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the whole
     experiment: templates, fit, project, evaluate.
     """
+    import logging
+    import warnings
+
+    # Under cron, a library's note about fonts or large messages would be a mail.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Sending large graph")
 
 
 for module in (templates, fit, project, evaluate, identify, info, plot):
@@ -44,6 +51,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def run() -> None:
+    """Runs the command that was typed, and ends the process with its status."""
     # The first file opened would take the place of a closed stream, and get what is printed there.
     while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(placeholder, True)
@@ -66,20 +74,20 @@ def _status() -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        warn(" ".join(error.format_message().split()))
+        print_error(" ".join(error.format_message().split()))
         return error.exit_code
     except GaitError as error:
-        warn(str(error))
+        print_error(error)
         return error.exit_status
     except OSError as error:
-        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 1
     except MemoryError:
-        warn("out of memory; give a lower --memory or fewer --jobs")
+        print_error("out of memory; give a lower --memory or fewer --jobs")
         return 1
     except SystemExit:  # How click ends when its own help meets a closed pipe.
         pass
     except _Stopped as stopped:
-        warn("interrupted")
+        print_error("interrupted")
         return 128 + int(stopped.args[0])
     return 0

@@ -1,3 +1,5 @@
+"""The command `gaitcli project`."""
+
 from typing import Any
 
 import click
@@ -5,19 +7,14 @@ import click
 from gaitcli.cli import options
 
 
-@click.command("project")
+@click.command("project", cls=options.Command)
 @options.sources
 @options.output("The features file to write.")
 @options.model(required=True)
 @options.reading
 @options.running
-def command(**given: Any) -> None:
+def command(sources: tuple[str, ...], **given: Any) -> None:
     """Turn templates into features with a model."""
-    from gaitcli.cli.start import invocation
+    from gaitcli.api.stages import project
 
-    with invocation(given, "features") as call:
-        from gaitcli.pipeline.projecting import project
-
-        model = call.model()
-        assert model
-        project(given["output"], call.data("templates", model=model), model, call.machine)
+    project(sources, **options.given(given))

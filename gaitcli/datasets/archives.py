@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from gaitcli import limits
+from gaitcli.core import limits
+from gaitcli.core.errors import GaitError
 from gaitcli.datasets.names import Chain, chain_name
-from gaitcli.errors import GaitError
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _SIP_BYTES = 64

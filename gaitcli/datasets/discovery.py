@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-from gaitcli.arrays import natural_key
+from gaitcli.core.arrays import natural_key
+from gaitcli.core.errors import GaitError
+from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.listing import list_source
 from gaitcli.datasets.matching import apply_layout, recognise
-from gaitcli.datasets.sequences import Found, sequence_in_file
-from gaitcli.errors import GaitError
+from gaitcli.datasets.sequences import SourceContents, sequence_in_file
 from gaitcli.runtime.machine import Machine
 
 
 def find_sequences(
     source: Path, layout: Layout | None, kind: str | None, machine: Machine, labelled: bool = True
-) -> Found:
+) -> SourceContents:
     """Without `labelled`, whatever fits no layout is still a sequence, with empty labels."""
     if source.suffix.lower() in (".csv", ".tsv", ".txt"):
         from gaitcli.datasets.manifest import read_manifest
@@ -40,7 +41,7 @@ def find_sequences(
     return found
 
 
-def _one_file(source: Path, kind: str | None, labelled: bool) -> Found:
+def _one_file(source: Path, kind: str | None, labelled: bool) -> SourceContents:
     if advice_for(source.name):
         raise GaitError(f"{source}: {why_not_read(source.name)}")
     readable = reader_for(source.name)
@@ -49,5 +50,5 @@ def _one_file(source: Path, kind: str | None, labelled: bool) -> Found:
         raise GaitError(
             f"{source}: not a folder, an archive, a manifest or a file of gaitcli's; {cause}"
         )
-    alone = sequence_in_file(source.absolute(), names.as_label(source.name), kind)
-    return Found([alone], aligned=alone.reader.aligned)
+    alone = sequence_in_file(source.absolute(), as_label(source.name), kind)
+    return SourceContents([alone], aligned=alone.reader.aligned)

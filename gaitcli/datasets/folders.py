@@ -6,7 +6,8 @@ import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
-from gaitcli.data import Skip
+from gaitcli.core.catalog import Skip
+from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
 from gaitcli.datasets.formats import PICTURES, Reader, ending_of, reader_for, why_not_read
 from gaitcli.datasets.names import Chain, File
@@ -64,7 +65,7 @@ class Folder(NamedTuple):
 
 def skip_at(path: str, reason: str, count: int = 1) -> Skip:
     """A skip outside any sequence. `path` starts with the source's own name, which is dropped."""
-    return Skip(names.as_label(path.partition("/")[2] or "."), names.as_label(reason), count, "")
+    return Skip(as_label(path.partition("/")[2] or "."), as_label(reason), count, "")
 
 
 def folder_of(path: str, on_disk: str, chain: Chain, files: list[File]) -> Folder:
@@ -86,7 +87,7 @@ def folder_of(path: str, on_disk: str, chain: Chain, files: list[File]) -> Folde
         used, reader = pictures, PICTURES
         others += stacks
     packed = zlib.compress(marshal.dumps(used + others), 1)
-    return Folder(names.as_label(path), on_disk, chain, reader, len(used), len(files), packed)
+    return Folder(as_label(path), on_disk, chain, reader, len(used), len(files), packed)
 
 
 def _silhouettes_among(stacks: list[File], folder_name: str) -> list[File]:

@@ -1,10 +1,10 @@
 """The kinds of file that hold frames: one reader for each, and advice for those without one."""
 
 from collections.abc import Callable
-from functools import partial
+from pkgutil import resolve_name
 from typing import NamedTuple
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 # Decodes one frame, as (height, width) or (height, width, channels), when it is called.
 Frame = Callable[[], Array]
@@ -14,23 +14,14 @@ class Reader(NamedTuple):
     """How to get the frames out of one kind of file."""
 
     endings: tuple[str, ...]
-    frames: Callable[[bytes], list[Frame]]
+    function: str  # MODULE:NAME. Listing a source needs no reader, so it is imported on first use.
     whole_sequence: bool = False  # One file is a sequence, so a folder's files are not joined.
     aligned: bool = False
 
-
-# Readers import their libraries when first used, because listing a source needs none of them.
-def _pictures(content: bytes) -> list[Frame]:
-    import gaitcli.datasets.images as images
-
-    return images.pictures_in(content)
-
-
-def _pickled_frames(content: bytes) -> list[Frame]:
-    from gaitcli.datasets.pickles import read_frames
-
-    stack = read_frames(content)
-    return [partial(stack.__getitem__, index) for index in range(len(stack))]
+    @property
+    def frames(self) -> Callable[[bytes], list[Frame]]:
+        """The function from a file's bytes to its frames."""
+        return resolve_name(self.function)
 
 
 def _endings(words: str) -> tuple[str, ...]:
@@ -38,12 +29,18 @@ def _endings(words: str) -> tuple[str, ...]:
 
 
 PICTURES = Reader(
-    _endings("png apng jpg jpeg jpe bmp gif tif tiff pbm pgm ppm pnm webp"), _pictures
+    _endings("png apng jpg jpeg jpe bmp gif tif tiff pbm pgm ppm pnm webp"),
+    "gaitcli.datasets.images:pictures_in",
 )
 ANIMATED = _endings("png apng gif tif tiff webp")  # Pictures that may be several.
 READERS = (
     PICTURES,
-    Reader(_endings("pkl pickle"), _pickled_frames, whole_sequence=True, aligned=True),
+    Reader(
+        _endings("pkl pickle"),
+        "gaitcli.datasets.pickles:frames_in",
+        whole_sequence=True,
+        aligned=True,
+    ),
 )
 _READER_OF_ENDING = {ending: reader for reader in READERS for ending in reader.endings}
 
@@ -73,7 +70,7 @@ def reader_for(name: str) -> Reader | None:
 
 def advice_for(name: str) -> str | None:
     """What to do with a file in a known format that has no reader."""
-    ending = ending_of(name)
+    ending = "" if reader_for(name) else ending_of(name)
     return next((advice for endings, advice in _ADVICE.items() if ending in endings), None)
 
 

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from gaitcli.data import Skip
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import UnusableFrameError
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder
 from gaitcli.datasets.formats import advice_for, reader_for
@@ -11,7 +12,6 @@ from gaitcli.datasets.matching import apply_layout, candidates_in
 from gaitcli.datasets.numbering import holds_several_walks
 from gaitcli.datasets.patterns import derived_pattern
 from gaitcli.datasets.sequences import Sequence, with_archived_files
-from gaitcli.errors import UnusableFrameError
 from gaitcli.silhouettes.masks import NOT_A_MASK, foreground
 
 _FILES_OPENED = 7
@@ -57,17 +57,17 @@ def _advice(layout: Layout | None, folders: list[Folder], by_file: bool, content
         if holds_several_walks([file[0] for file in fullest.frame_files()]):
             return f"one folder holds the frames of several walks; {_OWN_FOLDERS}"
         if layout and _fits(layout, folders, by_file=True) and "/" not in layout.pattern:
-            return f"{_OWN_FOLDERS}; only if each file is a finished template, use --kind image"
+            return f"{_OWN_FOLDERS}; only if each file is a finished template, use `kind='image'`"
     if layout and not by_file and content != "walk" and _fits(layout, folders, by_file=True):
-        return "if each file is a finished template, use --kind image"
+        return "if each file is a finished template, use `kind='image'`"
 
     pattern = _pattern_for(folders, finished)
     if pattern is None or not _fits(Layout(pattern, pattern), folders, finished):
         flat = "/" not in fullest.path and not finished
         return _OWN_FOLDERS if flat else f"no one pattern fits them, so {_MANIFEST}"
-    options = f"--layout '{pattern}'" + " --kind image" * finished
+    options = f"`layout='{pattern}'`" + " `kind='image'`" * finished
     cause = "the files are grey pictures, not masks, so " * (content == "grey")
-    return f"{cause}try {options}, and check with `info` that the labels are the right ones"
+    return f"{cause}try {options}, and check with 'gaitcli info' that the labels are the right ones"
 
 
 def _pattern_for(folders: list[Folder], by_file: bool) -> str | None:

@@ -6,15 +6,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import prod
 from typing import Any
 
 import kornia_rs
 import numpy as np
 
-from gaitcli import limits
-from gaitcli.arrays import Array
+from gaitcli.core import limits
+from gaitcli.core.arrays import Array
+from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.datasets.formats import Frame
-from gaitcli.errors import GaitError, UnusableFrameError
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 # Bit depth and colour type of the PNGs that kornia-rs decodes, at five times OpenCV's speed.
@@ -66,7 +67,13 @@ class _Pages:
     def read(self, index: int) -> Array:
         import imageio.v3 as iio
 
-        with _pillow():
+        with _pillow() as pillow:
+            # Pillow's own limit is higher than ours, and belongs to the whole process.
+            if (
+                not self._file
+                and prod(pillow.open(io.BytesIO(self._data)).size) > limits.FRAME_PIXELS
+            ):
+                raise _too_large()
             file = self._file or iio.imopen(self._data, "r", plugin="pillow")
             self._file = file if index + 1 < self._count else None
             about = file.metadata(index=index)
@@ -78,10 +85,9 @@ class _Pages:
 
 @contextmanager
 def _pillow() -> Iterator[Any]:
-    """Pillow's `Image` module, with our limit, without warnings, and with our errors."""
+    """Pillow's `Image` module, without warnings, and with our errors."""
     from PIL import Image
 
-    Image.MAX_IMAGE_PIXELS = limits.FRAME_PIXELS // 2  # Pillow refuses at twice this value.
     try:
         with warnings.catch_warnings(action="ignore"):
             yield Image

@@ -6,9 +6,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from gaitcli.errors import GaitError, UsageError
-from gaitcli.settings import KINDS
-from gaitcli.textfiles import built_in, check_keys, read_toml
+from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.textfiles import built_in, check_keys, read_toml
+from gaitcli.templates.kinds import KINDS
 
 _KEYS = {"pattern": str, "kind": str, "aligned": bool, "protocol": str, "recognise": bool}
 _TOKEN = re.compile(r"\{(?P<name>[^{}:]*)(?::(?P<form>(?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
@@ -16,6 +16,8 @@ _TOKEN = re.compile(r"\{(?P<name>[^{}:]*)(?::(?P<form>(?:[^{}]|\{[\d,]+\})+))?\}
 
 @dataclass(frozen=True)
 class Layout:
+    """A pattern for the paths of a data set's sequences, and what is known of that set."""
+
     name: str
     pattern: str
     kind: str | None = None
@@ -67,6 +69,7 @@ def _unpadded(path: str) -> str:
 
 @cache
 def presets() -> dict[str, Layout]:
+    """The built-in layouts, by name."""
     records = built_in("gaitcli.datasets", "presets")
     return {name: _from_record(name, record) for name, record in records.items()}
 
@@ -84,8 +87,8 @@ def named_layout(text: str) -> Layout:
         layout = _from_record(text, record)
     else:
         raise UsageError(
-            f"--layout {text}: expected a pattern such as '{{subject}}/{{take}}', a .toml file "
-            f"or one of {', '.join(presets())}"
+            f"`layout` is {text!r}: expected a pattern such as '{{subject}}/{{take}}', "
+            f"a .toml file or one of {', '.join(presets())}"
         )
     layout.match("")  # A faulty pattern is reported before any reading.
     return layout
@@ -95,6 +98,6 @@ def _from_record(name: str, record: dict[str, Any]) -> Layout:
     check_keys(record, _KEYS, name)
     if "pattern" not in record:
         raise GaitError(f"{name}: the key 'pattern' is missing")
-    if record.get("kind", KINDS[0]) not in KINDS:
+    if record.get("kind", "gei") not in KINDS:
         raise GaitError(f"{name}: kind '{record['kind']}' is not one of {', '.join(KINDS)}")
     return Layout(Path(name).stem, **record)

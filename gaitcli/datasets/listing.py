@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gaitcli import limits
-from gaitcli.data import Skip
+from gaitcli.core import limits
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import GaitError
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, folder_of, skip_at
 from gaitcli.datasets.formats import FOREIGN_ARCHIVES, reader_for, why_not_read
 from gaitcli.datasets.names import BROKEN_LINK, SECOND_LINK, Chain, File, chain_name
-from gaitcli.errors import GaitError
 from gaitcli.runtime.machine import Machine
 
 _PASSWORD = "unreadable archive (.zip with a password: unpack it first)"

@@ -1,31 +1,32 @@
 """A CSV file that lists sequences: a path, labels and optionally a range of frames."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
-from gaitcli import limits
-from gaitcli.arrays import natural_key
+from gaitcli.core import limits
+from gaitcli.core.arrays import natural_key
+from gaitcli.core.errors import GaitError
+from gaitcli.core.labels import as_label, canonical
+from gaitcli.core.settings import STANDARD_LABELS
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, skip_at
 from gaitcli.datasets.formats import advice_for, why_not_read
 from gaitcli.datasets.listing import Listing, list_folder
-from gaitcli.datasets.sequences import Found, Sequence, sequence_in_file
-from gaitcli.errors import GaitError
-from gaitcli.labels import canonical
-from gaitcli.settings import STANDARD_LABELS
-from gaitcli.textfiles import read_text
+from gaitcli.datasets.sequences import Sequence, SourceContents, sequence_in_file
+from gaitcli.datasets.tables import read_table
 
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,30}(?:[.,]0{1,2})?")
 
 
-def read_manifest(path: Path, kind: str | None = None) -> Found:
+def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
     """The sequences that a manifest lists. With `kind` "image", every file is one picture."""
-    header, rows = _table(path)
+    table = read_table(path, {"path", "subject"})
+    if table is None:
+        raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
+    header, rows, _ = table
     listing = Listing()
     folders: dict[Path, Folder] = {}
     sequences: dict[str, tuple[int, Sequence]] = {}
@@ -46,7 +47,7 @@ def read_manifest(path: Path, kind: str | None = None) -> Found:
         if None not in span and span != sorted(span, key=lambda number: number or 0):
             raise GaitError(f"{where}: first frame {span[0]} comes after last frame {span[1]}")
         target = _existing(path.parent / os.path.expanduser(typed), where)
-        name = listed_as = names.as_label(os.path.normpath(typed).replace(os.sep, "/"))
+        name = listed_as = as_label(os.path.normpath(typed).replace(os.sep, "/"))
         if span != [None, None]:
             name += "[{}-{}]".format(*("" if end is None else end for end in span))
         if name in sequences:
@@ -54,7 +55,7 @@ def read_manifest(path: Path, kind: str | None = None) -> Found:
                 f"{where}: '{name}' is already listed in line {sequences[name][0]}; "
                 "only the columns first and last pick a range of frames"
             )
-        labels = {key: names.as_label(" ".join(value.split())) for key, value in labels.items()}
+        labels = {key: as_label(" ".join(value.split())) for key, value in labels.items()}
         for key in STANDARD_LABELS:
             value = labels.get(key, "")
             other, other_line = spellings.setdefault((key, canonical(value)), (value, line))
@@ -78,33 +79,15 @@ def read_manifest(path: Path, kind: str | None = None) -> Found:
     if not sequences:
         raise GaitError(f"{path}: lists no sequences")
     ordered = [sequences[name][1] for name in sorted(sequences, key=natural_key)]
-    pictures = [s for s in ordered if s.single and not s.pickled]
+    pictures = [s for s in ordered if s.is_picture]
     if pictures and len(pictures) < len(ordered):
         raise GaitError(f"{path}: lists both sequences and single files such as {pictures[0].path}")
     aligned = all(sequence.reader.aligned for sequence in ordered)
     unread = listing.unread + [skip for folder in listing.folders for skip in folder.left_out()]
     unread += [skip_at(archive, "in an archive among frames") for archive, _ in listing.archives]
-    return Found(ordered, "image" if pictures else None, aligned, None, "manifest", sorted(unread))
-
-
-def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header is the first row that names `path` and `subject`; it shows the delimiter."""
-    text = read_text(path)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise GaitError(f"{path}, line {reader.line_num}: {error}") from error
-        for position, (line, cells) in enumerate(rows[:100]):
-            header = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
-            if "path" not in header or "subject" not in header:
-                continue
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise GaitError(f"{path}, line {line}: the column '{twice[0]}' stands twice")
-            body = [(n, row) for n, row in rows[position + 1 :] if any(row) and row != cells]
-            return header, [(n, row) for n, row in body if not row[0].startswith("# ")]
-    raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
+    return SourceContents(
+        ordered, "image" if pictures else None, aligned, None, "manifest", sorted(unread)
+    )
 
 
 def _frame_number(text: str, column: str, where: str) -> int | None:

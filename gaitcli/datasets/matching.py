@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from sys import intern
 from typing import NamedTuple
 
-from gaitcli.data import Skip
+from gaitcli.core.catalog import Skip
+from gaitcli.core.labels import as_label, canonical
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, skip_at
 from gaitcli.datasets.formats import advice_for, reader_for
 from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.datasets.names import File
-from gaitcli.datasets.sequences import Found, Sequence
-from gaitcli.labels import canonical
+from gaitcli.datasets.sequences import Sequence, SourceContents
 
 _FOLDERS_SAMPLED = 400
 _OUTSIDE = "outside the layout"
@@ -49,7 +49,7 @@ def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
             continue
         place = folder._replace(packed=b"")  # Each file travels to a worker without the list.
         for file in folder.files():
-            path = f"{folder.path}/{names.as_label(file[0])}"
+            path = f"{folder.path}/{as_label(file[0])}"
             yield Candidate(path, place, file, bool(reader_for(file[0])))
 
 
@@ -86,14 +86,14 @@ def recognise(folders: list[Folder]) -> Layout | None:
 
 def apply_layout(
     layout: Layout | None, folders: list[Folder], by_file: bool, labelled: bool = True
-) -> Found:
+) -> SourceContents:
     """The sequences in `folders`, and a skip for every file that is in none of them.
 
     Without `labelled`, whatever the layout does not label is a sequence with empty labels.
     """
-    found = Found([])
+    found = SourceContents([])
     if layout:
-        found = Found([], layout.kind, layout.aligned, layout.protocol, layout.name)
+        found = SourceContents([], layout.kind, layout.aligned, layout.protocol, layout.name)
     matches, misfits = _matches(layout, folders, by_file)
     named = list(_below_shared_wrapper(matches))
     taken = {path for path, _, _ in named}

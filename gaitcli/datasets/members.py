@@ -4,11 +4,11 @@ import posixpath
 from bisect import bisect_left
 from typing import NamedTuple
 
-from gaitcli import limits
+from gaitcli.core import limits
+from gaitcli.core.errors import GaitError
 from gaitcli.datasets.archives import Archive, room_for_names
 from gaitcli.datasets.formats import reader_for
 from gaitcli.datasets.names import BROKEN_LINK, SECOND_LINK, Chain, archive_stem, chain_name
-from gaitcli.errors import GaitError
 
 _BYTES_PER_ENTRY = 200  # What a member costs in memory, beside its name.
 _MOST_HOPS = 40  # A longer chain of links is a loop, as on Linux.

@@ -1,7 +1,6 @@
 """What a file's name says: whether it is a frame, an archive or litter."""
 
 import re
-import unicodedata
 
 from gaitcli.datasets.formats import PICTURES, reader_for
 
@@ -38,15 +37,9 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(PICTURES.endings)
 
 
-def is_pickle(name: str) -> bool:
-    """Whether the ending is that of a file that holds a whole sequence, as a pickle does."""
-    reader = reader_for(name)
-    return reader is not None and reader.whole_sequence
-
-
 def may_be_data(name: str) -> bool:
     """Anything but documents. Images without an extension, such as the Yale faces, count."""
-    return is_image(name) or is_pickle(name) or not _DOCUMENT.search(name.lower())
+    return reader_for(name) is not None or not _DOCUMENT.search(name.lower())
 
 
 def archive_stem(name: str) -> str | None:
@@ -55,10 +48,3 @@ def archive_stem(name: str) -> str | None:
     if not lowered.endswith(_ARCHIVE_ENDINGS):
         return None
     return next(name[: -len(e)] for e in _ARCHIVE_ENDINGS if lowered.endswith(e))
-
-
-def as_label(name: str) -> str:
-    """The same text on every system: macOS decomposes accents, and Linux allows any bytes."""
-    if name.isascii():
-        return name
-    return unicodedata.normalize("NFC", name.encode("utf-8", "backslashreplace").decode())

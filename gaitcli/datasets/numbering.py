@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from gaitcli.arrays import natural_key
+from gaitcli.core.arrays import natural_key
 
 _NUMBERS = re.compile(r"[0-9]+")
 _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")

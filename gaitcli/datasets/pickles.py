@@ -4,18 +4,21 @@ import io
 import pickle
 import pickletools
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gaitcli import limits
-from gaitcli.arrays import Array
-from gaitcli.errors import GaitError, UnusableFrameError
+from gaitcli.core import limits
+from gaitcli.core.arrays import Array
+from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.datasets.formats import Frame
 
 _REFUSED = "not a pickled array of frames"
 _MOST_STEPS = 40 * limits.SEQUENCE_FRAMES  # A frame in a list takes about 25.
-# Arrays need no dictionary or set, and hashing a nested key can take for ever.
+# Hashing a nested key can take for ever, so a dictionary is read as a list, and a set not at all.
 _HASHING_STEPS = {"DICT", "SETITEM", "SETITEMS", "ADDITEMS", "FROZENSET"}
+_AS_LIST = {"EMPTY_DICT": pickle.EMPTY_LIST, "SETITEMS": pickle.APPENDS}
 
 
 class _Stored:
@@ -37,7 +40,7 @@ class _Reader(pickle.Unpickler):
         self._stand_in = type("_StandIn", (_Stored,), {})  # Fresh, so a pickle spoils no other.
 
     def find_class(self, module: str, name: str) -> Any:
-        arrays = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
+        arrays = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
         if (module.partition(".")[0] == "numpy" and name in arrays) or (
             (module, name) == ("_codecs", "encode")
         ):
@@ -45,43 +48,80 @@ class _Reader(pickle.Unpickler):
         raise pickle.UnpicklingError(name)
 
 
+def _unpickled(data: bytes, most_steps: int, is_dictionary: bool = False) -> Any:
+    """With `is_dictionary`, the result is a list of its keys and values in turn."""
+    patched = bytearray(data) if is_dictionary else None
+    # The unpickler allocates what a pickle declares; parsing first shows that it is there.
+    for step, (code, argument, position) in enumerate(pickletools.genops(data)):
+        far_slot = code.name.endswith("PUT") and int(argument or 0) > most_steps
+        if patched is not None and position is not None and code.name in _AS_LIST:
+            patched[position : position + 1] = _AS_LIST[code.name]
+        elif far_slot or step > most_steps or code.name in _HASHING_STEPS:
+            raise pickle.UnpicklingError(code.name)
+    return _Reader(bytes(patched or data)).load()
+
+
+def read_dictionary(data: bytes) -> dict[str, Any]:
+    """A pickled dictionary whose values are arrays, or lists of texts, numbers or arrays."""
+    try:
+        items = _unpickled(data, len(data), is_dictionary=True)
+    except pickle.UnpicklingError as error:
+        raise GaitError(
+            f"holds more than a dictionary of numpy arrays and lists ({error}), and loading it "
+            "could run code; turn each tensor into a numpy array before saving"
+        ) from error
+    return {key: _value(value, len(data)) for key, value in zip(items[::2], items[1::2])}
+
+
+def _value(stored: Any, file_bytes: int) -> Any:
+    """A list may name one array many times, and so be far larger than its file."""
+    if isinstance(stored, list | tuple):
+        items, room = [], file_bytes + limits.REPEATED_BYTES
+        for item in stored:
+            if isinstance(item, list | tuple):
+                raise pickle.UnpicklingError("a list of lists")
+            items.append(_array(item) if isinstance(item, _Stored) else item)
+            room -= getattr(items[-1], "nbytes", 0)
+            if room < 0:
+                raise _repeats_too_much()
+        return items
+    return _array(stored) if isinstance(stored, _Stored) else stored
+
+
+def _repeats_too_much() -> GaitError:
+    most = limits.REPEATED_BYTES >> 20
+    return GaitError(f"a pickle repeats its arrays past the limit of {most} MiB")
+
+
+def frames_in(data: bytes) -> list[Frame]:
+    """The frames of a pickled sequence."""
+    stack = read_frames(data)
+    return [partial(stack.__getitem__, index) for index in range(len(stack))]
+
+
 def read_frames(data: bytes) -> Array:
     """The (frames, height, width) array in `data`."""
     if not data:
         raise UnusableFrameError("unreadable")
     try:
-        # The unpickler allocates what a pickle declares; parsing first shows that it is there.
-        for step, (code, argument, _) in enumerate(pickletools.genops(data)):
-            far_slot = code.name.endswith("PUT") and int(argument or 0) > _MOST_STEPS
-            if far_slot or step > _MOST_STEPS or code.name in _HASHING_STEPS:
-                raise pickle.UnpicklingError(code.name)
-        stored = _Reader(data).load()
-        frames = _stacked(stored, len(data)) if type(stored) is list else _array(stored)
+        stored = _unpickled(data, _MOST_STEPS)
+        frames = np.asarray(_value(stored, len(data)))
     except GaitError:
         raise
     except Exception as error:  # Any shape of object can come out of a pickle.
         raise UnusableFrameError(_REFUSED) from error
-    if frames.ndim != 3 or 0 in frames.shape[1:]:
+    if frames.dtype.kind not in "uifb" or frames.ndim != 3 or 0 in frames.shape[1:]:
         raise UnusableFrameError(_REFUSED)
     if len(frames) > limits.SEQUENCE_FRAMES:
         raise GaitError(f"a pickle is past the limit of {limits.SEQUENCE_FRAMES:,} frames")
     return frames
 
 
-def _stacked(stored: list[_Stored], file_bytes: int) -> Array:
-    """A list may name one array many times, and so be far larger than its file."""
-    frames, room = [], file_bytes + limits.REPEATED_BYTES
-    for item in stored:
-        frames.append(_array(item))
-        room -= frames[-1].nbytes
-        if room < 0:
-            most = limits.REPEATED_BYTES >> 20
-            raise GaitError(f"a pickle repeats its frames past the limit of {most} MiB")
-    return np.stack(frames)
-
-
 def _array(stored: _Stored) -> Array:
     axes = None
+    if stored.state is None and len(stored.arguments) == 2:  # One number or text of numpy's.
+        kind, content = stored.arguments
+        return np.frombuffer(content, _type_code(kind))[0]
     if stored.state is None:
         content, kind, shape, order = stored.arguments[:4]
         if order == "K":  # Protocol 5 keeps a transposed array as it lies in memory.
@@ -93,10 +133,16 @@ def _array(stored: _Stored) -> Array:
         content = content.arguments[0]
     if isinstance(content, str):
         content = content.encode("latin1")
-    code = kind.state[1] + kind.arguments[0]
-    if not re.fullmatch(r"[<>|=][uifb][1248]", code):
-        raise pickle.UnpicklingError(code)
-    values = np.frombuffer(content, code).reshape(shape, order=order)
+    if isinstance(content, list):  # An array of Python objects, as pandas keeps texts.
+        return np.array([item if isinstance(item, str | int) else None for item in content], object)
+    values = np.frombuffer(content, _type_code(kind)).reshape(shape, order=order)
     if axes is not None:
         values = values.transpose(axes)
     return np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+
+
+def _type_code(kind: _Stored) -> str:
+    code: str = kind.state[1] + kind.arguments[0]
+    if not re.fullmatch(r"[<>|=]([uifb][1248]|[SU][0-9]{1,4})", code):
+        raise pickle.UnpicklingError(code)
+    return code

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitcli import limits
-from gaitcli.arrays import texts
-from gaitcli.catalog import Catalog
-from gaitcli.data import Skip
+from gaitcli.core import limits
+from gaitcli.core.arrays import texts
+from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.errors import GaitError
+from gaitcli.core.settings import STANDARD_LABELS
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, folder_of
 from gaitcli.datasets.formats import ANIMATED, PICTURES, Reader, reader_for
 from gaitcli.datasets.names import File
 from gaitcli.datasets.numbering import in_frame_order
-from gaitcli.errors import GaitError
-from gaitcli.settings import STANDARD_LABELS
 
 NOT_A_FRAME = "not a numbered frame"
 
@@ -51,9 +50,9 @@ class Sequence:
         return (reader_for(self.single[0]) or PICTURES) if self.single else self.folder.reader
 
     @property
-    def pickled(self) -> bool:
-        """Whether its format keeps a whole sequence in one file."""
-        return self.reader.whole_sequence
+    def is_picture(self) -> bool:
+        """Whether it is one finished picture rather than a walk."""
+        return self.single is not None and not self.reader.whole_sequence
 
     def covers(self, number: int) -> bool:
         """Whether the frame with this number lies within the span."""
@@ -137,7 +136,7 @@ _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK"
 
 
 @dataclass
-class Found:
+class SourceContents:
     """The sequences in a source, and what its layout says about them."""
 
     sequences: list[Sequence]

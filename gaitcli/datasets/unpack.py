@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from gaitcli.datasets.archives import open_archive
 from gaitcli.datasets.names import Chain, File
 
-Found = Iterator[tuple[int, list[bytes]]]
+Unpacked = Iterator[tuple[int, list[bytes]]]
 
 
-def unpack(chains: list[Chain], files_of: Callable[[int], list[File]]) -> Found:
+def unpack(chains: list[Chain], files_of: Callable[[int], list[File]]) -> Unpacked:
     """Yields (i, the contents of `files_of(i)`), which lie in `chains[i]`, as each completes."""
     for outermost, groups in _by_link(list(range(len(chains))), chains, 0).items():
         yield from _unpack((outermost,), None, groups, chains, files_of)
@@ -30,7 +30,7 @@ def _unpack(
     groups: list[int],
     chains: list[Chain],
     files_of: Callable[[int], list[File]],
-) -> Found:
+) -> Unpacked:
     with open_archive(chain, content) as archive:
         # A group's files join the queue only when the first of them is due.
         own = [group for group in groups if len(chains[group]) == len(chain)]

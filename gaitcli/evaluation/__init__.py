@@ -1,1 +1,1 @@
-"""Selectors, protocols, matching and metrics."""
+"""From distances to trials, rates and intervals."""

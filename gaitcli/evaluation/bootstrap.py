@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 RESAMPLES = 1000
 _Z = 1.959964  # Standard deviations that hold 95 % of a normal distribution.
 
 
 class Rate(NamedTuple):
+    """A share and its 95 % interval. Either is None where there is too little to go by."""
+
     value: float | None
     interval: list[float] | None
 

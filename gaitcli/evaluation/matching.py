@@ -8,27 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array, slices
-from gaitcli.catalog import Catalog
-from gaitcli.errors import UsageError
+from gaitcli.core.arrays import Array, slices
+from gaitcli.core.catalog import Catalog
 from gaitcli.evaluation import trials as trial
-from gaitcli.evaluation.ensembles import RULES, Matcher
-from gaitcli.evaluation.folds import Fold
-from gaitcli.evaluation.gallery import Enrolment, MatchJob, Probes
 from gaitcli.evaluation.verification import tally
-from gaitcli.rows import Subset
+from gaitcli.matching.gallery import Enrolment, Matcher, MatchJob, Probes
+from gaitcli.matching.metrics import metric_named
+from gaitcli.protocols.folds import Fold
+from gaitcli.protocols.leaks import Unscored
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import MatchSettings
-from gaitcli.subspaces import method_named
+from gaitcli.runtime.rows import Subset
+from gaitcli.subspaces.method import Method
 
-_GALLERY_SHARE = 0.5  # Of the memory.
 _DOUBLE_UP_TO = 2e9  # Multiplications.
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What to keep of the distances, beyond ranks."""
+class MatchOptions:
+    """How to match, and what to keep of the distances beyond ranks."""
 
+    classifier: str
+    metric: str
     probe_sets: dict[str, Array] = field(default_factory=dict)  # Masks, for verification.
     exact_scores: bool = True
     all_scores: bool = False
@@ -36,6 +36,8 @@ class Wanted:
 
 
 class Scored(NamedTuple):
+    """What one block of probes gives against one gallery."""
+
     trials: Array
     impostors: dict[str, tuple[Array, Array | None]]
     best: list[tuple[Array, Array]]  # For each trial, its nearest subjects and their distances.
@@ -47,22 +49,18 @@ def match(
     catalog: Catalog,
     fold: Fold,
     barred: dict[int, Array],
-    method: str,
-    settings: MatchSettings,
-    wanted: Wanted,
+    method: Method,
+    options: MatchOptions,
     machine: Machine,
 ) -> Iterator[Scored]:
     """`barred[place]` gives each of the fold's probes 0, or the reason not to score it there."""
-    rule = method_named(method).rule
-    if settings.metric == "columns" and (rule != "whole" or len(features.rows.shape) != 2):
-        raise UsageError(f"--metric columns needs features that are matrices, unlike {method}'s")
     usable = catalog.row_counts[fold.probes] > 0
     reasons = {}
     for place, gallery in fold.galleries.items():
-        reason = np.where(usable, barred.get(place, 0), trial.NO_TEMPLATE)
+        reason = np.where(usable, barred.get(place, 0), Unscored.NO_TEMPLATE)
         out = (reason != 0) | (len(gallery) == 0)
         if out.any():
-            lost = trial.unscored(fold.probes[out], place, fold.repeat, trial.NO_MATE)
+            lost = trial.unscored(fold.probes[out], place, fold.repeat, Unscored.NO_MATE)
             lost["rank"] = reason[out]
             yield Scored(lost, {}, [], None)
         if not out.all():
@@ -72,22 +70,24 @@ def match(
 
     rows = features.at(catalog.rows_of(fold.probes[usable]))
     gallery_rows = [int(catalog.row_counts[fold.galleries[place]].sum()) for place in reasons]
-    double = wanted.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
+    double = options.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
 
     def match_together(group: dict[int, Array]) -> Iterator[list[Scored]]:
-        share = _GALLERY_SHARE / len(group)
-        job = MatchJob(settings, machine, share, double, bool(wanted.probe_sets))
+        budget, by_sequence = machine.memory.gallery / len(group), bool(options.probe_sets)
+        job = MatchJob(
+            options.classifier, metric_named(options.metric), machine, budget, double, by_sequence
+        )
         matchers = {}
         for place in group:
             enrolment = Enrolment.of(catalog, fold.galleries[place], fold.groups)
             enrolled = features.at(catalog.rows_of(enrolment.sequences))
-            matchers[place] = RULES[rule](enrolled, enrolment, job)
+            matchers[place] = method.gallery(enrolled, enrolment, job)
         held = all(matcher.held for matcher in matchers.values())
         per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows))
         # A gallery that is read again for every block calls for few, large blocks.
         per_block *= 1 if held else 3
-        pieces = _pieces(catalog, fold, usable, group, wanted.probe_sets, per_block)
-        work = partial(_score_block, matchers, fold.repeat, replace(wanted, probe_sets={}))
+        pieces = _pieces(catalog, fold, usable, group, options.probe_sets, per_block)
+        work = partial(_score_block, matchers, fold.repeat, replace(options, probe_sets={}))
         if not held:
             return (work(rows.take(span).load(machine), extra) for span, extra in pieces)
         portable = all(matcher.portable for matcher in matchers.values())
@@ -95,7 +95,7 @@ def match(
 
     # Galleries that fit in memory together share one pass over the probes.
     largest = (12 if double else 4) * max(gallery_rows) * rows.width
-    at_once = max(1, int(_GALLERY_SHARE * machine.room / (2 * largest)))
+    at_once = max(1, int(machine.memory.gallery / (2 * largest)))
     for span in slices(len(reasons), at_once):
         for scored in match_together(dict(list(reasons.items())[span])):
             yield from scored
@@ -129,7 +129,7 @@ def _pieces(
 
 
 def _score_block(
-    matchers: dict[int, Matcher], repeat: int, wanted: Wanted, block: Array, extra: _Extra
+    matchers: dict[int, Matcher], repeat: int, options: MatchOptions, block: Array, extra: _Extra
 ) -> list[Scored]:
     all_probes, left_out, all_sets = extra
     results = []
@@ -141,17 +141,17 @@ def _score_block(
         rows = block if kept.all() else block[np.repeat(kept, all_probes.row_counts)]
         distances, enrolment = matcher.distances(rows, probes), matcher.enrolment
         table, mates = distances.subjects, enrolment.columns_of(probes.subjects)
-        trials = trial.unscored(probes.sequences, place, repeat, trial.NO_MATE)
+        trials = trial.unscored(probes.sequences, place, repeat, Unscored.NO_MATE)
         trial.score(trials, distances, mates, enrolment)
         best = []
-        for line, mate in zip(table, mates) if wanted.top else ():
-            columns = trial.ranking(line, mate, wanted.top)
+        for line, mate in zip(table, mates) if options.top else ():
+            columns = trial.ranking(line, mate, options.top)
             best.append((enrolment.subjects[columns], line[columns]))
         table[mates >= 0, mates[mates >= 0]] = np.inf
         impostors = {
-            name: tally(table if own.all() else table[own], wanted.exact_scores)
+            name: tally(table if own.all() else table[own], options.exact_scores)
             for name, mask in all_sets.items()
             if (own := mask[kept]).any()
         }
-        results.append(Scored(trials, impostors, best, table if wanted.all_scores else None))
+        results.append(Scored(trials, impostors, best, table if options.all_scores else None))
     return results

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.arrays import Array, encode
-from gaitcli.evaluation import trials as trial
+from gaitcli.core.arrays import Array, encode
 from gaitcli.evaluation.bootstrap import Rate, rate
+from gaitcli.evaluation.pairing import Pairing, UnpairableError
 from gaitcli.evaluation.run import Run
+from gaitcli.protocols.leaks import Unscored
 
 FALSE_ALARM_RATES = (0.1, 0.01)
 _MOST_RUNS_PAIRED = 5
@@ -19,6 +20,7 @@ Record = dict[str, Any]
 def summarise(
     runs: list[Run], ranks: list[int], intervals: bool = True, paired: bool = False
 ) -> Record:
+    """The record of one run, or of several. With `paired`, it holds their differences too."""
     records = [_run_record(run, ranks, intervals) for run in runs]
     if len(records) == 1:
         return records[0]
@@ -27,15 +29,16 @@ def summarise(
         pairs = [pair for pair in pairs if pair[0] == 0]
     differences, unpaired = [], []
     for first, second in pairs:
-        if _drawn_alike(runs[first], runs[second]):
-            differences += _differences(runs, first, second)
-        else:
-            reason = "they were scored on different random splits"
-            unpaired.append({"first": first, "second": second, "reason": reason})
+        which = {"first": first, "second": second}
+        try:
+            differences += [which | own for own in _differences(runs[first], runs[second])]
+        except UnpairableError as reason:
+            unpaired.append(which | {"reason": str(reason)})
     return {"runs": records, "differences": differences, "unpaired": unpaired}
 
 
 def runs_in(summary: Record) -> list[Record]:
+    """The records of the runs in a summary, whether it has one or several."""
     return list(summary.get("runs", [summary]))
 
 
@@ -66,7 +69,7 @@ class _ProbeSet:
         self._axis = encode(run.catalog.label(self._protocol.get("axis", "")))[1]
 
     def _under(self, rule: str) -> Array:
-        return self._all[self._all["rank"] >= (trial.NO_TEMPLATE if rule == "miss" else 1)]
+        return self._all[self._all["rank"] >= (Unscored.NO_TEMPLATE if rule == "miss" else 1)]
 
     def rate(self, trials: Array, values: Array, by_cell: bool = False) -> Rate:
         subjects = self._run.catalog.subjects[1][trials["sequence"]]
@@ -101,10 +104,10 @@ class _ProbeSet:
         found = np.bincount(mated["rank"], minlength=mated["enrolled"].max(initial=0) + 1)[1:]
         record |= {
             "chance": float((1 / mated["enrolled"]).sum() / len(counted)) if len(counted) else None,
-            "no_mate": int((every == trial.NO_MATE).sum()),
-            "no_template": int((every == trial.NO_TEMPLATE).sum()),
-            "copies_of_training": int((every == trial.COPY_OF_TRAINING).sum()),
-            "withheld": int((every == trial.SEEN_AT_VIEW).sum()),
+            "no_mate": int((every == Unscored.NO_MATE).sum()),
+            "no_template": int((every == Unscored.NO_TEMPLATE).sum()),
+            "copies_of_training": int((every == Unscored.COPY_OF_TRAINING).sum()),
+            "withheld": int((every == Unscored.SEEN_AT_VIEW).sum()),
         }
         if record["no_mate"] or record["no_template"]:
             other = "leave-out" if self._protocol["unmated"] == "miss" else "miss"
@@ -138,7 +141,7 @@ class _ProbeSet:
     def _open_set(self) -> Record:
         """The share of enrolled probes named rightly, at thresholds that few strangers pass."""
         mated = self._all[self._all["rank"] > 0]
-        strangers = self._all["best_distance"][self._all["rank"] == trial.NO_MATE]
+        strangers = self._all["best_distance"][self._all["rank"] == Unscored.NO_MATE]
         strangers = np.sort(strangers[np.isfinite(strangers)])
         if not len(mated) or not len(strangers):
             return {}
@@ -161,43 +164,12 @@ class _ProbeSet:
         return {"open_set": record}
 
 
-def _drawn_alike(first: Run, second: Run) -> bool:
-    """Whether each repeat that both runs have enrolled the same walks in both.
-
-    Otherwise the luck of the draw would pass for a difference between the methods.
-    """
-    repeats = [run.about["protocol"].get("repeats", 0) for run in (first, second)]
-    if not all(repeats):
-        return not any(repeats)
-    probes = [
-        {key for key in _keys(run, run.trials) if key[-1] < min(repeats)} for run in (first, second)
-    ]
-    return probes[0] == probes[1] or not all(probes)
-
-
-def _differences(runs: list[Run], first: int, second: int) -> list[Record]:
-    """Second minus first, on the trials that both counted."""
-    records = []
-    for name in (name for name in runs[first].probe_sets if name in runs[second].probe_sets):
-        sets = [_ProbeSet(runs[place], name) for place in (first, second)]
-        mine, theirs = (_keys(runs[place], s.counted) for place, s in zip((first, second), sets))
-        pairs = np.array([(i, theirs[key]) for key, i in mine.items() if key in theirs], int)
-        trials, others = (s.counted[column] for s, column in zip(sets, pairs.reshape(-1, 2).T))
+def _differences(first: Run, second: Run) -> list[Record]:
+    """For each probe set, second minus first, on the trials that both counted."""
+    pairing, records = Pairing(first, second), []
+    for name in (name for name in first.probe_sets if name in second.probe_sets):
+        mine, theirs = _ProbeSet(first, name), _ProbeSet(second, name)
+        trials, others = pairing.shared(mine.counted, theirs.counted)
         gain = (others["rank"] == 1).astype(np.int8) - (trials["rank"] == 1)
-        about = {"first": first, "second": second, "probes": name, "count": len(trials)}
-        records.append(about | sets[0].means(trials, gain))
+        records.append({"probes": name, "count": len(trials)} | mine.means(trials, gain))
     return records
-
-
-def _keys(run: Run, trials: Array) -> dict[tuple[Any, ...], int]:
-    """Fingerprints name the probes, so that a moved or renamed data set still pairs up."""
-    catalog, sequences = run.catalog, trials["sequence"]
-    galleries = np.array(run.about["axis_values"], object)[trials["gallery"]]
-    keys: dict[tuple[Any, ...], int] = {}
-    for place, key in enumerate(
-        zip(catalog.fingerprints[sequences], galleries, trials["repeat"].tolist())
-    ):
-        while key in keys:  # Copies pair up in their order.
-            key = (f"{key[0]} again", *key[1:])
-        keys[key] = place
-    return keys

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array
-from gaitcli.evaluation.gallery import Distances, Enrolment, count_rows
+from gaitcli.core.arrays import Array
+from gaitcli.matching.gallery import Distances, Enrolment, count_rows
+from gaitcli.protocols.leaks import Unscored
 
-# Ranks that are none.
-NO_MATE, NO_TEMPLATE, COPY_OF_TRAINING, SEEN_AT_VIEW = 0, -1, -2, -3
 TIE = np.float32(1 + 1e-6)  # Distances this close are equal: features are float32.
 
 # One probe sequence against one gallery. Sequences and subjects are places in the catalog.
@@ -28,6 +27,7 @@ TRIAL = np.dtype(
 
 
 def unscored(sequences: Array, gallery: int, repeat: int, rank: int) -> Array:
+    """Trials (sequences,) that have `rank` and no distances yet."""
     trials = np.zeros(len(sequences), TRIAL)
     trials["sequence"], trials["gallery"], trials["repeat"] = sequences, gallery, repeat
     trials["rank"] = rank
@@ -43,7 +43,7 @@ def score(trials: Array, distances: Distances, mates: Array, enrolment: Enrolmen
     table, rows = distances.subjects, np.arange(len(mates))
     mate = np.where(mates >= 0, table[rows, mates], np.inf)
     mated = np.isfinite(mate)
-    ranks = np.where(mated, count_rows(table <= (mate * TIE)[:, None]), NO_MATE)
+    ranks = np.where(mated, count_rows(table <= (mate * TIE)[:, None]), Unscored.NO_MATE)
     best = table.argmin(1)
     for row in np.flatnonzero((ranks > 1) & (best == mates)).tolist():
         best[row] = ranking(table[row], mates[row], 1)[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 MOST_EXACT_SCORES = 4_000_000
 _DROPPED_BITS = 12  # Of a float32's 23, which leaves bins at most 0.05 % wide.
@@ -31,6 +31,7 @@ class Impostors:
         self._bins: Array | None = None
 
     def add(self, values: Array, counts: Array | None) -> None:
+        """Takes in what `tally` gave for one block."""
         if counts is None:
             self._values.append(values)
             return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.linalg.krylov import Krylov, iteration_pays
 from gaitcli.linalg.matrix import Matrix
 
@@ -13,6 +13,8 @@ _SETTLED_VARIANCE = 1e-4
 
 
 class Eigen(NamedTuple):
+    """Eigenvalues (k,), and eigenvectors (size, at most k) as columns."""
+
     values: Array  # Largest first; there may be more of them than vectors.
     vectors: Array
     total: float  # The sum of all eigenvalues.
@@ -43,7 +45,9 @@ def principal_axes(matrix: Matrix, count: Count, seed: int) -> Eigen:
         values, vectors = descending(square, matrix.noise)
         vectors = vectors[:, : count(values, total)]
     if matrix.is_wide:
-        matrix.machine.require(8 * vectors.shape[1] * matrix.shape[1], "a basis of this size")
+        matrix.machine.memory.require(
+            8 * vectors.shape[1] * matrix.shape[1], "a basis of this size"
+        )
         vectors = matrix.transposed_times(vectors / np.sqrt(values[: vectors.shape[1]]))
     return Eigen(values, vectors, total)
 
@@ -80,6 +84,8 @@ def whitening(symmetric: Array) -> Array:
 
 
 class SingularError(Exception):
+    """A scatter matrix of `size` that must be inverted has only `rank`."""
+
     def __init__(self, rank: int, size: int) -> None:
         super().__init__(rank, size)
         self.rank, self.size = rank, size

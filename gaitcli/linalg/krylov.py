@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.linalg.products import add_product, multiply
 
@@ -31,7 +31,7 @@ class Krylov:
         """One product with A. False once the space holds all that A can reach."""
         block = self._next
         size = len(self.reduced) + block.shape[1]
-        self._machine.require(
+        self._machine.memory.require(
             1.5 * (size * len(block) * block.itemsize + 32 * size**2), "the iterative solver"
         )
         self._blocks.append(block)
@@ -45,10 +45,12 @@ class Krylov:
         return self._next.shape[1] > 0 and size < len(block)
 
     def coordinates(self, vectors: Array) -> Array:
+        """Qᵀ `vectors`: from (side, k) to (size of the space, k)."""
         vectors = vectors.astype(self._matrix.dtype, copy=False)
         return np.vstack([multiply(b.T, vectors, self._machine) for b in self._blocks])
 
     def vectors(self, coordinates: Array) -> Array:
+        """Q `coordinates`: from (size of the space, k) to (side, k)."""
         out = np.zeros((len(self._next), coordinates.shape[1]), self._matrix.dtype)
         self._add_vectors(out, coordinates)
         return out
@@ -87,8 +89,7 @@ def iteration_pays(matrix: Matrix, block: int, cubic_cost: float, squares_held: 
     The whole solution costs `cubic_cost` times A's side cubed, and `squares_held` copies of A.
     """
     side, values = min(matrix.shape), matrix.shape[0] * matrix.shape[1]
-    held = matrix.rows.nbytes if matrix.held else 0.3 * matrix.machine.room
-    if not matrix.machine.fits(held + 8 * squares_held * side**2, 1):
+    if matrix.resident_bytes + 8 * squares_held * side**2 > matrix.machine.memory.room:
         return True
     reading = 0 if matrix.held else _READING_COST * values
     passes = matrix.gram_passes if matrix.is_wide else 1

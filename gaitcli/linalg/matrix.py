@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gaitcli.arrays import Array, flat, group_sums, slices
-from gaitcli.errors import GaitError
+from gaitcli.core.arrays import Array, flat, group_sums, slices
+from gaitcli.core.errors import GaitError
 from gaitcli.linalg.products import add_inner_products, add_product, multiply
-from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.rows import Rows
 
-_DOUBLE_UP_TO = 6_000_000  # Values. Below this, float64 costs no time worth saving.
+DOUBLE_UP_TO = 6_000_000  # Values. Below this, float64 costs no time worth saving.
 _CHUNK_VALUES = 500_000
 
 
@@ -21,17 +21,21 @@ class Matrix:
         self,
         rows: Rows,
         machine: Machine,
-        share: float = 0.5,
+        budget: float | None = None,
         double: bool | None = None,
         centre: bool = True,
         all_columns: bool = False,
     ) -> None:
-        """The rows are held if they fit in `share` of the memory, and read again otherwise."""
+        """The rows are held if they fit in `budget` bytes, and read again otherwise.
+
+        The default budget is the solver's. Small matrices are `double` by default.
+        """
         self.rows, self.machine = rows, machine
-        small = len(rows) * rows.width <= _DOUBLE_UP_TO
+        budget = machine.memory.solver if budget is None else budget
+        small = len(rows) * rows.width <= DOUBLE_UP_TO
         self.dtype = np.dtype(np.float64 if (small if double is None else double) else np.float32)
-        self.held = machine.fits(rows.nbytes * (3 if self.dtype.itemsize == 8 else 1), share)
-        self._panel_bytes = min(machine.room * share / 5, 128 << 20)
+        self.held = rows.nbytes * (3 if self.dtype.itemsize == 8 else 1) <= budget
+        self._panel_bytes = min(budget / 5, 128 << 20)
         whole = self._read(slice(None)) if self.held else None
 
         total, varies = np.zeros(rows.width), np.zeros(rows.width, bool)
@@ -83,6 +87,7 @@ class Matrix:
         return wide
 
     def panels(self, start: int = 0, scale: int = 1) -> Iterator[tuple[slice, Array]]:
+        """X from row `start` on, as pairs of a span and its rows, `scale` times the usual size."""
         if self._whole is not None:
             if start < len(self._whole):
                 yield slice(start, len(self._whole)), self._whole[start:]
@@ -91,7 +96,13 @@ class Matrix:
             yield span, self._prepare(self._read(span))
 
     @property
+    def resident_bytes(self) -> float:
+        """The memory that the rows take: all of them, or the panels under way."""
+        return self.rows.nbytes if self.held else 3 * self._panel_bytes
+
+    @property
     def gram_passes(self) -> float:
+        """How often `gram` reads the rows."""
         return 1 if self.held else (len(self._spans(scale=3)) + 1) / 2
 
     def gram(self) -> Array:
@@ -113,10 +124,12 @@ class Matrix:
         return out
 
     def times(self, right: Array) -> Array:
+        """X `right`: from (columns, k) to (rows, k)."""
         right = right.astype(self.dtype, copy=False)
         return np.concatenate([multiply(panel, right, self.machine) for _, panel in self.panels()])
 
     def transposed_times(self, right: Array) -> Array:
+        """Xᵀ `right`: from (rows, k) to (columns, k)."""
         out = np.zeros((self.shape[1], right.shape[1]), self.dtype)
         for span, panel in self.panels():
             add_product(out, panel.T, right[span].astype(self.dtype), self.machine)
@@ -133,9 +146,12 @@ class Matrix:
 
     @property
     def is_wide(self) -> bool:
+        """Whether X has at least as many columns as rows."""
         return self.shape[0] <= self.shape[1]
 
     def row_squares(self) -> Array:
+        """(rows,): the squared length of each row of X."""
+
         def squares(chunk: Array) -> Array:
             return np.asarray(np.vecdot(chunk, chunk), np.float64)
 

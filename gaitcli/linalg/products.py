@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array, slices
+from gaitcli.core.arrays import Array, slices
 from gaitcli.runtime.machine import Machine
 
 _WORTH_SPLITTING = 2e8  # Multiplications.
@@ -15,6 +15,7 @@ def _even_slices(length: int, longest: int, multiple: int = 1) -> list[slice]:
 
 
 def multiply(left: Array, right: Array, machine: Machine) -> Array:
+    """`left` (m, k) times `right` (k, n), on all cores."""
     out = np.zeros((len(left), right.shape[1]), np.result_type(left, right))
     add_product(out, left, right, machine)
     return out

@@ -1,27 +1,27 @@
-"""Saying what was found or listed but not used, and refusing it under --strict."""
+"""Saying what was found or listed but not used, and refusing it under `strict`."""
 
 from collections import Counter
 
 import numpy as np
 
-from gaitcli import shards
-from gaitcli.catalog import Catalog
-from gaitcli.data import Data
-from gaitcli.errors import CUT, FRAGMENT, GREY, GaitError, plural, some
-from gaitcli.evaluation.selectors import Selector
-from gaitcli.runtime.messages import note, warn
+from gaitcli.core import shards
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import CUT, FRAGMENT, GREY, GaitError, plural, some
+from gaitcli.core.selectors import Selector
+from gaitcli.runtime.console import Console
+from gaitcli.store.data import Data
 
 _ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
-def report_skips(data: Data, strict: bool) -> None:
+def report_skips(data: Data, strict: bool, console: Console) -> None:
     """Sums up the sequences and frames that were skipped."""
     catalog, summary = data.catalog, _skip_summary(data)
     reasons = Counter(catalog.facts["skipped"].tolist())
     if reasons[GREY] > reasons[""]:
         raise GaitError(
             f"{data.name}: the frames of {catalog.paths[catalog.facts['skipped'] == GREY][0]} are "
-            f"{GREY}; use --kind image for photographs and ready-made GEIs, or --mask-level for "
+            f"{GREY}; use `kind='image'` for photographs and ready-made GEIs, or `mask_level` for "
             "soft masks"
         )
     if len(catalog) and not reasons[""] and not data.shards:
@@ -29,10 +29,11 @@ def report_skips(data: Data, strict: bool) -> None:
     if strict:
         require_no_skips(data)
     if summary:
-        note(f"skipped {summary}")
+        console.note(f"skipped {summary}")
 
 
 def require_no_skips(data: Data) -> None:
+    """Refuses data of which anything was skipped, other than by routine cleaning."""
     catalog = data.catalog
     lost = np.flatnonzero(catalog.row_counts == 0)
     faults = [f"{catalog.paths[i]}: {catalog.facts['skipped'][i]}" for i in lost[:1]]
@@ -43,7 +44,7 @@ def require_no_skips(data: Data) -> None:
     ]
     if faults:
         raise GaitError(
-            f"{data.name}: {faults[0]}, and --strict allows no skip; found {_skip_summary(data)}"
+            f"{data.name}: {faults[0]}, and `strict` allows no skip; found {_skip_summary(data)}"
         )
 
 
@@ -61,19 +62,21 @@ def _skip_summary(data: Data) -> str:
     return " and ".join(pieces) + (f", in no sequence: {some(strays, 2)}" if strays else "")
 
 
-def report_unmatched(selectors: list[Selector], catalog: Catalog, strict: bool) -> list[str]:
+def report_unmatched(
+    selectors: list[Selector], catalog: Catalog, strict: bool, console: Console
+) -> list[str]:
     """Warns of the values in `selectors` that match no sequence, and returns them."""
     found = [value for selector in selectors for value in selector.unmatched(catalog.selectable)]
     unmatched = list(dict.fromkeys(found))
     if unmatched:
         message = f"no sequence matches {plural(len(unmatched), 'listed value')}: {some(unmatched)}"
         if strict:
-            raise GaitError(f"{message}, and --strict allows none")
-        warn(message)
+            raise GaitError(f"{message}, and `strict` allows none")
+        console.warn(message)
     return unmatched
 
 
-def with_one_spelling(catalog: Catalog, name: str) -> Catalog:
+def with_one_spelling(catalog: Catalog, name: str, console: Console) -> Catalog:
     """Warns of labels that are spelled in several ways, and makes them equal."""
     spellings = catalog.spellings()
     if not spellings:
@@ -91,7 +94,7 @@ def with_one_spelling(catalog: Catalog, name: str) -> Catalog:
         for label, groups in spellings.items()
         for group in groups
     ]
-    warn(f"{name} spells labels in several ways, and each counts as one: {some(listed, 4)}")
+    console.warn(f"{name} spells labels in several ways, and each counts as one: {some(listed, 4)}")
     return unified
 
 
@@ -104,7 +107,15 @@ def require_all_shards(data: Data) -> None:
         )
 
 
-def require_whole(data: Data) -> None:
-    require_all_shards(data)
-    if not len(data.rows):
+def require_rows(data: Data) -> None:
+    """Refuses data in which no sequence gave a row."""
+    if not len(data):
         raise GaitError(f"{data.name}: holds no templates")
+
+
+def require_whole(data: Data) -> None:
+    """Refuses data that cannot be trained on, enrolled or scored."""
+    require_all_shards(data)
+    require_rows(data)
+    if not data.catalog.labels["subject"].all():
+        raise GaitError(f"{data.name}: each row needs the label 'subject'")

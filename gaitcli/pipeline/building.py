@@ -10,22 +10,25 @@ import numpy as np
 import PIL
 import xxhash
 
-from gaitcli import __version__, limits
-from gaitcli.copies import frame_hash, signature
-from gaitcli.data import Skip
+from gaitcli import __version__
+from gaitcli.core import limits
+from gaitcli.core.catalog import Skip
+from gaitcli.core.copies import frame_hash, signature
+from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.core.labels import as_label
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.formats import Frame
 from gaitcli.datasets.images import as_grey, pictures_in
-from gaitcli.datasets.names import BROKEN_LINK, as_label
+from gaitcli.datasets.names import BROKEN_LINK
 from gaitcli.datasets.numbering import frame_times
 from gaitcli.datasets.sequences import NOT_A_FRAME, Frames, Sequence
-from gaitcli.errors import GaitError, UnusableFrameError
-from gaitcli.settings import TemplateSettings
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.walk import read_walk
 from gaitcli.store.spool import Built
-from gaitcli.templates.energy import energy_images
+from gaitcli.templates.energy import templates_of
+from gaitcli.templates.kinds import kind_of
+from gaitcli.templates.own import OwnKind
 
-cv2.setNumThreads(0)
 # Libraries decode and interpolate a little differently from one version to the next.
 MADE_WITH = (
     f"gaitcli {__version__}, numpy {np.__version__}, OpenCV {cv2.__version__}, "
@@ -35,20 +38,29 @@ _FURTHER = "after the first picture of a finished image"
 _NO_TEMPLATES = np.zeros((0, 0, 0), np.float32)
 
 
+class Recipe(NamedTuple):
+    """How to make the templates."""
+
+    settings: TemplateSettings
+    own_kind: OwnKind | None = None
+
+
 class Task(NamedTuple):
+    """One sequence to build."""
+
     position: int
     sequence: Sequence
     contents: list[bytes] | None  # None: still on disk.
     known_keys: tuple[str, ...]
 
 
-def build_all(settings: TemplateSettings, tasks: list[Task]) -> list[tuple[int, Built | str]]:
+def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]]:
     """A sequence that has been built before gives only its key."""
-    return [(task.position, _build(task, settings)) for task in tasks]
+    return [(task.position, _build(task, recipe)) for task in tasks]
 
 
-def _build(task: Task, settings: TemplateSettings) -> Built | str:
-    sequence = task.sequence
+def _build(task: Task, recipe: Recipe) -> Built | str:
+    sequence, settings = task.sequence, recipe.settings
     frames = sequence.frames()
     contents = sequence.read_from_disk(frames.files) if task.contents is None else task.contents
     digest = xxhash.xxh3_128()
@@ -61,21 +73,22 @@ def _build(task: Task, settings: TemplateSettings) -> Built | str:
     # Only an empty file can be a broken link, so sound frames cost no system call.
     broken = [name for name, size in sizes if not size and sequence.is_broken_link(name)]
     files = (sizes, frames.strays, broken)
-    recipe = (MADE_WITH, replace(settings, gabor=False), sequence.path, files)
-    digest.update(ascii(recipe).encode())
+    inputs = (MADE_WITH, replace(settings, gabor=False), sequence.path, files)
+    digest.update(ascii(inputs).encode())
     facts["build_key"] = digest.hexdigest()
-    if facts["build_key"] in task.known_keys:
+    # Nothing tells whether a user's function still does what it did.
+    if facts["build_key"] in task.known_keys and not recipe.own_kind:
         return str(facts["build_key"])
     if broken and len(contents) == 1:
         return Built(facts | {"skipped": BROKEN_LINK}, [], [], _NO_TEMPLATES)
     try:
         if settings.kind == "image":
             return _from_picture(facts, sizes[0][0], contents[0], settings)
-        return _from_frames(facts, sequence, frames, contents, broken, settings)
+        return _from_frames(facts, sequence, frames, contents, broken, recipe)
     except UnusableFrameError as unusable:
         return Built(facts | {"skipped": str(unusable)}, [], [], _NO_TEMPLATES)
     except GaitError as error:
-        raise GaitError(f"{sequence.where}: {error}") from error
+        raise type(error)(f"{sequence.where}: {error.args[0]}", *error.args[1:]) from error
 
 
 def _from_picture(
@@ -90,7 +103,7 @@ def _from_picture(
     if settings.size:
         grey = resize(grey, settings.size)
     elif max(grey.shape) > limits.TEMPLATE_SIDE:
-        raise GaitError(f"past the limit of {limits.TEMPLATE_SIDE} pixels a side; give --size")
+        raise GaitError(f"past the limit of {limits.TEMPLATE_SIDE} pixels a side; give `size`")
     return Built(facts | {"frames_used": 1}, skips, [1], grey[None])
 
 
@@ -100,8 +113,9 @@ def _from_frames(
     frames: Frames,
     contents: list[bytes],
     broken: list[str],
-    settings: TemplateSettings,
+    recipe: Recipe,
 ) -> Built:
+    settings = recipe.settings
     names, times, decoders = _frames_in(sequence, frames, contents)
     walk = read_walk(lambda index: decoders[index](), np.array(times, np.int64), settings)
 
@@ -116,15 +130,15 @@ def _from_frames(
     if walk.frame_count * settings.frame_step < settings.min_frames:
         reason = "too short" if walk.frame_count else "no usable frame" if names else "empty"
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
-    energy = energy_images(walk.passes, settings)
+    made = templates_of(walk.passes, settings, recipe.own_kind or kind_of(settings).load())
     facts |= {
         "signature": signature(walk.frame_hashes),
         "frames_used": walk.frame_count,
         "passes": len(walk.passes),
         "mirrored_passes": walk.mirrored,
-        "cycle_frames": energy.cycle_frames,
+        "cycle_frames": made.cycle_frames,
     }
-    return Built(facts, skips, energy.frame_counts, energy.templates)
+    return Built(facts, skips, made.frame_counts, made.templates)
 
 
 def _frames_in(
@@ -134,7 +148,9 @@ def _frames_in(
     read = sequence.reader.frames
     if len(contents) == 1:
         inside = read(contents[0])
-        if len(inside) != 1 or sequence.pickled:  # The span counts the file's frames from 1.
+        if (
+            len(inside) != 1 or sequence.reader.whole_sequence
+        ):  # The span counts the file's frames from 1.
             numbers = [number for number in range(1, len(inside) + 1) if sequence.covers(number)]
             decoders = [inside[number - 1] for number in numbers]
             return list(map(str, numbers)), list(range(len(numbers))), decoders

@@ -6,117 +6,96 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from gaitcli.arrays import Array
-from gaitcli.catalog import IDENTIFYING_FACTS, Catalog
-from gaitcli.data import Data, ModelCard
-from gaitcli.errors import GaitError
-from gaitcli.evaluation.folds import Plan
-from gaitcli.evaluation.protocol import Protocol
-from gaitcli.rows import Subset
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import IDENTIFYING_FACTS, Catalog
+from gaitcli.core.errors import GaitError
+from gaitcli.protocols.folds import Plan
+from gaitcli.protocols.protocol import Protocol
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import MethodSettings
-from gaitcli.store.spool import reusable
-from gaitcli.subspaces import method_named
-from gaitcli.subspaces.base import BeyondRankError, Components, Part, Request, Training
+from gaitcli.store.data import Data, Model, ModelCard
+from gaitcli.subspaces import METHODS
+from gaitcli.subspaces.method import Method
+from gaitcli.subspaces.training import Training
 
 
-class Learner:
-    """One method on one data set, ready to be fitted to any of its `sequences`."""
-
-    def __init__(
-        self,
-        data: Data,
-        settings: MethodSettings,
-        choices: tuple[Components, ...],
-        sequences: Array,
-    ) -> None:
-        self.data, self.method = data, method_named(settings.method)
-        self.request = Request(settings, choices, self.method.default_axes)
-        inputs = data.inputs_for(self.method)
-        positions = data.catalog.rows_of(sequences)
-        self.inputs = Subset(inputs.take(positions), positions)
-
-    def hold_inputs(self, machine: Machine, folds: int) -> None:
-        rows = self.inputs.rows.cached(machine, 0.25)
-        self.inputs = self.inputs._replace(rows=reusable(rows, machine) if folds > 1 else rows)
-
-    def training(self, sequences: Array) -> Training:
-        catalog = self.data.catalog
-        positions, owners = catalog.rows_of(sequences), catalog.sequence_of_rows(sequences)
-        subjects = np.unique(catalog.subjects[1][owners], return_inverse=True)[1]
-        unfiltered = self.data.unfiltered.take(positions)
-        return Training(
-            self.inputs.at(positions),
-            unfiltered,
-            subjects,
-            owners,
-            catalog.row_names[positions],
-            self.data.settings.gabor,
-        )
-
-    def check(self, sequences: Array) -> None:
-        subjects = np.unique(self.data.catalog.subjects[1][sequences])
-        if self.method.supervised and len(subjects) < 2:
-            raise GaitError(
-                f"{self.data.name}: {self.request.settings.method} needs 2 subjects to train on, "
-                f"and the training set has {len(subjects)}"
-            )
-
-    def fit(self, sequences: Array, machine: Machine) -> list[Part]:
-        self.check(sequences)
-        return self.method.fit(self.training(sequences), self.request, machine)
-
-    def keep(self, parts: list[Part], choice: Components, sequences: Array) -> list[Part]:
-        try:
-            return self.method.keep(parts, self.request, choice)
-        except BeyondRankError as error:
-            raise BeyondRankError(
-                f"{self.data.name}: {error} ({self.training(sequences)})"
-            ) from error
-
-
-def describe_training(protocol: Protocol) -> str:
-    if protocol.train is not None:
-        return protocol.train.brief() or "every sequence"
-    terms = " ".join(filter(None, (protocol.gallery.brief(), protocol.test.brief())))
-    return terms or "every sequence"
+def training_set(
+    method: Method, data: Data, sequences: Array, branch: str, machine: Machine
+) -> Training:
+    """The rows of `sequences` (places in the catalog, ascending), prepared for `method`."""
+    positions = data.catalog.rows_of(sequences)
+    templates = data.inputs(branch).take(positions)
+    return Training(method.prepare(templates), templates, data.catalog, positions, machine)
 
 
 def fit_model(
-    output: Path, data: Data, protocol: Protocol | None, settings: MethodSettings, machine: Machine
-) -> None:
-    """Without a protocol, or under one that refits, the model is trained on every row."""
-    from gaitcli.store.model_file import write_model
+    data: Data,
+    method: Method,
+    protocol: Protocol | None,
+    machine: Machine,
+    output: Path | None = None,
+) -> Model:
+    """Without a protocol, or under one that refits, the model is trained on every row.
 
-    used = protocol or Protocol("none")
-    sets = Plan(used, data.catalog).training_sets()
-    everything = np.unique(np.concatenate(list(sets.values())))
-    learner = Learner(data, settings, (settings.components,), everything)
-    shapes, digest = [], xxhash.xxh3_128(repr(settings).encode())
+    With `output`, each branch goes to that file as soon as it is fitted, and so leaves the memory.
+    """
+    split = protocol or Protocol("none")
+    axis, sets = _training_sets(data, split)
+    shapes, digest = [], xxhash.xxh3_128(repr(method.record()).encode())
 
-    def branches() -> Iterator[list[Part]]:
-        for sequences in sets.values():
-            parts = learner.keep(learner.fit(sequences, machine), settings.components, sequences)
-            shapes.append(learner.method.features(parts, learner.inputs.rows).shape)
-            for part in parts:
-                digest.update(part.basis[:, 0].tobytes() + part.spectrum.tobytes())
-            yield parts
+    def branches() -> Iterator[Method]:
+        for branch, sequences in sets.items():
+            fitted = method.unfitted()
+            training = training_set(fitted, data, sequences, branch, machine)
+            fitted.learn(training)
+            shapes.append(fitted.features(training.inputs.take(slice(1)), machine).shape)
+            digest.update(_contents(fitted, training))
+            if len(training.templates.rows.shape) == 2 and not training.templates.gabor:
+                vars(fitted)["input_shape_"] = training.templates.rows.shape
+            yield fitted
 
     def card() -> ModelCard:
-        trained = data.catalog.take(everything[: 0 if settings.method == "none" else None])
-        facts = {name: trained.facts[name] for name in IDENTIFYING_FACTS}
+        everything = np.unique(np.concatenate(list(sets.values())))
+        trained = data.catalog.take(everything if method.learns else everything[:0])
         return ModelCard(
-            settings,
+            method,
             data.settings,
-            data.unfiltered.shape,
-            protocol,
-            describe_training(used),
-            Catalog(facts, trained.labels),
-            used.axis if used.has_parts else "",
-            list(sets),
+            data.card.template_shape if data.card else data.unfiltered.shape,
+            Catalog({name: trained.facts[name] for name in IDENTIFYING_FACTS}, trained.labels),
             shapes,
             digest.hexdigest(),
-            protocol != data.protocol,
+            protocol,
+            split.training_in_words(),
+            axis,
+            list(sets),
+            split_given=protocol != data.protocol or bool(data.card and data.card.split_given),
+            earlier=data.card,
         )
 
-    write_model(output, branches(), len(sets) > 1, card)
+    if output:
+        from gaitcli.store.model_file import read_model, write_model
+
+        write_model(output, branches(), len(sets), card)
+        return read_model(output)
+    held = dict(zip(sets, branches()))
+    whole = card()
+    return Model("the model", whole, lambda value: held[whole.branch_for(value)])
+
+
+def _training_sets(data: Data, protocol: Protocol) -> tuple[str, dict[str, Array]]:
+    """The label that tells the model's branches apart, if any, and each branch's sequences."""
+    sets = Plan(protocol, data.catalog).training_sets()
+    axis = protocol.axis if protocol.fits_each_gallery else ""
+    if not (data.card and data.card.axis):
+        return axis, sets
+    # Each branch of the earlier model has features of its own, and so gets its own new branch.
+    if axis not in ("", data.card.axis):
+        raise GaitError(f"{data.name} has a branch for each {data.card.axis}, not for each {axis}")
+    return data.card.axis, sets if axis else dict.fromkeys(data.card.branches, sets[""])
+
+
+def _contents(fitted: Method, training: Training) -> bytes:
+    """What tells one fitted model from another: its arrays, or else a hash of what it saw."""
+    if fitted.name not in METHODS:
+        return training.catalog.take(np.unique(training.sequences)).digest.encode()
+    values = [value for part in fitted.learned() for value in part.values()]
+    return b"".join(xxhash.xxh3_128_digest(np.ascontiguousarray(value).data) for value in values)

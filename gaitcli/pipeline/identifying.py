@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.catalog import Catalog
-from gaitcli.data import Data, Model
-from gaitcli.errors import GaitError, UsageError, plural
-from gaitcli.evaluation.folds import Fold
-from gaitcli.evaluation.matching import Wanted, match
-from gaitcli.pipeline.fitting import Learner
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import GaitError, UsageError, plural
+from gaitcli.evaluation.matching import MatchOptions, match
 from gaitcli.pipeline.projecting import features_of
-from gaitcli.rows import Rows, Subset
+from gaitcli.protocols.folds import Fold
 from gaitcli.runtime.machine import Machine
-from gaitcli.settings import MatchSettings, MethodSettings
+from gaitcli.runtime.rows import Rows, Subset
+from gaitcli.store.data import Data, Model, card_of
 
 # LDA has one axis fewer than there are subjects. On so few, strangers land among them by chance.
 _TOO_FEW_VALUES = 3
@@ -26,87 +25,80 @@ def identify(
     new: Data,
     enrolled: Data,
     model: Model | None,
-    method: MethodSettings,
     machine: Machine,
-    top: int,
+    top: int = 5,
     threshold: float | None = None,
     classifier: str | None = None,
     metric: str | None = None,
 ) -> dict[str, Any]:
-    """Without a model or features, `method` is fitted to the enrolled sequences."""
-    cards = [card for card in (new.card, enrolled.card, model and model.card) if card]
-    if len({card.digest for card in cards}) > 1:
+    """The `top` candidates for each new sequence. Without `model`, both must hold features."""
+    if model is None and not (new.card and enrolled.card):
+        raise UsageError("features are compared with templates only through `model`")
+    card = card_of(enrolled, model)
+    assert card
+    if model is None and new.card and new.card.digest != card.digest:
         raise GaitError(f"{new.name} and {enrolled.name} do not go with the same model")
-    if cards and not model and not (new.card and enrolled.card):
-        raise UsageError("features are compared with templates only through --model")
-    asked = replace(new.catalog, labels={})
-    catalog = Catalog.joined([enrolled.catalog, asked])
-    known = enrolled.catalog.usable(np.arange(len(enrolled.catalog)))
-    probes = np.arange(len(enrolled.catalog), len(catalog))
-    views = catalog.label(cards[0].axis if cards else "")[known]
-
-    nearest: dict[int, dict[int, float]] = defaultdict(dict)
-    length = _TOO_FEW_VALUES + 1
-    for branch in sorted(set(views.tolist())):
-        if cards:
-            pieces = [features_of(data, model, branch) for data in (enrolled, new)]
-        else:
-            learner = Learner(enrolled, method, (method.components,), known)
-            parts = learner.keep(learner.fit(known, machine), method.components, known)
-            pieces = [
-                learner.method.features(parts, d.inputs_for(learner.method))
-                for d in (enrolled, new)
-            ]
-        rows = Rows.joined([piece.cached(machine, 0.2) for piece in pieces])
-        # Each sequence is a group of its own, so an enrolled walk that is asked about finds itself.
-        fold = Fold(known[:0], {0: known[views == branch]}, probes, np.arange(len(catalog)))
-        length = min(length, rows.width)
-        if length == 1 and not metric:
-            metric = "euclidean"  # The cosine of one value is only its sign.
-        matching = MatchSettings.for_method(method.method, classifier, metric)
-        features = Subset(rows, np.arange(len(rows)))
-        for scored in match(
-            features, catalog, fold, {}, method.method, matching, Wanted(top=top), machine
-        ):
-            for sequence, (subjects, distances) in zip(
-                scored.trials["sequence"].tolist(), scored.best
-            ):
-                for subject, distance in zip(subjects.tolist(), distances.tolist()):
-                    nearest[sequence][subject] = min(
-                        distance, nearest[sequence].get(subject, np.inf)
-                    )
-
-    if threshold is not None and length <= _TOO_FEW_VALUES:
+    method, length = card.method, min(map(prod, card.feature_shapes))
+    if threshold is not None and length <= _TOO_FEW_VALUES and method.learns:
         raise GaitError(
-            f"{method.method} describes a walk by {plural(length, 'value')} here, so a stranger "
-            "may lie as near as anyone, and no --threshold can turn them away; use --method "
-            "robust, or a --model fitted to more people"
+            f"{method.name} describes a walk by {plural(length, 'value')} here, so a stranger "
+            "may lie as near as anyone, and no `threshold` can turn them away; use "
+            "`method='robust'`, or a `model` fitted to more people"
         )
+    # The cosine of one value is only its sign.
+    metric = metric or card.metric or (method.metric if length > 1 else "euclidean")
+    options = MatchOptions(classifier or method.classifier, metric, top=top)
 
     records = []
-    for sequence in probes.tolist():
-        ranked = sorted(nearest[sequence].items(), key=lambda item: item[::-1])[:top]
-        candidates = [
-            {"rank": rank, "subject": catalog.subjects[0][subject], "distance": distance}
-            for rank, (subject, distance) in enumerate(ranked, 1)
-        ]
-        accepted = ranked and (threshold is None or ranked[0][1] <= threshold)
+    for place, nearest in enumerate(_nearest(new, enrolled, model, options, machine)):
+        ranked = sorted(nearest, key=nearest.__getitem__)[:top]
+        accepted = ranked and (threshold is None or nearest[ranked[0]] <= threshold)
         records.append(
             {
-                "sequence": catalog.paths[sequence],
-                "match": candidates[0]["subject"] if accepted else None,
-                "skipped": catalog.facts["skipped"][sequence] or None,
-                "candidates": candidates,
+                "sequence": new.catalog.paths[place],
+                "match": ranked[0] if accepted else None,
+                "skipped": new.catalog.facts["skipped"][place] or None,
+                "candidates": [
+                    {"rank": rank, "subject": subject, "distance": nearest[subject]}
+                    for rank, subject in enumerate(ranked, 1)
+                ],
             }
         )
     return {
         "sequences": records,
-        "method": method.method,
-        "classifier": matching.classifier,
-        "metric": matching.metric,
+        "method": method.name,
+        "classifier": options.classifier,
+        "metric": options.metric,
         "threshold": threshold,
         "gaitcli_version": __version__,
         "input_digest": new.catalog.digest,
         "enrolled_digest": enrolled.catalog.digest,
-        "enrolled_subjects": len(set(catalog.labels["subject"][known].tolist())),
+        "enrolled_subjects": len(set(enrolled.labels["subject"])),
     }
+
+
+def _nearest(
+    new: Data, enrolled: Data, model: Model | None, options: MatchOptions, machine: Machine
+) -> list[dict[str, float]]:
+    """For each new sequence, its nearest subjects' distances: the least over the branches."""
+    card = card_of(enrolled, model)
+    assert card
+    catalog = Catalog.joined([enrolled.catalog, replace(new.catalog, labels={})])
+    known = enrolled.catalog.usable(np.arange(len(enrolled.catalog)))
+    probes = np.arange(len(enrolled.catalog), len(catalog))
+    branches = catalog.label(card.axis)[known]
+    nearest: dict[int, dict[str, float]] = defaultdict(dict)
+    for branch in sorted(set(branches.tolist())):
+        pieces = [features_of(data, model, branch, machine) for data in (enrolled, new)]
+        rows = Rows.joined([piece.cached(machine, machine.memory.features) for piece in pieces])
+        # Each sequence is a group of its own, so an enrolled walk that is asked about finds itself.
+        fold = Fold(known[:0], {0: known[branches == branch]}, probes, np.arange(len(catalog)))
+        features = Subset(rows, np.arange(len(rows)))
+        for scored in match(features, catalog, fold, {}, card.method, options, machine):
+            for probe, (subjects, distances) in zip(
+                scored.trials["sequence"].tolist(), scored.best
+            ):
+                for subject, distance in zip(subjects.tolist(), distances.tolist()):
+                    name = catalog.subjects[0][subject]
+                    nearest[probe][name] = min(distance, nearest[probe].get(name, np.inf))
+    return [nearest[probe] for probe in probes.tolist()]

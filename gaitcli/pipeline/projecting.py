@@ -1,81 +1,94 @@
 """The project stage."""
 
+import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from gaitcli.arrays import Array, flat
-from gaitcli.data import Data, Model, card_of
-from gaitcli.errors import GaitError, some
-from gaitcli.rows import Rows
+from gaitcli.core.arrays import Array, flat
+from gaitcli.core.errors import GaitError
 from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.messages import progress
-from gaitcli.subspaces import method_named
-from gaitcli.subspaces.base import Method, Part
+from gaitcli.runtime.rows import Rows
+from gaitcli.store.data import Data, Model
+from gaitcli.subspaces.method import Method
 
 
-def features_of(data: Data, model: Model | None, value: str) -> Rows:
-    """One branch's features, computed as they are read or cut from a features file's rows."""
-    card = card_of(data, model)
-    assert card
-    branch = card.branch_for(value)
-    if branch is None:
-        raise GaitError(
-            f"{model.name if model else data.name}: no part for {card.axis} {value}, "
-            f"only for {some(card.branches)}"
-        )
-    if model and not data.card:
-        method = method_named(card.method.method)
-        return method.features(model.parts(branch), data.inputs_for(method))
-    if len(card.branches) == 1:
-        return data.rows
-    place = card.branches.index(branch)
-    start, shape = sum(map(prod, card.feature_shapes[:place])), card.feature_shapes[place]
-    return data.rows.then(partial(_columns, start, shape), shape)
+def features_of(data: Data, model: Model | None, branch: str, machine: Machine) -> Rows:
+    """One branch's features: projected as they are read, unless `data` already holds them."""
+    if model is None or (data.card and data.card.digest == model.card.digest):
+        return data.inputs(branch).rows
+    _require_input(data, model)
+    method = model.fitted(branch)
+    return method.features(method.prepare(data.inputs(branch)), machine)
 
 
-def _columns(start: int, shape: tuple[int, ...], block: Array) -> Array:
-    return block[:, start : start + prod(shape)].reshape(-1, *shape)
+def _require_input(data: Data, model: Model) -> None:
+    wanted = model.card.earlier
+    if wanted and not (data.card and data.card.digest == wanted.digest):
+        origin = f"features from a {wanted.method.name} model; project with that one first"
+        if not wanted.method.learns and not wanted.earlier:
+            origin = f"features of shape {wanted.feature_shapes[0]}, which these are not"
+        raise GaitError(f"{data.name} does not fit {model.name}, which was fitted to {origin}")
+    if data.card and not wanted:
+        raise GaitError(f"{data.name} holds features, but {model.name} takes templates")
 
 
-def project(output: Path, data: Data, model: Model, machine: Machine) -> None:
-    """Several branches' features stand side by side, flattened."""
-    from gaitcli.store.rows_file import write_features
+def project(data: Data, model: Model, machine: Machine, output: Path | None = None) -> Data:
+    """The features of `data`, kept in `output` or else in a scratch file.
 
+    Those of several branches stand side by side, flattened.
+    """
+    _require_input(data, model)
     shapes = model.card.feature_shapes
-    shape = shapes[0] if len(shapes) == 1 else (sum(map(prod, shapes)),)
-    write_features(output, data, model.card, shape, _blocks(data, model, machine))
+    shape = (len(data), *(shapes[0] if len(shapes) == 1 else [sum(map(prod, shapes))]))
+    features, blocks = replace(data, card=model.card), _blocks(data, model, machine)
+    if output:
+        from gaitcli.store.rows_file import read_data, write_features
+
+        write_features(output, features, shape, blocks)
+        return read_data(output)
+    with tempfile.TemporaryFile() as scratch:
+        array = np.asarray(np.memmap(scratch, np.float32, "w+", shape=shape))
+    for where, block in blocks:
+        array[where] = block
+    return replace(features, rows=Rows.of(array), unfiltered=Rows.of(array))
 
 
 def _blocks(
     data: Data, model: Model, machine: Machine
 ) -> Iterator[tuple[tuple[slice, ...], Array]]:
+    """Each block of features, with the rows and columns where it belongs."""
     card, start = model.card, 0
-    method = method_named(card.method.method)
-    inputs = data.inputs_for(method)
-    for group in _groups(model, machine):
-        rows = method.features(group[0], inputs)
-        if len(card.branches) > 1:
-            width = sum(method.features(parts, inputs).width for parts in group)
-            rows = inputs.then(partial(_side_by_side, method, group), (width,))
-        columns = slice(start, start := start + rows.shape[0])
-        for span, block in progress(rows.blocks(machine), len(rows.spans(machine)), "blocks"):
+    for group in _groups(data, model, machine):
+        first = next(iter(group))
+        inputs = group[first].prepare(data.inputs(first))
+        if len(card.branches) == 1:
+            rows = group[first].features(inputs, machine)
+        else:
+            width = sum(prod(card.feature_shapes[card.branches.index(own)]) for own in group)
+            rows = inputs.then(partial(_side_by_side, list(group.values())), (width,))
+        columns = slice(start, start + rows.shape[0])
+        start = columns.stop
+        on = machine if card.method.parallel else machine.alone()
+        for span, block in machine.console.progress(rows.blocks(on), len(rows.spans(on)), "blocks"):
             yield (span, columns), block
 
 
-def _groups(model: Model, machine: Machine) -> Iterator[list[list[Part]]]:
-    """As many branches as fit in memory share one pass over the templates."""
-    group, size = [], 0
+def _groups(data: Data, model: Model, machine: Machine) -> Iterator[dict[str, Method]]:
+    """As many branches as fit in memory share one pass over the rows, if they read the same."""
+    group, size = {}, 0
     for branch in model.card.branches:
-        group.append(parts := model.parts(branch))
-        size += sum(part.basis.nbytes for part in parts)
-        if not machine.fits(size, 0.25) or branch == model.card.branches[-1]:
+        group[branch] = method = model.fitted(branch)
+        size += sum(getattr(v, "nbytes", 0) for part in method.learned() for v in part.values())
+        own_rows = data.card and data.card.axis
+        if size > machine.memory.inputs or own_rows or branch == model.card.branches[-1]:
             yield group
-            group, size = [], 0
+            group, size = {}, 0
 
 
-def _side_by_side(method: Method, branches: list[list[Part]], block: Array) -> Array:
-    return np.hstack([flat(method.project(parts, block)) for parts in branches])
+def _side_by_side(methods: list[Method], block: Array) -> Array:
+    return np.hstack([flat(method.project(block)) for method in methods])

@@ -1,4 +1,4 @@
-"""What `--update` can take over from the last output and from interrupted runs."""
+"""What an update can take over from the last output and from interrupted runs."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitcli.data import Data, Skip
-from gaitcli.errors import GaitError, plural, some
-from gaitcli.rows import Rows
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import GaitError, plural, some
+from gaitcli.runtime.console import Console
 from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.messages import warn
+from gaitcli.runtime.rows import Rows
+from gaitcli.store.data import Data
 from gaitcli.store.outputs import companions
 from gaitcli.store.spool import RESUME, Built, Spool
 
@@ -22,6 +23,8 @@ _NO_ROWS = Rows.of(np.zeros((0, 0), np.float32))
 
 
 class EarlierWork:
+    """The sequences that are already built for an output, by their build keys."""
+
     def __init__(self, output: Path | None = None) -> None:
         self.keys: dict[str, tuple[str, ...]] = {}  # By sequence path.
         self._last: Data | None = None
@@ -32,7 +35,7 @@ class EarlierWork:
         if output.exists():
             from gaitcli.store.rows_file import read_data
 
-            self._add_output(read_data(output, "templates"))
+            self._add_output(read_data(output))
         for path, _ in companions(output, RESUME):
             with suppress(FileNotFoundError):  # Its run has just finished.
                 self._spools.append(spool := Spool(path.open("rb"), output))
@@ -68,11 +71,12 @@ class EarlierWork:
             self._add(path, key, partial(built, place))
 
     def take(self, key: str) -> Built:
+        """What the sequence with this build key gave."""
         built = self._sources[key]()
         assert built is not None, "a spool only grows"
         return built
 
-    def account_for_losses(self, data: Data, present: set[str]) -> None:
+    def account_for_losses(self, data: Data, present: set[str], console: Console) -> None:
         """Compares the new `data` with the last output. `present` has every path in the source.
 
         A recording that was deleted is reported. One that is still there but can no longer be read
@@ -103,10 +107,10 @@ class EarlierWork:
             )
         if vanished:
             count = plural(len(vanished), "sequence")
-            warn(f"{count} vanished from {data.name}: {some(vanished, 5)}")
+            console.warn(f"{count} vanished from {data.name}: {some(vanished, 5)}")
         known = set(self._last.skips)
         if damaged := [skip.path for skip in barriers if skip not in known]:
-            warn(f"{data.name}: new files that cannot be read in {some(damaged, 5)}")
+            console.warn(f"{data.name}: new files that cannot be read in {some(damaged, 5)}")
 
     def close(self) -> None:
         """Windows cannot replace or delete a file that is open."""

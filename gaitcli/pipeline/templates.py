@@ -6,14 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from gaitcli.data import Data, Skip
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import GaitError, plural
+from gaitcli.core.settings import shown
 from gaitcli.datasets.sequences import Sequence, labels_of, with_archived_files
-from gaitcli.errors import GaitError, plural
-from gaitcli.pipeline.building import MADE_WITH, Task, build_all
+from gaitcli.pipeline.building import MADE_WITH, Recipe, Task, build_all
+from gaitcli.pipeline.reading import TemplateSpec
 from gaitcli.pipeline.reuse import EarlierWork
 from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.messages import note, progress
-from gaitcli.settings import TemplateSettings
+from gaitcli.store.data import Data
 from gaitcli.store.spool import Spool, temporary_spool
 
 _FRAMES_PER_TASK = 150
@@ -24,30 +25,31 @@ _FRAMES_WORTH_WORKERS = 3000
 def build_templates(
     name: str,
     sequences: list[Sequence],
-    settings: TemplateSettings,
+    recipe: Recipe,
     machine: Machine,
     spool: Spool | None,
     earlier: EarlierWork,
 ) -> Data:
-    spool = spool or temporary_spool()
+    """The templates of `sequences`, kept in `spool`. What `earlier` has is not built again."""
+    settings, spool = recipe.settings, spool or temporary_spool()
     catalog = labels_of(sequences)
     offsets = np.zeros(len(sequences), np.int64)
     frame_counts: list[list[int]] = [[] for _ in sequences]
     skips: list[Skip] = []
-    shape, shaped_by, reused = settings.size, "", 0
+    shape, shaped_by, reused = TemplateSpec.planned(name, settings).shape, "", 0
 
     small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
-    batches = machine.units(partial(build_all, settings), _tasks(sequences, earlier), small)
-    for place, result in progress(
-        (r for batch in batches for r in batch), len(sequences), "sequences"
-    ):
+    batches = machine.units(partial(build_all, recipe), _tasks(sequences, earlier), small)
+    results = (result for batch in batches for result in batch)
+    for place, result in machine.console.progress(results, len(sequences), "sequences"):
         built = earlier.take(result) if isinstance(result, str) else result
         reused += isinstance(result, str)
         if len(built.templates):
             if shape and built.templates.shape[1:] != shape:
-                mine, theirs = ("{}x{}".format(*s) for s in (built.templates.shape[1:], shape))
+                remedy = "a kind must give one shape" if recipe.own_kind else "give `size`"
                 raise GaitError(
-                    f"{sequences[place].where} is {mine}, but {shaped_by} is {theirs}; give --size"
+                    f"{sequences[place].where} is {shown(built.templates.shape[1:])}, "
+                    f"but {shaped_by} is {shown(shape)}; {remedy}"
                 )
             shape, shaped_by = built.templates.shape[1:], sequences[place].path
         offsets[place] = spool.append(built)
@@ -58,10 +60,10 @@ def build_templates(
     machine.release_workers()
     earlier.close()
     if earlier.keys:
-        note(f"reused {reused:,} of {plural(len(sequences), 'sequence')}")
+        machine.console.note(f"reused {reused:,} of {plural(len(sequences), 'sequence')}")
 
     height, width = shape or (0, 0)
-    owners = catalog.sequence_of_rows(np.arange(len(catalog)))
+    owners = catalog.row_owners
     within = np.arange(len(owners)) - np.searchsorted(owners, owners)
     rows = spool.rows(offsets[owners] + 4 * height * width * within, (height, width))
     counts = np.array([count for own in frame_counts for count in own], np.int32)
@@ -70,7 +72,7 @@ def build_templates(
 
 
 def _cost(sequence: Sequence) -> int:
-    if sequence.pickled:
+    if sequence.reader.whole_sequence:
         return _FRAMES_PER_TASK // 4
     return _FRAMES_PER_PICTURE if sequence.single else sequence.folder.frame_count
 

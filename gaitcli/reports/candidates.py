@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from gaitcli.errors import plural
-from gaitcli.reports.circumstances import ONE_SUBJECT
+from gaitcli.core.errors import plural
+from gaitcli.reports.notes import ONE_SUBJECT, matching, typed
 from gaitcli.reports.sheet import EMPTY, Sheet, Table, distance
 
 
 def candidate_sheet(record: dict[str, Any]) -> Sheet:
+    """The sheet for the record that `identify` gives."""
     records, rows = [], []
     for asked in record["sequences"]:
         verdict = f"skipped: {asked['skipped']}" if asked["skipped"] else "no match"
@@ -20,8 +21,8 @@ def candidate_sheet(record: dict[str, Any]) -> Sheet:
             rows.append([*lead, *ranked, distance(candidate["distance"])])
     threshold = record["threshold"]
     facts = [
-        ("method", f"--method {record['method']}"),
-        ("matching", f"--classifier {record['classifier']} --metric {record['metric']}"),
+        ("method", typed({"method": record["method"]})),
+        ("matching", matching(record)),
         (
             "threshold",
             "none, so the nearest subject is named" if threshold is None else f"{threshold:g}",

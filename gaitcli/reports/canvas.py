@@ -1,14 +1,12 @@
 """Figures fit for print, with the same bytes on every run."""
 
 import io
-import logging
 import warnings
+from contextlib import AbstractContextManager
+from typing import Any
 
-# Under cron, a note about fonts or a missing cache folder would be a mail.
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
-
-import matplotlib  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
+import matplotlib
+from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers
 # keep curves apart in grey.
@@ -17,22 +15,28 @@ DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv<>Xp"
 _UNDATED = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
-matplotlib.rcParams.update(
-    {
-        "font.size": 9,
-        "axes.titlesize": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-        "legend.fontsize": 8,
-        "lines.linewidth": 1.3,
-        "lines.markersize": 3.5,
-        "grid.color": "0.9",
-        "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
-        "svg.hashsalt": "gaitcli",
-        "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
+    "grid.color": "0.9",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.hashsalt": "gaitcli",
+    "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
+}
+
+
+def print_style() -> AbstractContextManager[None]:
+    """Figures are made and saved inside this; afterwards matplotlib's settings are as they were."""
+    defaults = {
+        key: value for key, value in matplotlib.rcParamsDefault.items() if "backend" not in key
     }
-)
+    return matplotlib.rc_context(defaults | _STYLE)
 
 
 def new_figure(width: float, height: float, fitted: bool = True) -> Figure:
@@ -41,6 +45,7 @@ def new_figure(width: float, height: float, fitted: bool = True) -> Figure:
 
 
 def as_bytes(figure: Figure, kind: str) -> bytes:
+    """The figure as a `png`, `svg` or `pdf` file."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # Glyphs that the font lacks.
         figure.savefig(buffer, format=kind, dpi=300, metadata=_UNDATED[kind])

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from gaitcli.errors import plural, some
-from gaitcli.runtime.messages import printable
+from gaitcli.core.errors import plural, some
+from gaitcli.core.labels import printable
 
 
 def as_lines(record: dict[str, Any]) -> str:
+    """A source's record as aligned lines, followed by its skips."""
     record = dict(record)
     lines = [f"{record.pop('source')}: {record.pop('kind')}"]
     labels, skipped = record.pop("labels", {}), record.pop("skipped", [])

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.errors import GaitError
 from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure, new_figure
-from gaitcli.reports.circumstances import title
+from gaitcli.reports.notes import title
 from gaitcli.reports.results import crosses, headline_keys, probe_sets, run_name
 
 Record = dict[str, Any]
@@ -19,33 +18,34 @@ _RANKS_SHOWN = 100
 _LEGEND_ROWS = 14
 
 
-def available(runs: list[Record]) -> list[str]:
-    """The figures that these runs can give, the most telling first."""
-    sets = [probes for run in runs for probes in run["probes"].values() if probes["count"]]
-    possible = {
-        "components": len({run["components"] for run in runs} - {None}) > 1,
-        "cmc": True,
-        "det": any("eer" in probes for probes in sets),
-        "roc": any("eer" in probes for probes in sets),
-        "views": any("table" in probes for probes in sets),
-    }
-    return [name for name, is_possible in possible.items() if is_possible]
+def cmc(runs: list[Record]) -> Figure:
+    """The identification rate at each rank."""
+    return _titled(_lines(_curves(runs, "cmc"), _cmc), runs, pooled=True)
 
 
-def draw(name: str, runs: list[Record]) -> Figure:
-    if name not in available(runs):
-        raise GaitError(f"these results give no {name} figure, only {', '.join(available(runs))}")
-    heading = title(runs)
-    if name == "views":
-        figure = _heat_maps(runs)
-    elif name == "components":
-        figure = _lines(_sweeps(runs), _components)
-    else:
-        needed, how = {"cmc": ("cmc", _cmc), "roc": ("curve", _roc), "det": ("curve", _det)}[name]
-        figure = _lines(_curves(runs, needed), how)
-        if crosses(runs[0]):
-            heading += f", all pairs of {runs[0]['protocol']['axis']}s"
-    figure.suptitle(heading, fontsize=9)
+def roc(runs: list[Record]) -> Figure:
+    """The true match rate against the false match rate."""
+    return _titled(_lines(_curves(runs, "curve"), _roc), runs, pooled=True)
+
+
+def det(runs: list[Record]) -> Figure:
+    """The two error rates of verification against each other, on normal deviate axes."""
+    return _titled(_lines(_curves(runs, "curve"), _det), runs, pooled=True)
+
+
+def components(runs: list[Record]) -> Figure:
+    """Rank 1 against the number of components, for each method of a sweep."""
+    return _titled(_lines(_sweeps(runs), _components), runs)
+
+
+def views(runs: list[Record]) -> Figure:
+    """Each view table as a heat map."""
+    return _titled(_heat_maps(runs), runs)
+
+
+def _titled(figure: Figure, runs: list[Record], pooled: bool = False) -> Figure:
+    pairs = f", all pairs of {runs[0]['protocol']['axis']}s" if pooled and crosses(runs[0]) else ""
+    figure.suptitle(title(runs) + pairs, fontsize=9)
     return figure
 
 

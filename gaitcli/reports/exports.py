@@ -9,9 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
-from gaitcli.errors import GaitError
-from gaitcli.evaluation.folds import Plan
+from gaitcli.core.errors import GaitError
 from gaitcli.evaluation.matching import Scored
+from gaitcli.protocols.folds import Plan
 from gaitcli.reports.formats import csv_cell
 from gaitcli.store.outputs import whole_or_nothing
 from gaitcli.store.overwriting import check_outputs
@@ -26,6 +26,7 @@ def _opened(stack: ExitStack, path: Path) -> TextIO:
 
 @contextmanager
 def matches(path: Path, plan: Plan) -> Iterator[Listener]:
+    """A listener that writes each probe's nearest subjects to a CSV file."""
     catalog, sets = plan.catalog, plan.probe_sets()
     context = {f"gallery_{plan.protocol.axis}": "gallery"} if plan.protocol.axis else {}
     context |= {"repeat": "repeat"} if plan.protocol.repeats else {}

@@ -1,4 +1,4 @@
-"""A sheet as text, Markdown, LaTeX or CSV. Users' labels stay text in each."""
+"""A sheet as text, Markdown, LaTeX, HTML or CSV. Users' labels stay text in each."""
 
 import csv
 import io
@@ -7,10 +7,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from html import escape
 from typing import Any
 
+from gaitcli.core.labels import printable
 from gaitcli.reports.sheet import Sheet, Table
-from gaitcli.runtime.messages import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -20,15 +21,19 @@ _LATEX = {
 }
 
 
+FORMATS = ("text", "json", "csv", "markdown", "latex")
+
+
 def render(record: dict[str, Any], sheet: Sheet, style: str) -> str:
+    """In one of `FORMATS`: the record as JSON, or else the sheet."""
     if style == "json":
         return as_json(record)
-    return {"text": _as_text, "markdown": _as_markdown, "latex": _as_latex, "csv": _as_csv}[style](
-        sheet
-    )
+    writers = {"text": _as_text, "markdown": _as_markdown, "latex": _as_latex, "csv": _as_csv}
+    return writers[style](sheet)
 
 
 def as_json(record: Any) -> str:
+    """Indented, with each list of numbers on one line."""
     text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False)
     # A curve's numbers read better on one line. JSON strings hold no line breaks.
     return re.sub(r"\[\n[-+.,\deE\snul]*\]", lambda m: json.dumps(json.loads(m[0])), text) + "\n"
@@ -109,6 +114,29 @@ def _as_latex(sheet: Sheet) -> str:
     tables = [_latex_table(replace(t, title=f"{sheet.title}. {t.title}")) for t in sheet.tables]
     notes = [rf"\noindent{{\footnotesize {_latex(' '.join(sheet.notes))}\par}}"] * bool(sheet.notes)
     return "\n\n".join([comments, *tables, *notes]) + "\n"
+
+
+def as_html(sheet: Sheet, heading: str = "h4") -> str:
+    """A piece of a page or of a notebook, with the title in a `heading` element."""
+    facts = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in sheet.facts)
+    tables = "\n".join(map(_html_table, sheet.tables))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in sheet.notes)
+    return (
+        f"<{heading}>{escape(sheet.title)}</{heading}>\n<dl>{facts}</dl>\n"
+        f'<div class="flow">\n{tables}\n</div>\n<ul class="quiet">{notes}</ul>'
+    )
+
+
+def _html_table(table: Table) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        kinds = [' class="text"'] * table.text_columns + [""] * len(cells)
+        return "".join(f"<{tag}{kind}>{escape(cell)}</{tag}>" for cell, kind in zip(cells, kinds))
+
+    body = "\n".join(f"<tr>{row(cells, 'td')}</tr>" for cells in table.rows)
+    return (
+        f"<div><table><caption>{escape(table.title)}</caption>\n"
+        f"<thead><tr>{row(table.header, 'th')}</tr></thead>\n<tbody>{body}</tbody></table></div>"
+    )
 
 
 def csv_cell(value: Any) -> Any:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array
-from gaitcli.data import Data, Model
-from gaitcli.errors import GaitError
+from gaitcli.core.arrays import Array
+from gaitcli.core.errors import GaitError
 from gaitcli.reports.canvas import COLOURS, MARKERS, Figure, new_figure
 from gaitcli.runtime.machine import Machine
-from gaitcli.subspaces import method_named
+from gaitcli.store.data import Data, Model
+from gaitcli.subspaces.subspace import Subspace
 
 _AXES_SHOWN = 6
 _SUBJECTS_SHOWN = 14
@@ -36,7 +36,8 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
             picture_height / (cell_height * rows),
         )
         axes = figure.add_axes(box)
-        top = None if data.settings.gabor or data.settings.kind == "aei" else 1
+        is_mean = data.settings.kind in ("gei", "agi", "geni", "image") and not data.settings.gabor
+        top = 1 if is_mean else None
         axes.imshow(template, cmap="gray", vmin=0, vmax=top)
         axes.set_axis_off()
         path = catalog.paths[sequence]
@@ -60,10 +61,10 @@ def model_axes(model: Model) -> Figure:
     """The first axes as pictures, above the spectrum. Of several branches, the middle one."""
     card = model.card
     branch = card.branches[len(card.branches) // 2]
-    parts = model.parts(branch)
-    if not parts:
-        raise GaitError(f"{model.name}: --method none has no axes to draw")
-    pictures, meaning = method_named(card.method.method).axis_pictures(parts, _AXES_SHOWN)
+    method = model.fitted(branch)
+    if not isinstance(method, Subspace):
+        raise GaitError(f"{model.name}: the method {method.name} has no axes to draw")
+    parts, (pictures, meaning) = method.projections_, method.axis_pictures(_AXES_SHOWN)
     height, width = pictures[0].shape
     picture_height = 1.1 * min(height / width, 2) + 0.5
     figure = new_figure(7, picture_height + 2.2)
@@ -98,7 +99,7 @@ def model_axes(model: Model) -> Figure:
     axes.set(xlabel="Axis" + " (one curve a part)" * (len(parts) > 1), ylabel="Eigenvalue")
     axes.grid(True)
     served = f", {card.axis} {branch}" if card.axis else ""
-    figure.suptitle(f"{card.method.method}{served}: {meaning}", fontsize=9)
+    figure.suptitle(f"{method.name}{served}: {meaning}", fontsize=9)
     return figure
 
 

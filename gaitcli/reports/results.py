@@ -4,7 +4,7 @@ from typing import Any
 
 from gaitcli.evaluation.summary import FALSE_ALARM_RATES, runs_in
 from gaitcli.evaluation.verification import FALSE_MATCH_RATES
-from gaitcli.reports.circumstances import facts, notes, title
+from gaitcli.reports.notes import facts, notes, title
 from gaitcli.reports.sheet import EMPTY, Sheet, Table, distance, interval, percent
 
 Record = dict[str, Any]
@@ -12,6 +12,7 @@ _CROSS, _SAME = "cross", "same"
 
 
 def result_sheet(summary: Record) -> Sheet:
+    """The tables of one run, or the comparison of several."""
     runs = runs_in(summary)
     tables = _one_run(runs[0]) if len(runs) == 1 else _comparison(summary)
     records = [record for run in runs for record in _records(run)]
@@ -28,6 +29,7 @@ def result_sheet(summary: Record) -> Sheet:
 
 
 def run_name(run: Record) -> str:
+    """What a run is called in tables and legends."""
     name = f"{run['method']} {run['components'] or ''}".strip()
     return f"{run['file']} ({name})" if "file" in run else name
 
@@ -77,6 +79,7 @@ def _one_run(run: Record) -> list[Table]:
 
 
 def crosses(run: Record) -> bool:
+    """Whether probes are matched against galleries at other values of the axis than their own."""
     protocol = run["protocol"]
     return bool(protocol.get("axis")) and protocol["split"] != "leave-one-out"
 

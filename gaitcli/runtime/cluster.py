@@ -1,26 +1,24 @@
 """Running work on a Dask scheduler."""
 
-import logging
 import uuid
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-from gaitcli.errors import GaitError, WorkerLostError
+from gaitcli.core.errors import GaitError, WorkerLostError
 
 _PATIENCE_SECONDS = 30
 
 
 class Cluster:
+    """A connection to a scheduler, whose workers have `slots` threads in all."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed
         except ImportError as error:
             raise GaitError(
-                "--scheduler needs Dask; install gaitcli with its `cluster` extra"
+                "`scheduler` needs Dask; install gaitcli with its 'cluster' extra"
             ) from error
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
-        warnings.filterwarnings("ignore", "Sending large graph")  # Blocks are meant to travel.
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -38,6 +36,7 @@ class Cluster:
             ) from error
 
     def starter(self, function: Callable[[Any], Any]) -> Callable[[Any], Callable[[], Any]]:
+        """A way to start `function` on an item, which returns a way to wait for the result."""
         # Sent once, as a task and not as data, so that it survives the worker that holds it.
         shared = self._submit(_Sealed.open, _Sealed(function))
 
@@ -62,6 +61,7 @@ class Cluster:
                 raise WorkerLostError(f"{self._address}: {error!r}") from error
 
     def close(self) -> None:
+        """Disconnects."""
         self._client.close()
 
 

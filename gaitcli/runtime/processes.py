@@ -1,100 +1,109 @@
 """Worker processes that cannot hang their parent or outlive it.
 
 The standard pools share one result pipe, so a worker killed while writing blocks the parent for
-ever. Here each worker has a pipe of its own, which simply ends when it dies.
+ever. They also import the user's main script again in each worker. Here a worker is a plain
+interpreter with pipes of its own, which simply end when either side dies.
 """
 
-import multiprocessing
 import os
+import pickle
 import queue
-import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Any
 
-from gaitcli.errors import WorkerLostError
+from gaitcli.core.errors import WorkerLostError
+from gaitcli.runtime import ONE_THREAD
+
+_PIPE_BYTES = 1 << 20
+Worker = subprocess.Popen[bytes]
 
 
 class ProcessPool:
     """`call` runs a function in whichever worker is free; call it from one thread a worker."""
 
     def __init__(self, preload: str, here_too: bool) -> None:
-        """With `here_too` this process is a worker as well, and the first to be ready."""
+        """Workers import the module `preload`. With `here_too` this process is a worker as well."""
         self._preload, self._here_too = preload, here_too
-        self._processes: list[BaseProcess] = []
-        self._free: queue.SimpleQueue[Connection | None] = queue.SimpleQueue()
+        self._workers: list[Worker] = []
+        self._free: queue.SimpleQueue[Worker | None] = queue.SimpleQueue()
         if here_too:
             self._free.put(None)
 
-    def grow(self, workers: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        while len(self._processes) + self._here_too < workers:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, self._preload), daemon=True)
-            # Ignoring is inherited, so Ctrl-C cannot hit a worker while it starts.
-            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-            try:
-                process.start()
-            finally:
-                signal.signal(signal.SIGINT, handler)
-            theirs.close()
-            self._processes.append(process)
-            threading.Thread(target=self._admit, args=(ours,), daemon=True).start()
+    def grow(self, count: int) -> None:
+        """Starts workers until there are `count`."""
+        program = f"from {__name__} import serve; serve({self._preload!r})"
+        search_path = os.pathsep.join(map(os.path.abspath, sys.path))
+        while len(self._workers) + self._here_too < count:
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-c", program],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
+                start_new_session=True,  # Ctrl-C reaches the parent alone, which ends the workers.
+                pipesize=_PIPE_BYTES if len(self._workers) < 8 else -1,  # Linux rations large ones.
+            )
+            self._workers.append(worker)
+            threading.Thread(target=self._admit, args=(worker,), daemon=True).start()
 
-    def _admit(self, pipe: Connection) -> None:
-        with suppress(EOFError, OSError):  # A death shows when the pipe is first used.
-            pipe.recv()
-        self._free.put(pipe)
+    def _admit(self, worker: Worker) -> None:
+        with suppress(WorkerLostError):  # A death shows when the worker is first asked.
+            _exchange(worker, None)
+        self._free.put(worker)
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
-        pipe = self._free.get()
+        """`function(item)`. All three must be picklable."""
+        worker = self._free.get()
         try:
-            return function(item) if pipe is None else _ask(pipe, function, item)
+            if worker is None:
+                return function(item)
+            result, error = _exchange(worker, (function, item))
         finally:
-            self._free.put(pipe)
+            self._free.put(worker)
+        if error:
+            raise error
+        return result
 
     def close(self) -> None:
-        for process in self._processes:
-            process.kill()
-        for process in self._processes:
-            process.join()
+        """Ends the workers at once."""
+        for worker in self._workers:
+            worker.kill()
+        for worker in self._workers:
+            with suppress(OSError), worker:  # Closes its pipes, and waits for it.
+                pass
 
 
-def _ask(pipe: Connection, function: Callable[[Any], Any], item: Any) -> Any:
+def _exchange(worker: Worker, request: Any) -> Any:
+    assert worker.stdin and worker.stdout
     try:
-        pipe.send((function, item))
-        result, error = pipe.recv()
-    except (EOFError, OSError) as lost:
+        if request:
+            worker.stdin.write(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+            worker.stdin.flush()
+        return pickle.load(worker.stdout)
+    except (EOFError, OSError, ValueError, pickle.UnpicklingError) as lost:
         raise WorkerLostError(
-            "a worker process died; if memory ran out, try fewer --jobs"
+            "a worker process died; if memory ran out, try fewer `jobs`"
         ) from lost
-    if error:
-        raise error
-    return result
 
 
-def _serve(pipe: Connection, preload: str) -> None:
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+def serve(preload: str) -> None:
+    """A worker's main loop, which answers requests until its parent is gone."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a user's function prints must not mix with the replies.
     import_module(preload)
-    try:
-        pipe.send("ready")
+    reply: Any = "ready"
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            function, item = pipe.recv()
+            sys.stdout.flush()
+            replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
+            replies.flush()
+            function, item = pickle.load(sys.stdin.buffer)
             try:
-                reply: tuple[Any, Exception | None] = function(item), None
+                reply = function(item), None
             except Exception as error:
                 reply = None, error
-            pipe.send(reply)
-    except (EOFError, OSError):
-        return
-
-
-def _leave_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    if parent:
-        parent.join()
-        os._exit(1)
+    os._exit(0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.jumps import lost_share
 from gaitcli.silhouettes.lags import FramePairs, LagCurve, squared_distances
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.medians import median
 
 _ROWS = 32  # Of a profile.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.medians import median
 
 _FILLED = 0.75  # The walker takes at least this share of a side that was cropped to fit.

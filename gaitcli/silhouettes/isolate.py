@@ -4,7 +4,7 @@ from operator import itemgetter
 
 import cv2
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.masks import Patch
 
 # Distances and sizes are shares of the body found so far.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.medians import median
 
 # A change is the distance between neighbouring frames. A jump is a change that stands out from

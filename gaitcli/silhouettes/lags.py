@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaitcli.arrays import Array, flat
+from gaitcli.core.arrays import Array, flat
 
 # Long lags rest on a few frames at the ends of a pass, and are left out.
 _LEAST_PAIRS = 8

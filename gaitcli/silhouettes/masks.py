@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array
-from gaitcli.errors import UnusableFrameError
+from gaitcli.core.arrays import Array
+from gaitcli.core.errors import UnusableFrameError
 
 BLANK = "blank"
 NOT_A_MASK = "not a mask"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 
 
 def median(values: Array) -> Array:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.silhouettes.medians import despiked, median
 
 _MOST_DROPPED_FRAMES = 2

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from gaitcli import limits
-from gaitcli.arrays import Array
-from gaitcli.copies import frame_hash
-from gaitcli.errors import CUT, FRAGMENT, GREY, GaitError, UnusableFrameError
-from gaitcli.settings import TemplateSettings
+from gaitcli.core import limits
+from gaitcli.core.arrays import Array
+from gaitcli.core.copies import frame_hash
+from gaitcli.core.errors import CUT, FRAGMENT, GREY, GaitError, UnusableFrameError
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.align import align, resize
 from gaitcli.silhouettes.fragments import find_fragments
 from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
@@ -49,7 +49,7 @@ class _Silhouettes:
 
     indices: list[int] = field(default_factory=list)
     frames: Array = field(default_factory=lambda: np.zeros((0, 0, 0), np.uint8))  # Aligned.
-    unaligned: list[Array] = field(default_factory=list)  # Only with --no-align.
+    unaligned: list[Array] = field(default_factory=list)  # Only without `align`.
     boxes: list[tuple[float, ...]] = field(default_factory=list)  # The fields of `Boxes`.
     hashes: list[int] = field(default_factory=list)
     grounds: Counter[bool] = field(default_factory=Counter)  # Frames by `Patch.on_light`.
@@ -155,7 +155,7 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
     if count * size[0] * size[1] > limits.SEQUENCE_BYTES or max(size) > limits.TEMPLATE_SIDE:
         raise GaitError(
             f"{count:,} frames of {size[0]}x{size[1]} are past the limit of {limits.TEMPLATE_SIDE} "
-            f"pixels a side and {limits.SEQUENCE_BYTES >> 30} GiB a sequence; use a smaller --size"
+            f"pixels a side and {limits.SEQUENCE_BYTES >> 30} GiB a sequence; use a smaller `size`"
         )
     return np.zeros((count, *size), np.uint8)
 
@@ -169,7 +169,7 @@ def _add_silhouettes(found: _Silhouettes, patches: list[Patch], settings: Templa
         for patch, frame in zip(patches, out):
             if settings.size is None and patch.frame_shape != size:
                 sizes = " and ".join("{}x{}".format(*shape) for shape in (size, patch.frame_shape))
-                raise GaitError(f"aligned frames differ in size, {sizes}; give --size")
+                raise GaitError(f"aligned frames differ in size, {sizes}; give `size`")
             frame[:] = resize(patch.whole(), size)
         centres = [patch.frame_shape[1] / 2 - patch.left for patch in patches]
     else:
@@ -189,7 +189,7 @@ def _unusable(
     """Which frames to skip as cut by the side, and which as fragments: (frames,) booleans."""
     cut = touches_side(boxes) & is_scene
     fragments = np.zeros(len(frames), bool)
-    # Cut walkers are no measure for the others, and --keep-cut keeps them whatever their shape.
+    # Cut walkers are no measure for the others, and `keep_cut` keeps them whatever their shape.
     inside = np.flatnonzero(~cut)
     if settings.isolate and len(inside):
         heights = None if settings.aligned else boxes.height[inside]

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,23 @@ import h5py
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.arrays import Array, run_starts, texts
-from gaitcli.catalog import Catalog
-from gaitcli.errors import GaitError
-from gaitcli.evaluation.protocol import Protocol, protocol_from
-from gaitcli.rows import Rows
+from gaitcli.core.arrays import Array, texts
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import GaitError
+from gaitcli.protocols.protocol import Protocol, protocol_from
+from gaitcli.runtime.rows import Rows
 from gaitcli.store.outputs import whole_or_nothing
 
 FORMAT_VERSION = 2
 KINDS = ("templates", "model", "features", "results")
+FOREIGN = "another program's data"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
 
 
 @contextmanager
 def writing(output: Path, kind: str) -> Iterator[h5py.File]:
+    """A new file of that kind, which takes the place of `output` once it is whole."""
     with whole_or_nothing(output) as path:
         file = _created(path)
         try:
@@ -79,6 +80,7 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
 
 @contextmanager
 def malformed(path: Path) -> Iterator[None]:
+    """Turns the errors of a damaged file into one that names it."""
     try:
         yield
     except _MALFORMED as error:
@@ -89,23 +91,34 @@ def malformed(path: Path) -> Iterator[None]:
 def stated_kind(path: Path) -> str | None:
     """What an HDF5 file says that it holds, whoever wrote it. None if it cannot be opened."""
     with suppress(*_MALFORMED), h5py.File(path, "r", locking=False) as file:
-        kind = file.attrs.get("kind")
-        return kind if isinstance(kind, str) and kind in KINDS else "another program's data"
+        kind = file.attrs.get("kind") if "format_version" in file.attrs else None
+        return kind if isinstance(kind, str) and kind in KINDS else FOREIGN
     return None
 
 
+def datasets_in(path: Path) -> dict[str, h5py.Dataset]:
+    """The datasets at the root of any HDF5 file. None may lead into another file."""
+    file = h5py.File(path, "r", locking=False)
+    inside = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
+    datasets = {name: file[name] for name in inside if isinstance(file[name], h5py.Dataset)}
+    return {name: own for name, own in datasets.items() if not (own.external or own.is_virtual)}
+
+
 def kind_of(path: Path) -> str:
+    """Which of gaitcli's kinds of file this is."""
     with reading(path) as file:
         return str(file.attrs["kind"])
 
 
 def write_columns(group: h5py.Group, columns: dict[str, Array]) -> None:
+    """Writes each array (n,) as a dataset of its name."""
     for name, values in columns.items():
         dtype = h5py.string_dtype() if values.dtype == object else None
         group.create_dataset(name, data=values, dtype=dtype)
 
 
 def read_columns(group: h5py.Group) -> dict[str, Array]:
+    """Each dataset of the group as an array (n,), with texts decoded."""
     datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
     return {name: _read_column(dataset) for name, dataset in datasets.items()}
 
@@ -137,6 +150,7 @@ def _read_signatures(group: h5py.Group) -> Array:
 
 
 def read_catalog(group: h5py.Group) -> Catalog:
+    """The inverse of `write_catalog`."""
     facts = read_columns(group) | {"signature": _read_signatures(group)}
     catalog = Catalog(facts, read_columns(group["labels"]))
     columns = [catalog.fingerprints, catalog.row_counts, catalog.labels["subject"]]
@@ -149,37 +163,37 @@ def read_catalog(group: h5py.Group) -> Catalog:
 
 
 def write_json(group: h5py.Group, name: str, record: Any) -> None:
+    """Writes `record` as a dataset of one text."""
     group[name] = json.dumps(record, ensure_ascii=False)
 
 
 def read_json(group: h5py.Group, name: str) -> Any:
+    """The inverse of `write_json`."""
     return json.loads(group[name][()])
 
 
 def write_protocol(group: h5py.Group, protocol: Protocol | None) -> None:
+    """Writes the protocol, with its lists of subjects written out."""
     # A dataset, since it may hold lists of subjects.
     group.attrs["protocol"] = protocol.name if protocol else ""
     write_json(group, "protocol", protocol and protocol.record())
 
 
 def read_protocol(group: h5py.Group) -> Protocol | None:
+    """The inverse of `write_protocol`."""
     record = read_json(group, "protocol")
     return protocol_from(record, group.file.filename) if record else None
 
 
 def rows_in(dataset: h5py.Dataset) -> Rows:
-    read = partial(_read_rows, Path(dataset.file.filename), dataset)
-    return Rows(read, np.arange(len(dataset)), dataset.shape[1:])
+    """The rows of a dataset (rows, ...), read as they are needed."""
+    path = Path(dataset.file.filename)
 
-
-def _read_rows(path: Path, dataset: h5py.Dataset, positions: Array) -> Array:
-    block = np.empty((len(positions), *dataset.shape[1:]), np.float32)
-    starts = run_starts(positions - np.arange(len(positions))).tolist()
-    with malformed(path):
-        for start, end in zip(starts, [*starts[1:], len(positions)]):
-            run = slice(int(positions[start]), int(positions[start]) + end - start)
-            if block[start:end].nbytes > 1 << 18:
-                dataset.read_direct(block[start:end], run)
+    def read_run(first: int, out: Array) -> None:
+        with malformed(path):
+            if out.nbytes > 1 << 18:
+                dataset.read_direct(out, slice(first, first + len(out)))
             else:  # A copy more, but far less set-up.
-                block[start:end] = dataset[run]
-    return block
+                out[:] = dataset[first : first + len(out)]
+
+    return Rows.in_runs(read_run, np.arange(len(dataset)), dataset.shape[1:])

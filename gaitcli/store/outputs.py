@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gaitcli.errors import GaitError
+from gaitcli.core.errors import GaitError
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
@@ -30,15 +30,22 @@ def companions(output: Path, ending: str) -> list[tuple[Path, bool]]:
     found = []
     for name in sorted(os.listdir(target.parent)):
         if match := form.fullmatch(name):
-            import psutil
-
-            owner = int(match[2])
-            over = match[1] == _HOST and (owner == os.getpid() or not psutil.pid_exists(owner))
+            over = match[1] == _HOST and _has_ended(int(match[2]))
             found.append((target.with_name(name), over))
     return found
 
 
+def _has_ended(process: int) -> bool:
+    if process != os.getpid() and os.name == "posix":  # On Windows, signal 0 would be Ctrl-C.
+        try:
+            os.kill(process, 0)
+        except (OSError, OverflowError) as error:
+            return not isinstance(error, PermissionError)
+    return process == os.getpid()
+
+
 def sweep(output: Path, ending: str) -> None:
+    """Removes the work files for `output` that dead runs have left."""
     for path, over in companions(output, ending):
         if over:
             path.unlink(missing_ok=True)
@@ -67,6 +74,7 @@ def whole_or_nothing(output: Path) -> Iterator[Path]:
 
 
 def writing_error(output: Path | str, error: OSError) -> GaitError:
+    """The error for an output that cannot be written, without the name of its work file."""
     return GaitError(
         f"{output}: cannot write: {os.strerror(error.errno) if error.errno else error}"
     )

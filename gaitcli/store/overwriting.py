@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.datasets import names
-from gaitcli.errors import GaitError, UsageError
+from gaitcli.datasets.formats import reader_for
 
 _MOST_LINKS = 40
 
@@ -65,7 +66,7 @@ def _kind_held(path: Path) -> str | None:
     """What a file holds, if that is worth protecting from an output of another kind."""
     if names.is_image(path.name):
         return "picture"
-    if names.is_pickle(path.name) or names.archive_stem(path.name):
+    if reader_for(path.name) or names.archive_stem(path.name):
         return "recordings"
     with suppress(OSError), path.open("rb") as file:
         if file.read(4) == b"\x89HDF":

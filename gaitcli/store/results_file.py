@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.evaluation.protocol import OTHERS
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.trials import TRIAL
+from gaitcli.protocols.protocol import OTHERS
 from gaitcli.store import hdf5
 
 _COLUMNS = TRIAL.names or ()
 
 
 def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> None:
+    """Writes the runs, and the summary that was made of them."""
     with hdf5.writing(output, "results") as file:
         for name in ("template_settings", "method_settings"):
             file.attrs[name] = json.dumps(runs[0].about[name])
@@ -33,14 +34,23 @@ def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> Non
                 hdf5.write_catalog(group.create_group("sequences"), run.catalog)
 
 
+def compared(sources: dict[str, list[Run]]) -> list[Run]:
+    """The runs of several sources, by name. Each records its source, unless there is only one."""
+    named = len(sources) > 1
+    return [
+        replace(run, about=run.about | {"file": name}) if named else run
+        for name, runs in sources.items()
+        for run in runs
+    ]
+
+
 def read_runs(paths: list[Path]) -> list[Run]:
-    """With several files, each run records the one it came from."""
-    if len(paths) == 1:
-        return _read(paths[0])
-    return [replace(r, about=r.about | {"file": str(path)}) for path in paths for r in _read(path)]
+    """The runs in several results files, side by side."""
+    return compared({str(path): read_results(path) for path in paths})
 
 
-def _read(path: Path) -> list[Run]:
+def read_results(path: Path) -> list[Run]:
+    """The runs in one results file."""
     runs: list[Run] = []
     with hdf5.reading(path, "results") as file:
         for number in range(len(file["runs"])):

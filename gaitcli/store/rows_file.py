@@ -8,41 +8,39 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gaitcli.arrays import Array
-from gaitcli.catalog import Catalog
-from gaitcli.data import Data, ModelCard, Skip, skip_columns
+from gaitcli.core.arrays import Array, texts
+from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings
+from gaitcli.core.shards import Shard
 from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.messages import progress
-from gaitcli.settings import STANDARD_LABELS, TemplateSettings, from_record
-from gaitcli.shards import Shard
 from gaitcli.store import hdf5
-from gaitcli.store.model_file import read_card, write_card
+from gaitcli.store.data import Data
 
 
-def write_templates(output: Path, data: Data, machine: Machine) -> None:
-    with hdf5.writing(output, "templates") as file:
+def write_data(output: Path, data: Data, machine: Machine) -> None:
+    """Writes a templates file, or a features file if `data` has a card."""
+    stored = {data.kind: data.rows}
+    if data.settings.gabor and not data.card:
+        stored["unfiltered"] = data.unfiltered
+    with hdf5.writing(output, data.kind) as file:
         _write_labels(file, data)
-        file.attrs["template_settings"] = json.dumps(asdict(data.settings))
-        stored = {"templates": data.rows}
-        if data.settings.gabor:
-            stored["unfiltered"] = data.unfiltered
         for name, rows in stored.items():
             dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
-            for span, block in progress(rows.blocks(machine), len(rows.spans(machine)), "blocks"):
+            total = len(rows.spans(machine))
+            for span, block in machine.console.progress(rows.blocks(machine), total, "blocks"):
                 dataset[span] = block
 
 
 def write_features(
     output: Path,
     data: Data,
-    card: ModelCard,
     shape: tuple[int, ...],
     blocks: Iterable[tuple[tuple[slice, ...], Array]],
 ) -> None:
+    """Writes the labels of `data`, and features of `shape` that come as (where, block) pairs."""
     with hdf5.writing(output, "features") as file:
         _write_labels(file, data)
-        write_card(file, card)
-        dataset = file.create_dataset("features", (len(data.rows), *shape), np.float32)
+        dataset = file.create_dataset("features", shape, np.float32)
         for where, block in blocks:
             dataset[where] = block
 
@@ -51,28 +49,39 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     catalog = data.catalog
     hdf5.write_protocol(file, data.protocol)
     hdf5.write_catalog(file.create_group("sequences"), catalog)
-    hdf5.write_columns(file.create_group("skipped"), skip_columns(data.skips))
+    skipped = {name: texts(getattr(skip, name) for skip in data.skips) for name in Skip._fields}
+    skipped["frames"] = skipped["frames"].astype(np.int32)
+    hdf5.write_columns(file.create_group("skipped"), skipped)
+    file.attrs["template_settings"] = json.dumps(asdict(data.settings))
+    if data.card:
+        from gaitcli.store.model_file import write_card
+
+        write_card(file, data.card)
     file["shards"] = np.array([shard[:2] for shard in data.shards], np.int32).reshape(-1, 2)
     hdf5.write_json(file, "shard_sources", [shard[2:] for shard in data.shards])
     file.attrs["made_with"] = data.made_with
-    owners = catalog.sequence_of_rows(np.arange(len(catalog)))
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
     # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
     taken = {*file, *per_row, *_OTHER_NAMES}
     per_row |= {name: values for name, values in catalog.labels.items() if name not in taken}
-    hdf5.write_columns(file, {name: values[owners] for name, values in per_row.items()})
+    hdf5.write_columns(file, {name: values[catalog.row_owners] for name, values in per_row.items()})
     file["frame_count"] = data.frame_counts
 
 
 _OTHER_NAMES = ("templates", "unfiltered", "features", "frame_count", "fingerprints", "training")
 
 
-def read_data(path: Path, *kinds: str) -> Data:
-    with hdf5.reading(path, *kinds) as file:
-        kind = file.attrs["kind"]
+def read_data(path: Path) -> Data:
+    """A templates file or a features file. Its rows are read when they are needed."""
+    with hdf5.reading(path, "templates", "features") as file:
+        kind, card = file.attrs["kind"], None
+        if kind == "features":
+            from gaitcli.store.model_file import read_card
+
+            card = read_card(file)
         catalog = hdf5.read_catalog(file["sequences"])
-        settings = from_record(TemplateSettings, json.loads(file.attrs["template_settings"]))
+        settings = TemplateSettings.from_record(json.loads(file.attrs["template_settings"]))
         rows = hdf5.rows_in(file[kind])
         unfiltered = hdf5.rows_in(file["unfiltered"]) if "unfiltered" in file else rows
         if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
@@ -88,7 +97,7 @@ def read_data(path: Path, *kinds: str) -> Data:
             hdf5.read_protocol(file),
             list(map(Skip, *(skipped[name].tolist() for name in Skip._fields))),
             _read_shards(file, catalog),
-            read_card(file) if kind == "features" else None,
+            card,
             file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
         )
 

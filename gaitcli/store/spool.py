@@ -1,7 +1,7 @@
 """Finished sequences, appended to a plain file as they arrive.
 
 HDF5 does not survive a kill; this does, up to its last whole record. It lets sequences finish
-in any order, and lets `--update` take over from an interrupted run. The same kind of file keeps
+in any order, and lets an update take over from an interrupted run. The same kind of file keeps
 computed rows that do not fit in memory.
 """
 
@@ -10,6 +10,7 @@ import os
 import struct
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,11 +21,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import xxhash
 
-from gaitcli.arrays import Array, run_starts
-from gaitcli.data import Skip
-from gaitcli.errors import GaitError, WorkerLostError
-from gaitcli.rows import Rows
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import GaitError, WorkerLostError
 from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.rows import Rows
 from gaitcli.store.outputs import companion, sweep, writing_error
 
 RESUME = "resume"
@@ -42,6 +43,8 @@ class Built(NamedTuple):
 
 
 class Spool:
+    """An open file of records. Errors in writing it name `output`."""
+
     def __init__(self, file: IO[bytes], output: Path) -> None:
         self.file, self.output = file, output
         self._lock = threading.Lock()
@@ -86,6 +89,7 @@ class Spool:
         return Built(facts, [Skip(*skip) for skip in skips], frame_counts, templates)
 
     def records(self) -> Iterator[tuple[int, Built]]:
+        """Each whole record from the start, with its position."""
         position = 0
         while built := self.record(position):
             following = self.file.tell()
@@ -93,22 +97,21 @@ class Spool:
             position = following
 
     def rows(self, offsets: Array, shape: tuple[int, ...]) -> Rows:
-        size = 4 * prod(shape)
+        """The float32 rows of `shape` that begin at `offsets` (n,) in the file."""
 
-        def read(positions: Array) -> Array:
-            block = np.empty((len(positions), *shape), np.float32)
-            starts = run_starts(positions - size * np.arange(len(positions))).tolist()
+        def read_run(offset: int, out: Array) -> None:
             with self._lock:
-                for start, end in zip(starts, [*starts[1:], len(positions)]):
-                    self.file.seek(positions[start])
-                    self.file.readinto(block[start:end])  # type: ignore[attr-defined]
-            return block
+                self.file.seek(offset)
+                self.file.readinto(out)  # type: ignore[attr-defined]
 
-        return Rows(read, offsets, shape)
+        return Rows.in_runs(read_run, offsets, shape, step=4 * prod(shape))
 
 
 def temporary_spool() -> Spool:
-    return Spool(tempfile.TemporaryFile(), Path(tempfile.gettempdir()))
+    """A spool in the system's scratch folder, which is gone once nothing reads from it."""
+    spool = Spool(tempfile.TemporaryFile(), Path(tempfile.gettempdir()))  # noqa: SIM115
+    weakref.finalize(spool, spool.file.close)
+    return spool
 
 
 def reusable(rows: Rows, machine: Machine) -> Rows:

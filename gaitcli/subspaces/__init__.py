@@ -1,12 +1,28 @@
-"""The learning methods, one a file, behind the interface in `base`."""
+"""The learning methods, one a file. `method.py` says what a method is."""
 
-from importlib import import_module
+from typing import TYPE_CHECKING
 
-from gaitcli.subspaces.base import Method
+if TYPE_CHECKING:
+    from gaitcli.subspaces.method import Method
 
-_MODULES = {"2dpca": "pca_2d", "2dlda": "lda_2d", "han-bhanu": "han_bhanu", "none": "raw"}
+# Each is imported when it is first needed. Its class also becomes a name in `gaitcli`.
+METHODS = {
+    "robust": "gaitcli.subspaces.robust:Robust",
+    "lda": "gaitcli.subspaces.lda:LDA",
+    "pca": "gaitcli.subspaces.pca:PCA",
+    "2dpca": "gaitcli.subspaces.pca_2d:TwoDPCA",
+    "2dlda": "gaitcli.subspaces.lda_2d:TwoDLDA",
+    "dlda": "gaitcli.subspaces.dlda:DirectLDA",
+    "rsm": "gaitcli.subspaces.rsm:RandomSubspaces",
+    "han-bhanu": "gaitcli.subspaces.han_bhanu:HanBhanu",
+    "none": "gaitcli.subspaces.raw:Raw",
+}
+DEFAULT_METHOD = "robust"
+DEFAULT_FOR_FEATURES = "lda"  # The default method needs pictures.
 
 
-def method_named(name: str) -> Method:
-    method: Method = import_module(f"{__name__}.{_MODULES.get(name, name)}").METHOD
-    return method
+def method_class(name: str) -> "type[Method]":
+    """The class of the method called `name` in the table."""
+    from pkgutil import resolve_name
+
+    return resolve_name(METHODS[name])

@@ -5,20 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from gaitcli.linalg.matrix import Matrix
-from gaitcli.rows import Rows
-from gaitcli.runtime.machine import Machine
-from gaitcli.subspaces.base import Method, Refit, Request, Training
+from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces.subspace import Subspace
+from gaitcli.subspaces.training import Training
 
 
-class FlattenedMethod(Method):
-    def refitter(self, pool: Training, request: Request, machine: Machine) -> tuple[Rows, Refit]:
+class Flattened(Subspace):
+    """A method that is not changed by turning all its rows alike."""
+
+    def for_refits(self, pool: Training) -> Training:
         """n rows span at most n directions. On those axes every fit is the same, and small."""
         count = len(pool.inputs)
-        if count < pool.inputs.width and machine.fits(40 * count**2, 0.4):
-            matrix = Matrix(pool.inputs, machine, double=True)
-            if count < matrix.varying:
-                squares, directions = np.linalg.eigh(matrix.gram())
-                # Every axis keeps a trace of variance, so that `lda` counts as many as before.
-                coordinates = directions * np.sqrt(squares.clip(1e-15 * squares[-1]))
-                pool = replace(pool, inputs=Rows.of(coordinates.astype(np.float32)))
-        return super().refitter(pool, request, machine)
+        if count >= pool.inputs.width or 48 * count**2 > pool.machine.memory.solver:
+            return pool
+        matrix = Matrix(pool.inputs, pool.machine, double=True)
+        if count >= matrix.varying:
+            return pool
+        squares, directions = np.linalg.eigh(matrix.gram())
+        # Every axis keeps a trace of variance, so that `lda` counts as many as before.
+        coordinates = directions * np.sqrt(squares.clip(1e-15 * squares[-1]))
+        return replace(pool, inputs=Rows.of(coordinates.astype(np.float32)))

@@ -2,14 +2,15 @@
 
 from functools import partial
 
-import cv2
 import numpy as np
 
-from gaitcli.arrays import Array, run_starts
-from gaitcli.rows import Rows
-from gaitcli.runtime.machine import Machine
-from gaitcli.subspaces import lda
-from gaitcli.subspaces.base import Method, Part, Request, Training
+from gaitcli.core.arrays import Array, group_sums, run_starts, slices
+from gaitcli.matching.distances import distance_table
+from gaitcli.matching.gallery import Distances, Enrolment, Ensemble, Matcher, MatchJob, Probes
+from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces.lda import LDA
+from gaitcli.subspaces.subspace import AxisCount, Projection
+from gaitcli.subspaces.training import Templates, Training
 from gaitcli.templates.gabor import gabor as gabor_filter
 from gaitcli.templates.gabor import gabor_shape
 
@@ -25,7 +26,9 @@ def enrolled_cuts(probe_copies: int) -> int:
 
 
 def cut_at_feet(template: Array, rows: int) -> Array:
-    """Without its lowest rows, scaled back to the full height about the middle column."""
+    """`template` (height, width) without its lowest rows, scaled back about the middle column."""
+    import cv2
+
     height, width = template.shape
     step = (height - rows) / height
     to_source = np.array([[step, 0, (1 - step) * (width - 1) / 2], [0, step, (step - 1) / 2]])
@@ -41,51 +44,93 @@ def _copies(count: int, gabor: bool, block: Array) -> Array:
     return copies.reshape(len(block), count, *copies.shape[1:])
 
 
-class HanBhanu(Method):
-    """Features are (1 + cuts, axes): the real template's, then each cut copy's."""
+class HanBhanu(LDA):
+    """Two LDAs, fused. Features are (1 + cuts, axes): the real template's, then each cut copy's."""
 
-    rule = "fusion"
+    classifier = "class-mean"
+    metric = "euclidean"
+    wants_images = True
 
-    def inputs(self, unfiltered: Rows, stored: Rows, gabor: bool) -> Rows:
-        count = probe_cuts(unfiltered.shape[0])
-        return unfiltered.then(partial(_copies, count, gabor), (count, *stored.shape))
+    def prepare(self, templates: Templates) -> Rows:
+        """Rows (cuts, height, width): each template, and its copies cut at the feet."""
+        shape = super().prepare(templates).shape
+        count = probe_cuts(templates.unfiltered.shape[0])
+        return templates.unfiltered.then(partial(_copies, count, templates.gabor), (count, *shape))
 
-    def fit(self, training: Training, request: Request, machine: Machine) -> list[Part]:
+    def for_refits(self, pool: Training) -> Training:
+        """No shortcut, since the cuts are made in the pictures themselves."""
+        return pool
+
+    def solve(self, training: Training, count: AxisCount) -> list[Projection]:
+        """The projection for real templates, and the one for cut copies of each sequence's mean."""
+        machine, real = training.machine, training.templates.unfiltered
         starts = run_starts(training.sequences)
-        means = training.unfiltered.means(np.diff(starts, append=len(training.sequences)), machine)
-        count = enrolled_cuts(probe_cuts(means.shape[0]))
+        means = real.means(np.diff(starts, append=len(real)), machine)
+        cuts = enrolled_cuts(probe_cuts(means.shape[0]))
 
         def read(positions: Array) -> Array:
-            templates = means.read(means.index[positions // count])
-            return np.array([cut_at_feet(t, 2 * c) for t, c in zip(templates, positions % count)])
+            templates = means.take(positions // cuts).load(machine.alone())
+            return np.array(
+                [cut_at_feet(t, 2 * cut) for t, cut in zip(templates, positions % cuts)]
+            )
 
-        synthetic = Rows(read, np.arange(len(means) * count), means.shape)
-        parts = []
-        for rows, origins in (
-            (training.unfiltered, slice(None)),
-            (synthetic, np.repeat(starts, count)),
+        synthetic = Rows(read, np.arange(len(means) * cuts), means.shape)
+        projections = []
+        for rows, subjects in (
+            (real, training.subjects),
+            (synthetic, training.subjects[starts].repeat(cuts)),
         ):
-            inputs = rows.then(gabor_filter, gabor_shape(rows.shape)) if training.gabor else rows
-            labels = (
-                training.subjects[origins],
-                training.sequences[origins],
-                training.names[origins],
-            )
-            parts += lda.METHOD.fit(
-                Training(inputs, rows, *labels, training.gabor), request, machine
-            )
-        return parts
+            if training.templates.gabor:
+                rows = rows.then(gabor_filter, gabor_shape(rows.shape))
+            projections.append(self.discriminate(rows, subjects, count, machine))
+        return projections
 
-    def feature_shape(self, parts: list[Part], input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return 1 + input_shape[0], max(part.axes for part in parts)
-
-    def project(self, parts: list[Part], block: Array) -> Array:
-        real, synthetic = parts
-        features = np.zeros((len(block), *self.feature_shape(parts, block.shape[1:])), np.float32)
+    def project(self, block: Array) -> Array:
+        """From (n, cuts, height, width) to (n, 1 + cuts, axes)."""
+        real, synthetic = self.projections_
+        count, cuts = block.shape[:2]
+        features = np.zeros((count, 1 + cuts, max(real.axes, synthetic.axes)), np.float32)
         features[:, 0, : real.axes] = real.project(block[:, 0])
         copies = synthetic.project(block.reshape(-1, *block.shape[2:]))
-        features[:, 1:, : synthetic.axes] = copies.reshape(*block.shape[:2], -1)
+        features[:, 1:, : synthetic.axes] = copies.reshape(count, cuts, -1)
         return features
 
+    def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
+        """A gallery in each of the two subspaces."""
+        return _Fusion(features, enrolment, job)
 
-METHOD = HanBhanu()
+
+class _Fusion(Ensemble):
+    """Adds the real distance and the nearest cut's, each divided by its usual size."""
+
+    def __init__(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> None:
+        features = features.cached(job.machine, job.budget / 2)
+        mean_of_cuts = partial(_mean_of_cuts, enrolled_cuts(features.shape[0] - 1))
+        both = [features.entry(0), features.then(mean_of_cuts, features.shape[1:])]
+        super().__init__(both, enrolment, job)
+        self._scales = [_mean_gap(rows, enrolment, job) for rows in both]
+
+    def distances(self, block: Array, probes: Probes) -> Distances:
+        real, synthetic = self.galleries
+        owners = np.repeat(np.arange(len(probes.row_counts)), probes.row_counts)
+        means = group_sums(block[:, 1:], owners)[1] / probes.row_counts[:, None, None]
+        one_row_each = probes._replace(row_counts=np.ones_like(probes.row_counts))
+        cuts = [synthetic.distances(means[:, cut], one_row_each) for cut in range(means.shape[1])]
+
+        def fused(own: Array, *of_cuts: Array) -> Array:
+            return own / self._scales[0] + np.min(of_cuts, axis=0) / self._scales[1]
+
+        return Distances.combined(fused, real.distances(block[:, 0], probes), *cuts)
+
+
+def _mean_of_cuts(count: int, block: Array) -> Array:
+    return np.asarray(block[:, 1 : 1 + count].mean(1))
+
+
+def _mean_gap(rows: Rows, enrolment: Enrolment, job: MatchJob) -> float:
+    """The mean distance between two subjects' mean templates."""
+    means = rows.means(np.add.reduceat(enrolment.row_counts, enrolment.firsts), job.machine)
+    table = distance_table(means, job.metric, job.machine, job.budget / 4, double=True)
+    whole = means.load(job.machine)
+    total = sum(table.to(whole[span])[0].sum() for span in slices(len(whole), 256))
+    return float(total / max(1, len(whole) * (len(whole) - 1))) or 1.0

@@ -6,57 +6,70 @@ That lies in the PCA space by itself, so the PCA is only computed when it drops 
 
 import numpy as np
 
-from gaitcli.arrays import Array
-from gaitcli.linalg.eigen import Eigen, SingularError, descending, discriminant_axes, principal_axes
+from gaitcli.core import values
+from gaitcli.core.arrays import Array
+from gaitcli.linalg.eigen import Eigen, descending, discriminant_axes, principal_axes
 from gaitcli.linalg.krylov import Krylov, iteration_pays
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.linalg.products import add_inner_products, multiply
-from gaitcli.rows import Rows
 from gaitcli.runtime.machine import Machine
-from gaitcli.subspaces.base import Part, Request, Training
-from gaitcli.subspaces.flattened import FlattenedMethod
+from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces.flattened import Flattened
+from gaitcli.subspaces.method import parameter
+from gaitcli.subspaces.subspace import AxisCount, Projection, ridge, shrinkage_parameter
+from gaitcli.subspaces.training import Training
 
 _SETTLED_RESIDUAL = 1e-4
 _SMALL_SHRINKAGE = 0.01  # Below this, float32's rounding would rival the ridge.
 
 
-class Lda(FlattenedMethod):
-    def fit(self, training: Training, request: Request, machine: Machine) -> list[Part]:
-        double = True if request.shrinkage < _SMALL_SHRINKAGE else None
-        matrix = Matrix(training.inputs, machine, double=double)
-        try:
-            if not matrix.varying:
-                eigen = Eigen(np.zeros(0), np.zeros((matrix.shape[1], 0)), 0.0)
-            elif request.settings.pca_components or (matrix.is_wide and not request.shrinkage):
-                eigen = _after_pca(matrix, training.subjects, request)
-            else:
-                eigen = _fisher(matrix, training.subjects, request)
-        except SingularError as error:
-            raise request.singular(error, training) from error
+class LDA(Flattened):
+    """The directions that best tell subjects apart. It keeps all, up to subjects − 1."""
+
+    shrinkage: float = shrinkage_parameter(1.0)
+    pca_components: int | None = parameter(
+        None, "Solve in this many PCA axes instead of all.", values.whole()
+    )
+
+    metric = "cosine"
+
+    def solve(self, training: Training, count: AxisCount) -> list[Projection]:
+        """A basis (pixels, axes)."""
+        return [self.discriminate(training.inputs, training.subjects, count, training.machine)]
+
+    def discriminate(
+        self, rows: Rows, subjects: Array, count: AxisCount, machine: Machine
+    ) -> Projection:
+        """The projection for `rows`, whose `subjects` (n,) count from 0 without gaps."""
+        matrix = Matrix(rows, machine, double=True if self.shrinkage < _SMALL_SHRINKAGE else None)
+        if not matrix.varying:
+            eigen = Eigen(np.zeros(0), np.zeros((matrix.shape[1], 0)), 0.0)
+        elif self.pca_components or (matrix.is_wide and not self.shrinkage):
+            eigen = _after_pca(self, matrix, subjects, count)
+        else:
+            eigen = _fisher(self, matrix, subjects, count)
         # Unit variance within a subject, whatever the number of templates.
         vectors = matrix.widen(eigen.vectors)
-        vectors *= len(training.inputs) ** 0.5
-        return [
-            Part.of(matrix.mean.reshape(training.inputs.shape), eigen._replace(vectors=vectors))
-        ]
+        vectors *= len(rows) ** 0.5
+        return Projection.along(matrix.mean.reshape(rows.shape), eigen._replace(vectors=vectors))
 
 
-def _after_pca(matrix: Matrix, subjects: Array, request: Request) -> Eigen:
+def _after_pca(lda: LDA, matrix: Matrix, subjects: Array, count: AxisCount) -> Eigen:
     """By default keeps n − c axes, the most in which S_w can be regular (Fisherfaces)."""
-    kept = request.settings.pca_components or max(1, len(subjects) - int(subjects.max()) - 1)
-    axes = principal_axes(matrix, lambda *_: kept, request.settings.seed).vectors
+    kept = lda.pca_components or max(1, len(subjects) - int(subjects.max()) - 1)
+    axes = principal_axes(matrix, lambda *_: kept, lda.seed).vectors
     reduced = Matrix(Rows.of(matrix.times(axes)), matrix.machine, double=True, all_columns=True)
-    eigen = _on_scatters(reduced, subjects, request)
+    eigen = _on_scatters(lda, reduced, subjects, count)
     return eigen._replace(vectors=multiply(axes, eigen.vectors.astype(axes.dtype), matrix.machine))
 
 
-def _fisher(matrix: Matrix, subjects: Array, request: Request) -> Eigen:
+def _fisher(lda: LDA, matrix: Matrix, subjects: Array, count: AxisCount) -> Eigen:
     classes = int(subjects.max()) + 1
     cost, copies = (3, 2) if matrix.is_wide else (35, 5)
-    iterate = request.shrinkage > 0 and iteration_pays(matrix, classes, cost, copies)
+    iterate = lda.shrinkage > 0 and iteration_pays(matrix, classes, cost, copies)
     if iterate or matrix.is_wide:
-        return _by_ridge_regression(matrix, subjects, request, iterate)
-    return _on_scatters(matrix, subjects, request)
+        return _by_ridge_regression(lda, matrix, subjects, count, iterate)
+    return _on_scatters(lda, matrix, subjects, count)
 
 
 def _between_factor(matrix: Matrix, subjects: Array) -> Array:
@@ -66,57 +79,59 @@ def _between_factor(matrix: Matrix, subjects: Array) -> Array:
     return means
 
 
-def _ridge(matrix: Matrix, request: Request, between_trace: float, total_trace: float) -> float:
+def _ridge(lda: LDA, matrix: Matrix, between_trace: float, total_trace: float) -> float:
     pca_axes = min(matrix.shape[0] - 1, matrix.varying)
-    return request.ridge(total_trace - between_trace, total_trace, pca_axes)
+    return ridge(lda.shrinkage, total_trace - between_trace, total_trace, pca_axes)
 
 
-def _on_scatters(matrix: Matrix, subjects: Array, request: Request) -> Eigen:
-    matrix.machine.require(40 * matrix.shape[1] ** 2, "lda without shrinkage")
+def _on_scatters(lda: LDA, matrix: Matrix, subjects: Array, count: AxisCount) -> Eigen:
+    matrix.machine.memory.require(40 * matrix.shape[1] ** 2, "lda without shrinkage")
     within = matrix.scatter()
     between = np.zeros_like(within)
     add_inner_products(between, _between_factor(matrix, subjects).T, matrix.machine)
-    ridge = _ridge(matrix, request, between.trace(), within.trace())
+    added = _ridge(lda, matrix, between.trace(), within.trace())
     within -= between
-    values, vectors, _ = discriminant_axes(between, within, ridge, matrix.noise)
-    values = values[: subjects.max()]
-    total = float(values.sum())
-    return Eigen(values, vectors[:, : min(request.count(values, total), len(values))], total)
+    eigenvalues, vectors, _ = discriminant_axes(between, within, added, matrix.noise)
+    eigenvalues = eigenvalues[: subjects.max()]
+    total = float(eigenvalues.sum())
+    return Eigen(eigenvalues, vectors[:, : min(count(eigenvalues, total), len(eigenvalues))], total)
 
 
-def _by_ridge_regression(matrix: Matrix, subjects: Array, request: Request, iterate: bool) -> Eigen:
+def _by_ridge_regression(
+    lda: LDA, matrix: Matrix, subjects: Array, count: AxisCount, iterate: bool
+) -> Eigen:
     """In a wide X, B = Xᵀ E for the subjects' indicators E, and the solve moves to X Xᵀ."""
     counts = np.bincount(subjects)
-    matrix.machine.require(
+    matrix.machine.memory.require(
         16 * len(counts) * (min(matrix.shape) + len(counts)) + 4 * len(counts) * matrix.shape[1],
         f"lda on {len(counts):,} subjects",
-        "--pca-components",
+        "`pca_components`",
     )
     if matrix.is_wide:
         targets = (subjects[:, None] == np.arange(len(counts))) / np.sqrt(counts)
     if iterate:
         factor = _between_factor(matrix, subjects)
         between_trace = float(np.vecdot(factor, factor).sum(dtype=float))
-        ridge = _ridge(matrix, request, between_trace, matrix.row_squares().sum())
+        added = _ridge(lda, matrix, between_trace, matrix.row_squares().sum())
         targets = targets if matrix.is_wide else factor.T
         del factor
-        solution, fit = _solve_iteratively(matrix, targets, ridge, request.settings.seed)
+        solution, fit = _solve_iteratively(matrix, targets, added, lda.seed)
     else:
         gram = matrix.gram()
-        ridge = _ridge(matrix, request, float((targets * (gram @ targets)).sum()), gram.trace())
-        gram[np.diag_indices_from(gram)] += ridge
+        added = _ridge(lda, matrix, float((targets * (gram @ targets)).sum()), gram.trace())
+        gram[np.diag_indices_from(gram)] += added
         solution = np.linalg.solve(gram, targets)
         fit = targets.T @ solution
 
     # The eigenvalues of Bᵀ (S_t + αI)⁻¹ B are λ / (1 + λ).
-    shares, turns = descending(np.eye(len(fit)) - ridge * fit if matrix.is_wide else fit, 1e-9)
+    shares, turns = descending(np.eye(len(fit)) - added * fit if matrix.is_wide else fit, 1e-9)
     rank = min(int((shares > 100 * matrix.noise * shares[:1].sum()).sum()), len(counts) - 1)
     shares = shares[:rank].clip(max=1 - 1e-12)
-    values = shares / (1 - shares)
-    kept = min(request.count(values, values.sum()), rank)
+    eigenvalues = shares / (1 - shares)
+    kept = min(count(eigenvalues, eigenvalues.sum()), rank)
     vectors = solution @ (turns[:, :kept] / np.sqrt(shares * (1 - shares))[:kept])
     vectors = matrix.transposed_times(vectors) if matrix.is_wide else vectors
-    return Eigen(values, vectors, float(values.sum()))
+    return Eigen(eigenvalues, vectors, float(eigenvalues.sum()))
 
 
 def _solve_iteratively(
@@ -133,6 +148,3 @@ def _solve_iteratively(
         if not growing or (space.residuals(solution) <= _SETTLED_RESIDUAL * lengths).all():
             return space.vectors(solution), padded.T @ solution
         growing = space.grow()
-
-
-METHOD = Lda()

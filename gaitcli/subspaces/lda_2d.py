@@ -1,26 +1,32 @@
-"""Two-dimensional LDA: discriminant axes of the templates' columns of pixels."""
+"""Two-dimensional LDA."""
 
-from gaitcli.linalg.eigen import Eigen, SingularError, discriminant_axes
-from gaitcli.subspaces.base import Part, Request, Training
-from gaitcli.subspaces.moments import MomentMethod, Moments
-
-
-def discriminate(moments: Moments, training: Training, request: Request) -> Eigen:
-    between, within = moments.between_scatter(), moments.within_scatter()
-    ridge = request.ridge(within.trace(), within.trace() + between.trace(), len(within))
-    try:
-        values, vectors, total = discriminant_axes(between, within, ridge, moments.noise)
-    except SingularError as error:
-        raise request.singular(error, training) from error
-    # Unit variance within a subject, whatever the number of templates.
-    return Eigen(values, vectors[:, : request.count(values, total)] * moments.count**0.5, total)
+from gaitcli.linalg.eigen import Eigen, discriminant_axes
+from gaitcli.linalg.moments import Moments
+from gaitcli.subspaces.subspace import AxisCount, Projection, ridge, shrinkage_parameter
+from gaitcli.subspaces.training import Training
+from gaitcli.subspaces.two_dimensional import TwoDimensional
 
 
-class Lda2d(MomentMethod):
+class TwoDLDA(TwoDimensional):
+    """The discriminant axes of the templates' columns of pixels. It keeps 20 by default."""
+
+    shrinkage: float = shrinkage_parameter(1e-4)
+
     default_axes = 20
+    metric = "cosine"
 
-    def solve(self, moments: Moments, training: Training, request: Request) -> Part:
-        return Part.of(moments.mean, discriminate(moments, training, request), "left")
+    def solve(self, training: Training, count: AxisCount) -> list[Projection]:
+        """A basis W (height, axes), for features Wᵀ I."""
+        moments = self.moments(training)
+        return [
+            Projection.along(moments.mean, discriminate(moments, self.shrinkage, count), "left")
+        ]
 
 
-METHOD = Lda2d()
+def discriminate(moments: Moments, shrinkage: float, count: AxisCount) -> Eigen:
+    """The leading solutions of S_b φ = λ S_w φ, as vectors (height, axes)."""
+    between, within = moments.between_scatter(), moments.within_scatter()
+    added = ridge(shrinkage, within.trace(), within.trace() + between.trace(), len(within))
+    values, vectors, total = discriminant_axes(between, within, added, moments.noise)
+    # Unit variance within a subject, whatever the number of templates.
+    return Eigen(values, vectors[:, : count(values, total)] * moments.count**0.5, total)

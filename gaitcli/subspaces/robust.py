@@ -6,160 +6,143 @@ cannot outweigh the others.
 """
 
 import heapq
-from functools import partial
+from dataclasses import replace
 
-import cv2
 import numpy as np
 import xxhash
 
-from gaitcli.arrays import Array, flat, group_sums, slices, unit_rows
+from gaitcli.core.arrays import Array, slices, unit_rows
+from gaitcli.core.errors import UsageError
 from gaitcli.linalg.eigen import Eigen, SingularError, whitening
-from gaitcli.rows import Rows
+from gaitcli.linalg.moments import Moments
 from gaitcli.runtime.machine import Machine
-from gaitcli.subspaces.base import Method, Part, Refit, Request, Training
-from gaitcli.templates import damage, descriptor
+from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces.subspace import AxisCount, Projection, Subspace, shrinkage_parameter
+from gaitcli.subspaces.training import Templates, Training
+from gaitcli.templates import descriptor
 
 # Each kind of damage weighs as much as so many rows: (for each template, for each subject).
 DAMAGE = {
-    damage.bag: (0.1, 0),
-    damage.coat: (0.1, 0),
-    damage.lost_feet: (0, 1),
-    damage.tight_outline: (0, 1),
-    damage.hole: (0, 1),
+    "bag": (0.1, 0),
+    "coat": (0.1, 0),
+    "lost_feet": (0, 1),
+    "tight_outline": (0, 1),
+    "hole": (0, 1),
 }
 COPIES = 128  # Of each kind, whatever the size of the training set.
 GAIN = 1.6  # On the axes along which the training subjects differ...
 MOST_GAINING = 100  # ...up to this many.
+_FAR_ABOVE_WHITE = 32
 
 Changes = dict[int, Array]  # By a copy's key: what each kind of damage did to the descriptor.
 
 
-class Robust(Method):
-    def inputs(self, unfiltered: Rows, stored: Rows, gabor: bool) -> Rows:
-        return unfiltered.then(descriptor.describe, descriptor.SHAPE)
+class Robust(Subspace):
+    """A whitened description of five horizontal strips, hardened against simulated damage."""
 
-    def fit(self, training: Training, request: Request, machine: Machine) -> list[Part]:
-        return _fit(training, request, machine, {})
+    shrinkage: float = shrinkage_parameter(0.15)
 
-    def refitter(self, pool: Training, request: Request, machine: Machine) -> tuple[Rows, Refit]:
-        known: Changes = {}
-        _changes(pool, request.settings.seed, machine, known)
-        return pool.inputs, lambda kept, on: _fit(pool.take(kept), request, on, dict(known))
+    classifier = "class-mean"
+    metric = "cosine"
+    wants_images = True
 
-    def feature_shape(self, parts: list[Part], input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (sum(part.axes for part in parts),)
+    def prepare(self, templates: Templates) -> Rows:
+        """Rows (strips, values) that describe the unfiltered templates."""
+        if not templates.kind or len(templates.unfiltered.shape) != 2:
+            raise UsageError("robust needs templates that are pictures; try `method='lda'`")
+        if templates.unfiltered.take(slice(1)).load(Machine()).max(initial=0) > _FAR_ABOVE_WHITE:
+            raise UsageError("robust needs templates that are scaled to 0..1; divide them by 255")
+        return templates.unfiltered.then(descriptor.describe, descriptor.SHAPE)
 
-    def project(self, parts: list[Part], block: Array) -> Array:
-        return np.hstack([unit_rows(part.project(block[:, i])) for i, part in enumerate(parts)])
+    def for_refits(self, pool: Training) -> Training:
+        """With the damaged copies of the whole pool, nearly all of which a refit draws again."""
+        return replace(pool, shortcut=_changes(pool, self.seed))
 
-    def axis_pictures(self, parts: list[Part], count: int) -> tuple[list[Array], str]:
+    def solve(self, training: Training, count: AxisCount) -> list[Projection]:
+        """A projection for each strip, from the head down, with a basis (values, axes)."""
+        machine, counts = training.machine, np.bincount(training.subjects)
+        columns = training.inputs.reshaped((*training.inputs.shape, 1))
+        moments = Moments.of(columns, training.subjects, machine, keep_sums=True, double=False)
+        assert moments.subject_sums is not None
+        mean, within, means = moments.mean[..., 0], moments.within_scatter(), moments.subject_sums
+        means /= counts.reshape(-1, 1, 1, 1)
+        means -= moments.sum / moments.count
+
+        weights = np.array(list(DAMAGE.values())) @ [counts.sum(), len(counts)]
+        changes = np.array(list(_changes(training, self.seed).values()))
+        changes *= np.sqrt(weights / COPIES).astype(np.float32)[:, None, None]
+
+        def strip(number: int) -> Projection:
+            simulated = np.ascontiguousarray(changes[:, :, number]).reshape(-1, mean.shape[1])
+            scatter = within[number] + simulated.T @ simulated
+            eigen = _whitened_axes(means[:, number, :, 0], scatter, self.shrinkage, count)
+            return Projection.along(mean[number], eigen)
+
+        return list(machine.threads(strip, range(len(mean))))
+
+    def project(self, block: Array) -> Array:
+        """From (n, strips, values) to (n, strips · axes), with each strip at unit length."""
+        strips = zip(self.projections_, block.swapaxes(0, 1))
+        return np.hstack([unit_rows(projection.project(strip)) for projection, strip in strips])
+
+    def axis_pictures(self, count: int) -> tuple[list[Array], str]:
+        """The weight of each cell of the grid, enlarged to about the shape of a template."""
         rows, columns = descriptor.GRID
         pictures = []
-        for axis in range(min(count, *(part.axes for part in parts))):
-            weights = unit_rows(np.array([part.basis[:, axis] for part in parts]))
+        for axis in range(min(count, *(strip.axes for strip in self.projections_))):
+            weights = unit_rows(np.array([strip.basis[:, axis] for strip in self.projections_]))
             cells = np.linalg.norm(weights.reshape(rows, -1, columns), axis=1)
-            size = descriptor.WIDTH, descriptor.HEIGHT
-            pictures.append(cv2.resize(cells, size, interpolation=cv2.INTER_NEAREST))
+            pictures.append(cells.repeat(3, 0).repeat(7, 1))
         return pictures, "where on the body each strip's first axes have their weight"
 
 
-def _fit(training: Training, request: Request, machine: Machine, known: Changes) -> list[Part]:
-    mean, subject_means, within = _moments(training, machine)
-    weights = np.array(list(DAMAGE.values())).reshape(-1, 2) @ [
-        len(training.subjects),
-        len(subject_means),
-    ]
-    changes = _changes(training, request.settings.seed, machine, known)
-    changes *= np.sqrt(weights / COPIES).astype(np.float32)[:, None, None]
-
-    def strip(number: int) -> Part:
-        simulated = np.ascontiguousarray(changes[:, :, number]).reshape(-1, mean.shape[1])
-        scatter = within[number] + simulated.T @ simulated
-        return _solve(mean[number], subject_means[:, number], scatter, request)
-
-    try:
-        return list(machine.threads(strip, range(len(mean))))
-    except SingularError as error:
-        raise request.singular(error, training) from error
-
-
-def _moments(training: Training, machine: Machine) -> tuple[Array, Array, Array]:
-    """In one pass: the mean, the subjects' means less that, and each strip's S_w."""
-    rows, counts = training.inputs, np.bincount(training.subjects)
-    origin = rows.rough_mean(machine)
-    sums = np.zeros((len(counts), *rows.shape), np.float32)
-    within = np.zeros((*rows.shape, rows.shape[1]))
-    pieces = ((s, training.subjects[s]) for s in slices(len(rows), rows.rows_per_block(machine)))
-    for present, own, squares in rows.map(partial(_block_moments, origin), machine, pieces):
-        sums[present] += own
-        within += squares
-    offset = sums.sum(0) / len(rows)
-    sums /= np.sqrt(counts)[:, None, None]
-    within -= _strip_squares(sums)
-    sums /= np.sqrt(counts)[:, None, None]
-    sums -= offset
-    return origin + offset, sums, within
-
-
-def _block_moments(origin: Array, block: Array, subjects: Array) -> tuple[Array, Array, Array]:
-    block = block - origin
-    return *group_sums(block, subjects), _strip_squares(block)
-
-
-def _strip_squares(block: Array) -> Array:
-    return np.array([strip.T @ strip for strip in block.swapaxes(0, 1)])
-
-
-def _changes(training: Training, seed: int, machine: Machine, known: Changes) -> Array:
-    """(copies, kinds, strips, values), for a seeded sample of the training rows.
+def _changes(training: Training, seed: int) -> Changes:
+    """For a seeded sample of the training rows, changes of shape (kinds, strips, values).
 
     A row's labels decide whether it is drawn and how it is damaged, so the sample depends
     neither on the order of the rows nor, beyond its own copies, on a row that is held out.
     """
-    rounds = -(-COPIES // len(training.names))
+    names, known = training.catalog.row_names[training.positions], dict(training.shortcut or {})
+    rounds = -(-COPIES // len(names))
     keys = (
         (turn, xxhash.xxh3_64_intdigest(f"{seed} {turn} {name}".encode()), row)
         for turn in range(rounds)
-        for row, name in enumerate(training.names)
+        for row, name in enumerate(names)
     )
     drawn = [(key, row) for _, key, row in heapq.nsmallest(COPIES, keys)]
     missing = [(key, row) for key, row in drawn if key not in known]
     batches = [missing[span] for span in slices(len(missing), 16)]
     pieces = ((np.array([row for _, row in b]), [key for key, _ in b]) for b in batches)
-    for found in training.unfiltered.map(_damaged, machine, pieces):
+    for found in training.templates.unfiltered.map(_damaged, training.machine, pieces):
         known |= found
-    return np.array([known[key] for key, _ in drawn])
+    return {key: known[key] for key, _ in drawn}
 
 
 def _damaged(templates: Array, keys: list[int]) -> Changes:
-    copies = [
-        [template, *(kind(template, draw) for kind in DAMAGE)]
-        for template, key in zip(descriptor.standardised(templates), keys)
-        for draw in [np.random.default_rng(key).uniform]
-    ]
-    described = descriptor.describe(np.concatenate(copies)).reshape(
-        len(keys), -1, *descriptor.SHAPE
-    )
+    from gaitcli.templates import damage
+
+    copies = []
+    for template, key in zip(descriptor.standardised(templates), keys):
+        draw = np.random.default_rng(key).uniform
+        copies += [template, *(getattr(damage, kind)(template, draw) for kind in DAMAGE)]
+    described = descriptor.describe(np.array(copies)).reshape(len(keys), -1, *descriptor.SHAPE)
     return dict(zip(keys, described[:, 1:] - described[:, :1]))
 
 
-def _solve(mean: Array, subject_means: Array, scatter: Array, request: Request) -> Part:
-    """Whitens `scatter`, then turns the axes so that the subjects' differences come first."""
+def _whitened_axes(means: Array, scatter: Array, shrinkage: float, count: AxisCount) -> Eigen:
+    """Whitens `scatter`, then turns the axes so that differences in `means` come first."""
     size = len(scatter)
-    scatter[np.diag_indices(size)] += request.shrinkage * scatter.trace() / size + 1e-12
+    scatter[np.diag_indices(size)] += shrinkage * scatter.trace() / size + 1e-12
     try:
         white = whitening(scatter).T
     except np.linalg.LinAlgError as error:
         raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
-    spread = flat(subject_means) @ white
+    spread = means @ white
     _, roots, turns = np.linalg.svd(np.linalg.qr(spread, "r") if len(spread) > size else spread)
     # Roots are in deviations within a subject, so that real differences are far above this.
     rank = min(int((roots > 1e-4 * max(roots[0], 10)).sum()), len(spread) - 1)
     turns[: min(rank, MOST_GAINING)] *= GAIN
-    values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in request.choices else 0))
-    kept = turns[: min(request.count(values, values.sum()), len(values))]
+    values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in count.choices else 0))
+    kept = turns[: min(count(values, values.sum()), len(values))]
     basis = white.astype(np.float32) @ kept.T.astype(np.float32)
-    return Part.of(mean, Eigen(values, basis, float(values.sum())))
-
-
-METHOD = Robust()
+    return Eigen(values, basis, float(values.sum()))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array
+from gaitcli.core.arrays import Array
 from gaitcli.templates.descriptor import HEIGHT, WIDTH
 
 Uniform = Callable[[float, float], float]
@@ -34,6 +34,7 @@ def _realigned(changed: Array, original: Array) -> Array:
 
 
 def bag(template: Array, draw: Uniform) -> Array:
+    """The template (64, 44) with a bag somewhere between the chest and the knees."""
     radius = _ellipse(draw(-0.15, 0.15), draw(0.25, 0.65), draw(0.04, 0.1), draw(0.06, 0.13))
     return _realigned(np.maximum(template, (3.5 - 3 * radius).clip(0, 1)), template)
 
@@ -46,14 +47,17 @@ def coat(template: Array, draw: Uniform) -> Array:
 
 
 def lost_feet(template: Array, draw: Uniform) -> Array:
+    """Without the lowest few rows, and scaled back to the full height."""
     share = draw(0.9, 0.98)
     return _sampled(template, _X * share, _Y * share)
 
 
 def tight_outline(template: Array, draw: Uniform) -> Array:
+    """Thinner all round, as a stricter segmenter would leave it."""
     return template + draw(0.3, 1) * (cv2.erode(template, None) - template)
 
 
 def hole(template: Array, draw: Uniform) -> Array:
+    """Darker in one patch, where clothes matched the background."""
     radius = _ellipse(draw(-0.1, 0.1), draw(0.1, 1), draw(0.05, 0.2), draw(0.03, 0.15))
     return np.asarray(template * (1 - draw(0.2, 0.7) * (1.5 - radius).clip(0, 1)))

@@ -2,22 +2,23 @@
 
 from functools import cache
 
-import cv2
 import numpy as np
 
-from gaitcli.arrays import Array, slices
+from gaitcli.core.arrays import Array, slices
 from gaitcli.templates.gabor import ORIENTATIONS, Bank, gabor
 
 HEIGHT, WIDTH = 64, 44
 GRID = (20, 6)
 STRIPS = 5
-# Half as wide an envelope as `--gabor` has, so that a bag spoils only its own strip.
+# Half as wide an envelope as the standard bank has, so that a bag spoils only its own strip.
 BANK = Bank(tuple(2 * np.pi / wavelength for wavelength in (5, 10, 20)), np.pi, 0.5)
 SHAPE = (STRIPS, GRID[0] // STRIPS * GRID[1] * len(BANK.wavenumbers) * ORIENTATIONS)
 
 
 def standardised(templates: Array) -> Array:
     """Scaled to 64 rows and cut to the middle 44 columns; a narrower template is stretched."""
+    import cv2
+
     _, height, width = templates.shape
     width = max(WIDTH, round(width * HEIGHT / height))
     how = cv2.INTER_AREA if height > HEIGHT else cv2.INTER_CUBIC

@@ -6,56 +6,56 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gaitcli.arrays import Array, flat
-from gaitcli.settings import TemplateSettings
+from gaitcli.core.arrays import Array, flat
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
+from gaitcli.templates.kinds import kind_of
 
 Passes = list[tuple[Array, Array]]
 
 
-def _mean(runs: list[Array]) -> Array:
+def mean_image(runs: list[Array]) -> Array:
+    """The mean (height, width), in 0..1, of `runs` of uint8 frames (frames, height, width)."""
     total = sum(cv2.reduce(flat(run), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for run in runs)
     return np.reshape(total, runs[0].shape[1:]) / (255 * sum(map(len, runs)))
 
 
-def _entropy(runs: list[Array]) -> Array:
-    shares = np.stack([mean := _mean(runs), 1 - mean])
+def entropy_image(runs: list[Array]) -> Array:
+    """The entropy of each pixel, in bits."""
+    shares = np.stack([mean := mean_image(runs), 1 - mean])
     return 0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(0)
 
 
-def _activity(runs: list[Array]) -> Array:
+def activity_image(runs: list[Array]) -> Array:
+    """The mean change of each pixel from one frame to the next."""
     changes = [
         cv2.absdiff(flat(run[1:]), flat(run[:-1])).reshape(-1, *run.shape[1:])
         for run in runs
         if len(run) > 1
     ]
-    return _mean(changes) if changes else np.zeros(runs[0].shape[1:])
+    return mean_image(changes) if changes else np.zeros(runs[0].shape[1:])
 
 
-# Each takes unbroken runs of uint8 frames.
-_PICTURES: dict[str, Callable[[list[Array]], Array]] = {
-    "gei": _mean,
-    "agi": _mean,
-    "geni": _entropy,
-    "aei": _activity,
-}
+class WalkTemplates(NamedTuple):
+    """What one sequence gives."""
 
-
-class Energy(NamedTuple):
-    templates: Array
+    templates: Array  # float32 (count, height, width)
     frame_counts: list[int]
     cycle_frames: float  # 0 when the one template covers the whole sequence.
 
 
-def energy_images(passes: Passes, settings: TemplateSettings) -> Energy:
+def templates_of(
+    passes: Passes, settings: TemplateSettings, function: Callable[[list[Array]], Array]
+) -> WalkTemplates:
+    """`function` of each gait cycle or of the whole sequence, as the kind of template has it."""
     length = 0.0
-    if settings.kind != "agi":
+    if kind_of(settings).per_cycle:
         length = settings.cycle_frames or cycle_length(passes) or 0.0
     groups = [[cycle] for cycle in _cycles(passes, round(length), settings.cycle_overlap)]
     if not groups:
         groups, length = [[frames for frames, _ in passes]], 0.0
-    templates = np.array([_PICTURES[settings.kind](runs) for runs in groups], np.float32)
-    return Energy(templates, [sum(map(len, runs)) for runs in groups], float(length))
+    templates = np.array([function(runs) for runs in groups], np.float32)
+    return WalkTemplates(templates, [sum(map(len, runs)) for runs in groups], float(length))
 
 
 def _cycles(passes: Passes, length: int, overlap: float) -> list[Array]:

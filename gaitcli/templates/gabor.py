@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.arrays import Array, slices
+from gaitcli.core.arrays import Array, slices
 
 ORIENTATIONS = 8
 _NEGLIGIBLE = 2e-7  # Share of the largest singular value.
@@ -18,6 +18,8 @@ _BATCH_VALUES = 30_000  # Per tile; keeps the intermediate arrays in the process
 
 
 class Bank(NamedTuple):
+    """Gabor kernels: a wavenumber k for each scale, and the envelope's width δ."""
+
     wavenumbers: tuple[float, ...]
     delta: float
     first_sample: float = 0.0  # 0.5 samples midway between each pair of pixels.
@@ -50,6 +52,7 @@ def _axis(pixels: int, bank: Bank, scale: int, vertical: bool) -> _Axis:
 
 
 def gabor_shape(shape: tuple[int, ...], bank: Bank = STANDARD) -> tuple[int, int]:
+    """The shape of the tiled magnitudes of an image of `shape`."""
     return len(bank.wavenumbers) * -(-shape[0] // 2), ORIENTATIONS * -(-shape[1] // 2)
 
 

@@ -1,0 +1,1 @@
+"""The Python interface, which the commands call too. Options become objects here."""

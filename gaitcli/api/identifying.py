@@ -1,0 +1,53 @@
+"""The steps of `identify`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gaitcli.api.job import Job, as_source
+from gaitcli.api.results import Identification
+from gaitcli.pipeline.accounting import require_whole
+from gaitcli.pipeline.fitting import fit_model
+from gaitcli.pipeline.identifying import identify
+from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
+from gaitcli.pipeline.sources import SILHOUETTES, Source, find, kind_of_source, open_sources
+from gaitcli.reports.candidates import candidate_sheet
+
+
+def identify_job(job: Job) -> Identification:
+    """Without a model, the method is fitted to the enrolled templates."""
+    model, machine, given = job.model(), job.machine, job.options["enrolled"]
+    methods = [] if model else [job.method()]
+    sources = list(map(as_source, job.sources))
+    known = list(map(as_source, given if isinstance(given, list | tuple) else [given]))
+    for_new, for_enrolled = _read_options(job, job.reading(methods), sources, known)
+    enrolled = open_sources(known, for_enrolled, machine, TemplateSpec.of(model) if model else None)
+    require_whole(enrolled)
+    new = open_sources(sources, for_new, machine, TemplateSpec.of(enrolled))
+    if enrolled.card and "method" not in job.options:
+        job.refuse(job.method_options, f"to the features in {enrolled.name} without `method`")
+    elif not model:
+        model = fit_model(enrolled, methods[0], None, machine)
+    chosen = job.given("top", "threshold", "classifier", "metric")
+    summary = identify(new, enrolled, model, machine, **chosen)
+    return Identification(summary, candidate_sheet(summary))
+
+
+def _read_options(
+    job: Job, options: ReadOptions, new: list[Source], enrolled: list[Source]
+) -> tuple[ReadOptions, ReadOptions]:
+    """How to read the new walks, and the enrolled ones. Each option reaches all that it can."""
+    for_new, for_enrolled = replace(options, labelled=False), options
+    folders = [s for s in new if isinstance(s, Path) and kind_of_source(s) == SILHOUETTES]
+    if SILHOUETTES not in map(kind_of_source, enrolled):
+        for_enrolled = for_enrolled.for_stored_rows()
+    elif not folders:
+        for_new = for_new.for_stored_rows()
+    if not options.select:
+        return for_new, for_enrolled
+    # A selector picks among the new walks if they have labels, and else among the enrolled.
+    labelled = len(folders) < len(new) or any(
+        sequence.labels for sequence in find(folders[0], for_new, job.machine).sequences
+    )
+    if labelled or options.select.labels == {"sequence"}:
+        return for_new, replace(for_enrolled, select=None)
+    return replace(for_new, select=None), for_enrolled

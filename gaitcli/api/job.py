@@ -1,0 +1,243 @@
+"""From the options of one call to the objects that the pipeline takes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gaitcli.api.options import TEMPLATES
+from gaitcli.core.errors import UsageError
+from gaitcli.core.selectors import Selector, parse_selector
+from gaitcli.core.settings import mention
+from gaitcli.core.values import one_of, parsed
+from gaitcli.datasets.layouts import named_layout
+from gaitcli.pipeline.accounting import report_unmatched
+from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
+from gaitcli.pipeline.sources import Source, open_sources
+from gaitcli.protocols.protocol import Protocol, named_protocol
+from gaitcli.runtime.machine import Machine
+from gaitcli.store.data import Data, Model, ModelCard
+from gaitcli.store.overwriting import check_outputs
+from gaitcli.subspaces import DEFAULT_FOR_FEATURES, DEFAULT_METHOD, METHODS
+from gaitcli.templates.kinds import KINDS
+from gaitcli.templates.own import OwnKind
+
+if TYPE_CHECKING:
+    from gaitcli.subspaces.method import Method
+
+
+class Job:
+    """One call of a stage. Making it reads the small files that its options name, and no data."""
+
+    def __init__(
+        self,
+        sources: list[Any],
+        options: dict[str, Any],
+        parameters: dict[str, Any],
+        machine: Machine,
+        writes: str,
+    ) -> None:
+        """`parameters` are for the methods. `writes` is the kind of file that `output` will be."""
+        self.sources, self.machine = sources, machine
+        self.options, self.parameters = options, parameters
+        texts = self.given("select", "train", "gallery", "test")
+        self._selectors = {name: parse_selector(text) for name, text in texts.items()}
+        self._protocol = named_protocol(options["protocol"]) if "protocol" in options else None
+        self._layout = named_layout(options["layout"]) if "layout" in options else None
+        self._probes = _probe_sets(options.get("probe", ()))
+        self._check_matching()
+        kinds = {"output": writes, "report": "text", "matches": "text"}
+        outputs = [(path, kinds[name]) for name, path in self.given(*kinds).items()]
+        self._outputs = tuple(path for path, _ in outputs)
+        check_outputs(outputs, self.input_files())
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of the options and parameters `names` that were given."""
+        known = self.options | self.parameters
+        return {name: known[name] for name in names if name in known}
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Raises an error if any of the options `names` was given."""
+        for name, value in self.given(*names).items():
+            raise UsageError(f"{mention(name, value)} does not apply {reason}")
+
+    def input_files(self) -> list[Path]:
+        """Every file that the sources and options name."""
+        named = [*self.sources, *self.given("model", "enrolled", "pictures", "layout").values()]
+        code = [*self.options.get("method", []), self.options.get("kind")]
+        named += [text.rpartition(":")[0] for text in code if isinstance(text, str) and ":" in text]
+        for selector in (*self._selectors.values(), *self._probes.values()):
+            named += selector.files
+        named += self._protocol.files if self._protocol else ()
+        return [Path(path) for path in named if isinstance(path, str | PathLike)]
+
+    def _check_matching(self) -> None:
+        if self.given("classifier", "metric"):
+            from gaitcli.matching.gallery import CLASSIFIERS
+            from gaitcli.matching.metrics import METRICS
+
+            for name, choices in (("classifier", CLASSIFIERS), ("metric", METRICS)):
+                if name in self.options:
+                    self.options[name] = parsed(name, self.options[name], one_of(choices))
+
+    def reading(self, methods: Iterable["Method"] = ()) -> ReadOptions:
+        """How to read the sources. `methods` bring their kind of template, if they agree on one."""
+        given, own_kind = self.given(*TEMPLATES), None
+        if given.get("kind", "gei") not in KINDS:
+            own_kind = OwnKind(given["kind"])
+            given["kind"] = own_kind.name
+        kinds = {method.kind for method in methods}
+        return ReadOptions(
+            given,
+            own_kind,
+            kinds.pop() if len(kinds) == 1 else None,
+            self._layout,
+            self._selectors.get("select"),
+            outputs=self._outputs,
+            **self.given("strict", "shard", "update"),
+        )
+
+    def data(self, methods: Iterable["Method"] = (), model: Model | None = None) -> Data:
+        """The sources, read for `methods` or for `model`."""
+        required = TemplateSpec.of(model) if model else None
+        sources = list(map(as_source, self.sources))
+        return open_sources(sources, self.reading(methods), self.machine, required)
+
+    @property
+    def method_options(self) -> list[str]:
+        """The names of the options that say what to fit."""
+        return ["method", "components", "param", *self.parameters]
+
+    def model(self) -> Model | None:
+        """The fitted model that was given, as such or as a file."""
+        model = self.options.get("model")
+        if model is None:
+            return None
+        self.refuse([*self.method_options, "train"], "with `model`, which is already fitted")
+        if isinstance(model, Model):
+            return model
+        if not isinstance(model, str | PathLike):
+            raise UsageError("`model` is what gaitcli.fit returns, or the path of a model file")
+        from gaitcli.store.model_file import read_model
+
+        return read_model(Path(model))
+
+    def methods(self, for_features: bool = False) -> list["Method"]:
+        """Unfitted, each with the parameters that it has. One that none of them has is an error."""
+        from gaitcli.subspaces.foreign import as_method
+
+        default = DEFAULT_FOR_FEATURES if for_features else DEFAULT_METHOD
+        named = self.options.get("method", [default])
+        if all(isinstance(name, str) and name in METHODS for name in named):
+            self.refuse(["param"], "to gaitcli's own methods, whose parameters are options")
+        methods = [as_method(name, self.options.get("param", {})) for name in named]
+        for name, value in self.given("components", *self.parameters).items():
+            if not any(name in method.record() for method in methods):
+                names = ",".join(method.name for method in methods)
+                hint = "" if names in METHODS or "," in names else "; give its own with `param`"
+                raise UsageError(
+                    f"{mention(name, value)} does not apply to the method {names}{hint}"
+                )
+        changes = self.parameters | self.given("seed")
+        return [
+            method.unfitted(**{k: v for k, v in changes.items() if k in method.record()})
+            for method in methods
+        ]
+
+    def method(self, for_features: bool = False) -> "Method":
+        """The only method, with its only choice of components."""
+        methods, choices = self.methods(for_features), self.options.get("components", [])
+        if len(methods) > 1 or len(choices) > 1:
+            raise UsageError("several methods or components make a sweep, which evaluate runs")
+        return methods[0].unfitted(components=choices[0]) if choices else methods[0]
+
+    def check_protocol(self) -> None:
+        """Raises the errors in the split that can be told before any data is read."""
+        if "gallery" in self._selectors or not self._probes:
+            self.protocol(None)
+
+    def protocol(self, carried: Protocol | None, told: Protocol | None = None) -> Protocol | None:
+        """The protocol that was named, else `carried`, changed by the options that were given.
+
+        `told` is the one that a model was fitted under. Its gallery serves probes that come
+        without one, and its test set holds under any protocol, except for labels given anew.
+        """
+        selectors, repeated = self._selectors, self.given("per_subject", "repeats")
+        protocol = self._protocol or told or carried
+        if "gallery" in selectors or self._probes:
+            if self._protocol:
+                raise UsageError("give either `protocol`, or `gallery` and `probe`")
+            gallery = selectors.get("gallery", told.gallery if told and not told.refits else None)
+            if gallery is None:
+                raise UsageError("`probe` needs `gallery`")
+            self.refuse(repeated, "with `gallery`")
+            protocol = Protocol("custom", gallery=gallery, probes=self._probes)
+        elif repeated:
+            protocol = self._protocol or named_protocol("repeated-splits")
+            if protocol.split != "repeated":
+                self.refuse(repeated, f"to protocol {protocol.name}")
+        changes = self.given("axis", "unmated") | repeated
+        changes |= {name: selectors[name] for name in ("train", "test") if name in selectors}
+        if told and protocol:
+            changes["test"] = changes.get("test", protocol.test).over(told.test)
+        if not changes:
+            return protocol
+        return replace(protocol or named_protocol("leave-one-out"), **changes)
+
+    def protocol_for(self, data: Data, card: ModelCard | None) -> Protocol | None:
+        """The protocol for `data`, under what the model behind `card` was told, if that holds."""
+        told = card.protocol if card and self._split_holds(card, data) else None
+        return self.protocol(data.protocol, told)
+
+    def _split_holds(self, card: ModelCard, data: Data) -> bool:
+        from gaitcli.protocols.folds import Plan
+
+        if not card.protocol:
+            return False
+        own_data = not set(card.trained.fingerprints).isdisjoint(data.catalog.fingerprints)
+        if own_data or not data.protocol or not len(card.trained):
+            return True
+        # Test subjects that lie in a folder of their own are still split as `fit` was told.
+        if card.split_given and not Plan.applies(card.protocol, data.catalog):
+            words = f"the split that the model was fitted under selects nothing in {data.name}"
+            self.machine.console.warn(f"{words}, and is set aside")
+            return False
+        return card.split_given
+
+    def check_selectors(self, selectors: list[Selector], data: Data) -> list[str]:
+        """A built-in protocol puts up with missing data, but what the user gave must match.
+
+        Returns the values that match nothing, of terms that match something.
+        """
+        for name in ("train", "test"):
+            self._selectors.get(name, Selector()).select(data.catalog.selectable)
+        strict = "strict" in self.options
+        return report_unmatched(selectors, data.catalog, strict, self.machine.console)
+
+
+def as_source(given: Any) -> Source:
+    """A path or data, or an error that says what a source is."""
+    if isinstance(given, Data):
+        return given
+    if not isinstance(given, str | PathLike):
+        raise UsageError(
+            f"a source is a path or what gaitcli.load returns, not a {type(given).__name__}; "
+            "for arrays, use gaitcli.from_arrays"
+        )
+    return Path(given)
+
+
+def _probe_sets(given: Any) -> dict[str, Selector]:
+    """From a dictionary of selectors by name, or from one or several texts NAME:SELECTOR."""
+    if isinstance(given, dict):
+        return {str(name): parse_selector(terms) for name, terms in given.items()}
+    sets = {}
+    for text in [given] if isinstance(given, str) else given:
+        name, colon, terms = text.partition(":")
+        if not colon or ("=" in name and "=" not in terms):
+            name, terms = text, text
+        if name in sets or not name:
+            raise UsageError(f"`probe={text!r}`: each probe set needs a name of its own")
+        sets[name] = parse_selector(terms)
+    return sets

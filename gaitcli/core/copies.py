@@ -1,0 +1,80 @@
+"""Telling when two sequences are one recording, however each was saved, cut or named.
+
+A sequence's signature is a set of 32-bit hashes, one for each of its frames. They are taken from
+the decoded mask, so the file format plays no part.
+"""
+
+import numpy as np
+import xxhash
+
+from gaitcli.core.arrays import Array
+
+# Among millions of 32-bit hashes, one or two are shared by chance.
+_LEAST_SHARED = 3
+# A hash in more sequences than this pairs each of them with only so many of the others.
+_MOST_PARTNERS = 16
+_HASHES_PER_LOT = 2_000_000
+
+
+def frame_hash(pixels: Array, left: int = 0, top: int = 0) -> int:
+    """A hash of `pixels` (height, width) and of where they lie in their frame."""
+    seed = (left << 32) + (top << 16) + pixels.shape[1]
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed)
+
+
+def signature(frame_hashes: list[int]) -> bytes:
+    """A sequence's signature, as the bytes of distinct little-endian 32-bit numbers."""
+    hashes = np.array(frame_hashes, "<u8")
+    # Four more numbers stand for the whole, so that copies of a single picture share enough.
+    whole = np.frombuffer(xxhash.xxh3_128_digest(np.unique(hashes).tobytes()), "<u4")
+    return np.unique(np.concatenate([hashes.astype("<u4"), whole])).tobytes()
+
+
+def overlapping(signatures: Array) -> Array:
+    """The pairs of sequences that share frames, as (pairs, 2) places in `signatures`."""
+    sizes = np.fromiter(map(len, signatures), np.int64, len(signatures)) // 4
+    hashes, ends = np.frombuffer(b"".join(signatures), "<u4"), np.cumsum(sizes)
+    # Equal hashes fall into the same lot, and one lot at a time bounds the memory.
+    lots = len(hashes) // _HASHES_PER_LOT + 1
+    codes = []
+    for lot in range(lots):
+        places = np.flatnonzero(hashes % lots == lot)
+        codes += _sharers(hashes[places], np.searchsorted(ends, places, "right"))
+    distinct, shared = np.unique(np.concatenate(codes), return_counts=True)
+    return np.column_stack(np.divmod(distinct[shared >= _LEAST_SHARED], 1 << 32))
+
+
+def _sharers(hashes: Array, owners: Array) -> list[Array]:
+    """For each hash that two sequences share, the two in the halves of one 64-bit number."""
+    entries = np.sort((hashes.astype(np.int64) << 32) + owners)
+    hashes, owners = entries >> 32, entries & 0xFFFFFFFF
+    codes = []
+    sharing = np.flatnonzero(hashes[1:] == hashes[:-1])
+    for gap in range(1, _MOST_PARTNERS + 1):
+        sharing = sharing[sharing + gap < len(hashes)]
+        sharing = sharing[hashes[sharing] == hashes[sharing + gap]]
+        codes.append((owners[sharing] << 32) + owners[sharing + gap])
+    return codes
+
+
+def equal_pairs(keys: list[object]) -> Array:
+    """Pairs (pairs, 2) that tie each key to the first one equal to it. None equals nothing."""
+    first: dict[object, int] = {}
+    pairs = [
+        (earlier, place)
+        for place, key in enumerate(keys)
+        if key is not None and (earlier := first.setdefault(key, place)) != place
+    ]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def linked(count: int, *pairs: Array) -> Array:
+    """For each of `count` items, the first item that a chain of `pairs` ties it to."""
+    left, right = np.concatenate(pairs).T
+    groups = np.arange(count)
+    while (apart := groups[left] != groups[right]).any():
+        ends = np.sort([groups[left[apart]], groups[right[apart]]], axis=0)
+        np.minimum.at(groups, ends[1], ends[0])
+        while ((shorter := groups[groups]) != groups).any():
+            groups = shorter
+    return groups

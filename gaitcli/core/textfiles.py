@@ -1,0 +1,49 @@
+"""Reading the files that users type: manifests, layouts, protocols and subject lists."""
+
+import json
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from gaitcli.core import limits
+from gaitcli.core.errors import GaitError
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8, UTF-16 or UTF-32 file's text, with every line ending as a line feed."""
+    if path.stat().st_size > limits.TEXT_BYTES:
+        raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
+    data = path.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise GaitError(f"{path}, line {line}: unknown encoding; save it as UTF-8") from error
+    if "\0" in text:
+        raise GaitError(f"{path}: not plain text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The content of a TOML file, or an error that names the file."""
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:  # Also a number with too many digits.
+        raise GaitError(f"{path}: not valid TOML: {error}") from error
+
+
+def built_in(package: str, folder: str) -> dict[str, dict[str, Any]]:
+    """The TOML files that ship in a folder, by name."""
+    found = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
+    return {f.name.removesuffix(".toml"): tomllib.loads(f.read_text("utf-8")) for f in found}
+
+
+def check_keys(record: dict[str, Any], types: dict[str, type], where: str) -> None:
+    """Refuses a key that is not in `types`, and a value that is not of its key's type."""
+    words = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
+    for key, value in record.items():
+        if key not in types:
+            raise GaitError(f"{where}: unknown key '{key}'; the keys are {', '.join(types)}")
+        if type(value) is not types[key]:
+            raise GaitError(f"{where}: '{key}' must be {words[types[key]]}, not {value!r}")

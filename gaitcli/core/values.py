@@ -1,0 +1,125 @@
+"""Parsers for the values of options, whether typed on a command line or given in Python.
+
+Each takes the text or the value itself, and raises a ValueError that says what it expects.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gaitcli.core import limits
+from gaitcli.core.errors import UsageError
+
+Parser = Callable[[Any], Any]
+
+MOST = 1_000_000_000  # Of anything that an option counts.
+_LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
+
+
+def parsed(name: str, value: Any, parse: Parser) -> Any:
+    """`parse(value)`, or an error that names the option, the value and what is expected."""
+    try:
+        return parse(value.strip() if isinstance(value, str) else value)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"`{name}` is {value!r}: {error}") from error
+
+
+def whole(low: int = 1, high: int = MOST) -> Parser:
+    """The parser for a whole number from `low` to `high`."""
+
+    def parse(value: Any) -> int:
+        if not re.fullmatch(r"\d{1,20}", str(value)) or not low <= int(value) <= high:
+            raise ValueError(f"expected a whole number from {low} to {high:,}")
+        return int(value)
+
+    return parse
+
+
+def number(low: float, below: float = math.inf) -> Parser:
+    """The parser for a number that is at least `low` and under `below`, and never `nan`."""
+
+    def parse(value: Any) -> float:
+        if not low <= float(value) < below:
+            raise ValueError(
+                f"expected at least {low}" + f" and below {below}" * (below < math.inf)
+            )
+        return float(value)
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    """On or off."""
+    if value not in (True, False):
+        raise ValueError("expected True or False")
+    return bool(value)
+
+
+def one_of(choices: Iterable[str]) -> Parser:
+    """The parser for one of the names in `choices`, in any letter case."""
+
+    def parse(value: Any) -> str:
+        if str(value).lower() not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return str(value).lower()
+
+    return parse
+
+
+def several(parse_one: Parser) -> Parser:
+    """The parser for a list, or a text with commas, or one value. Repeats are dropped."""
+
+    def parse(value: Any) -> list[Any]:
+        if isinstance(value, str):
+            value = [item.strip() for item in value.split(",")]
+        found: list[Any] = []
+        for item in map(parse_one, value if isinstance(value, list | tuple | range) else [value]):
+            if item not in found:
+                found.append(item)
+        if not found:
+            raise ValueError("expected at least one value")
+        return found
+
+    return parse
+
+
+def size(value: Any) -> tuple[int, int]:
+    """(height, width), from that or from `HEIGHTxWIDTH`."""
+    text = value if isinstance(value, str) else "x".join(map(str, value))
+    found = re.fullmatch(r"(\d+)[xX×](\d+)", text)
+    if not found or not all(2 <= int(side) <= limits.TEMPLATE_SIDE for side in found.groups()):
+        raise ValueError(f"expected HEIGHTxWIDTH, each from 2 to {limits.TEMPLATE_SIDE}")
+    return int(found[1]), int(found[2])
+
+
+def components(value: Any) -> int | float:
+    """A count of axes, or a share of the eigenvalue sum."""
+    text = str(value)
+    if re.fullmatch(r"0*[1-9]\d{0,8}", text):
+        return int(text)
+    if re.fullmatch(r"\d*\.\d+|[\d.]+%", text):
+        share = float(text.rstrip("%")) / (100 if "%" in text else 1)
+        if 0 < share <= 1:
+            return share
+    raise ValueError("expected a count such as 20, or a share such as 0.95")
+
+
+def memory(value: Any) -> int:
+    """Bytes, from their number or from a text such as `500M`."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(?:I?B)?", str(value).upper())
+    amount = value if isinstance(value, int) else 0
+    if found:
+        amount = float(found[1]) * 1024 ** (2 + "MGT".index(found[2]))
+    if not _LEAST_MEMORY <= amount <= _MOST_MEMORY:
+        raise ValueError(f"expected a size such as 500M or 4G, from {_LEAST_MEMORY >> 20}M")
+    return int(amount)
+
+
+def shard(value: Any) -> tuple[int, int]:
+    """(number, shares), from that or from `I/N`."""
+    text = value if isinstance(value, str) else "/".join(map(str, value))
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= 100_000:
+        raise ValueError("expected I/N, where I counts from 1 to N")
+    return int(found[1]), int(found[2])

@@ -1,0 +1,1 @@
+"""Distances between features, and from probe sequences to enrolled subjects."""

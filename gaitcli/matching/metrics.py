@@ -1,0 +1,119 @@
+"""The table of metrics, and the distance between two features under each."""
+
+from pkgutil import resolve_name
+
+import numpy as np
+
+from gaitcli.core.arrays import Array, flat
+
+
+class Metric:
+    """A distance between features. A new metric needs only `between`."""
+
+    needs_matrices = False  # Whether a feature must be a matrix rather than a vector.
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        """From float64 features (p, ...) and (g, ...) to distances (p, g), none negative."""
+        raise NotImplementedError
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        """As `between`, for close calls: it may be slow, but equal rows give equal distances."""
+        return self.between(probes, enrolled)
+
+
+class ProductMetric(Metric):
+    """A metric that follows from inner products, which makes it fast on large galleries."""
+
+    centred = True  # Whether moving all features alike leaves the distances as they are.
+
+    def from_products(self, products: Array, probe_squares: Array, squares: Array) -> Array:
+        """Distances (p, g) from the inner products, which it overwrites, and squared lengths."""
+        raise NotImplementedError
+
+    def error(self, distances: Array, squares: Array, rounding: float) -> Array:
+        """(p,): how far off each probe's distances may be, given its and the largest square."""
+        raise NotImplementedError
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        """Through one matrix product."""
+        probes, enrolled = flat(probes), flat(enrolled)
+        squares = np.vecdot(probes, probes), np.vecdot(enrolled, enrolled)
+        return self.from_products(probes @ enrolled.T, *squares)
+
+
+class Euclidean(ProductMetric):
+    """The length of the difference."""
+
+    def from_products(self, products: Array, probe_squares: Array, squares: Array) -> Array:
+        """|p − g|² is |p|² − 2 p·g + |g|²."""
+        products *= -2
+        products += squares
+        products += probe_squares[:, None]
+        return np.sqrt(np.abs(products, out=products), out=products)
+
+    def error(self, distances: Array, squares: Array, rounding: float) -> Array:
+        """The error lies in the squared distance, so it matters most for near neighbours."""
+        error = rounding * squares
+        return error / np.maximum(distances.min(1), np.sqrt(error)).clip(1e-30)
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        """With each probe at the origin, nothing cancels."""
+        return np.vstack([self.between(0 * probe[None], enrolled - probe) for probe in probes])
+
+
+class Cosine(ProductMetric):
+    """1 minus the cosine of the angle."""
+
+    centred = False
+
+    def from_products(self, products: Array, probe_squares: Array, squares: Array) -> Array:
+        """A feature of zeros is at distance 1 from every other."""
+        products *= -1 / np.sqrt(probe_squares).clip(1e-30)[:, None]
+        products *= 1 / np.sqrt(squares).clip(1e-30)
+        products += 1
+        return np.abs(products, out=products)
+
+    def error(self, distances: Array, squares: Array, rounding: float) -> Array:
+        """The same for every probe."""
+        return np.full(len(distances), rounding)
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        """Rounded, since the last digits depend on where a row lies in the product."""
+        return self.between(probes, enrolled).round(13)
+
+
+class Columns(Metric):
+    """The sum of the Euclidean distances between the columns of two matrices, as 2DPCA has it."""
+
+    needs_matrices = True
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        """Features are (rows, columns)."""
+        origin = probes[0]  # Sums of squares about a point nearby do not cancel.
+        mine, theirs = (np.moveaxis(rows - origin, 2, 0).copy() for rows in (probes, enrolled))
+        return np.asarray(sum(map(Euclidean().between, mine, theirs)))
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        """One probe at a time, which puts each at the origin."""
+        return np.vstack([self.between(probe[None], enrolled) for probe in probes])
+
+
+class Parts(Columns):
+    """The mean of those distances: OpenGait's metric, whose columns are parts of the body."""
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        """Features are (channels, parts)."""
+        return super().between(probes, enrolled) / probes.shape[2]
+
+
+METRICS = {
+    "euclidean": "gaitcli.matching.metrics:Euclidean",
+    "cosine": "gaitcli.matching.metrics:Cosine",
+    "columns": "gaitcli.matching.metrics:Columns",
+    "parts": "gaitcli.matching.metrics:Parts",
+}
+
+
+def metric_named(name: str) -> Metric:
+    """The metric of that name in the table."""
+    return resolve_name(METRICS[name])()

@@ -1,0 +1,165 @@
+"""From the features of each fold to the record of a run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gaitcli import __version__
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import Catalog
+from gaitcli.evaluation.matching import MatchOptions, Scored, match
+from gaitcli.evaluation.run import Run
+from gaitcli.evaluation.trials import TRIAL
+from gaitcli.evaluation.verification import MOST_EXACT_SCORES, Impostors, verification
+from gaitcli.protocols.folds import Fold, Plan
+from gaitcli.protocols.leaks import LeakGuard
+from gaitcli.runtime.machine import Machine
+from gaitcli.runtime.rows import Rows, Subset
+from gaitcli.store.data import Data, ModelCard
+from gaitcli.store.spool import reusable
+from gaitcli.subspaces.method import BeyondRankError, Method
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What the user asked of the matching. None stands for the method's own choice."""
+
+    classifier: str | None = None
+    metric: str | None = None
+    ranks_only: bool = False
+    top: int = 0  # The nearest subjects to keep for each trial.
+    all_scores: bool = False
+    listeners: list[Callable[[Scored], None]] = field(default_factory=list)
+
+
+class Outcome(NamedTuple):
+    """What one fold gives. Its blocks of trials are matched as they are asked for."""
+
+    feature_length: int
+    blocks: Iterable[Scored]
+
+    def finished(self) -> "Outcome":
+        """With all the matching done."""
+        return self._replace(blocks=list(self.blocks))
+
+
+class Scorer:
+    """Matches the folds of a plan, less the probes that the leak guard bars."""
+
+    def __init__(self, plan: Plan, scoring: Scoring, card: ModelCard | None) -> None:
+        """`card` is that of an already fitted model that the features pass through."""
+        self.plan, self.scoring, self._card = plan, scoring, card
+        self.probe_sets = plan.probe_sets()
+        self._guard = LeakGuard(plan, card.seen if card else None)
+        trials = sum(len(fold.probes) * len(fold.galleries) for fold in plan.folds(learns=False))
+        self._exact = trials * len(plan.catalog.subjects[0]) <= MOST_EXACT_SCORES
+
+    def options_for(self, method: Method) -> MatchOptions:
+        """How `method`'s features are matched, and what is kept of the distances."""
+        return MatchOptions(
+            self.scoring.classifier or method.classifier,
+            self.scoring.metric or method.metric,
+            {} if self.scoring.ranks_only else self.probe_sets,
+            self._exact,
+            self.scoring.all_scores,
+            self.scoring.top,
+        )
+
+    def score(self, method: Method, features: Rows, fold: Fold, machine: Machine) -> Outcome:
+        """`features` are the rows of `plan.matched(fold)`."""
+        catalog, seen = self.plan.catalog, fold.train
+        if self._card:
+            seen = np.r_[seen, self._guard.saved_training(self._card.seen_by(fold.branch))]
+        barred = self._guard.barred(replace(fold, train=seen))
+        if features.transforms:
+            features = features.cached(machine, machine.memory.features)
+            # A gallery that is too large to hold is read many times, so it is computed only once.
+            enrolled = sum(catalog.row_counts[own].sum() for own in fold.galleries.values())
+            if 4 * enrolled * features.width > machine.memory.features / 2:
+                features = reusable(features, machine)
+        subset = Subset(features, catalog.rows_of(self.plan.matched(fold)))
+        blocks = match(subset, catalog, fold, barred, method, self.options_for(method), machine)
+        return Outcome(features.width, blocks)
+
+    def unused(self, train: Array) -> int:
+        """The sequences that neither `train` nor an earlier model nor the matching has used."""
+        if self._card:
+            saved = self._guard.saved_training(np.arange(len(self._card.seen)))
+            train = np.r_[train, self._guard.trained_here(saved)]
+        return self.plan.unused(train)
+
+
+class RunRecorder:
+    """Gathers the trials of one method with one choice of components, as its folds come in."""
+
+    def __init__(
+        self, data: Data, scorer: Scorer, method: Method, earlier: ModelCard | None
+    ) -> None:
+        """`earlier` is the card of the features that `method` is fitted to, if they are such."""
+        self._data, self._scorer, self._method, self._earlier = data, scorer, method, earlier
+        self._trials = [np.zeros(0, TRIAL)]
+        self._impostors: dict[str, Impostors] = defaultdict(Impostors)
+        self._feature_length = 0
+        self.beyond_rank: BeyondRankError | None = None
+
+    def add(self, outcome: Outcome | BeyondRankError) -> None:
+        """Takes one fold in."""
+        if isinstance(outcome, BeyondRankError):
+            self.beyond_rank = outcome
+            return
+        self._feature_length = max(self._feature_length, outcome.feature_length)
+        for scored in outcome.blocks:
+            self._trials.append(scored.trials)
+            for name, tally in scored.impostors.items():
+                self._impostors[name].add(*tally)
+            for listener in self._scorer.scoring.listeners:
+                listener(scored)
+
+    def run(self, train: Array, trained: Catalog, selector: str, how: str) -> Run:
+        """The finished run. `train` was fitted to here; `trained` is the training set to report."""
+        trials = np.concatenate(self._trials[:1] if self.beyond_rank else self._trials)
+        trials = trials[np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))]
+        training = {"selector": selector, "how": how, **trained.counts()} if len(trained) else None
+        about = self._about(training, self._scorer.unused(train))
+        run = Run(about, self._data.catalog, self._scorer.probe_sets, trials, {})
+        for name, impostors in self._impostors.items():
+            own = run.trials_of(name)
+            genuine = own["mate_distance"][own["rank"] > 0]
+            run.verification[name] = verification(genuine, *impostors.counted())
+        return run
+
+    def _about(self, training: dict[str, Any] | None, unused: int) -> dict[str, Any]:
+        plan, catalog, method = self._scorer.plan, self._data.catalog, self._method
+        options, gallery = self._scorer.options_for(method), plan.gallery()
+        if plan.protocol.split == "repeated":
+            gallery = np.concatenate(list(next(plan.folds(learns=False)).galleries.values()))
+        earlier: list[dict[str, Any]] = []
+        card = self._earlier
+        while card:
+            if card.method.learns:
+                earlier.insert(0, card.method.record())
+            card = card.earlier
+        return {
+            "method": method.name,
+            "components": getattr(method, "components", None),
+            "feature_length": None if self.beyond_rank else self._feature_length,
+            "classifier": options.classifier,
+            "metric": options.metric,
+            "protocol": plan.protocol.record(),
+            "subjects": len(catalog.subjects[0]),
+            "training": training,
+            "gallery": catalog.take(gallery).counts(),
+            "sequences_without_template": int((catalog.row_counts == 0).sum()),
+            "sequences_unused": unused,
+            "held_out_together": plan.held_out_together(),
+            "axis_values": plan.axis_values,
+            "galleries_of_one_subject": plan.passed_over(),
+            "seed": plan.seed,
+            "template_settings": asdict(self._data.settings),
+            "method_settings": method.record(),
+            "earlier_methods": earlier,
+            "gaitcli_version": __version__,
+        }

@@ -1,0 +1,218 @@
+"""A protocol applied to a data set: folds of training set, galleries and probes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gaitcli.core.arrays import Array, encode, natural_key
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import GaitError, plural
+from gaitcli.core.selectors import Selector
+from gaitcli.protocols.protocol import OTHERS, Protocol
+
+_ONE_WALK = (
+    "each subject has one walk, since its cameras, pictures and copies count as one. "
+    "If they are different walks, tell them apart by a label 'take'"
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Sequences by their place in the catalog. Only probes may lack templates."""
+
+    train: Array
+    galleries: dict[int, Array]  # By place along the axis.
+    probes: Array
+    groups: Array  # For every sequence of the catalog; a probe never meets one of its own group.
+    repeat: int = 0
+    branch: str = ""  # The axis value whose own model the fold uses.
+
+
+class Plan:
+    """A protocol applied to a catalog. Sequences are given as arrays of their places in it."""
+
+    def __init__(self, protocol: Protocol, catalog: Catalog, seed: int = 0) -> None:
+        self.protocol, self.catalog, self.seed = protocol, catalog, seed
+        if protocol.axis and not catalog.label(protocol.axis).astype(bool).any():
+            raise GaitError(f"protocol {protocol.name} needs the label '{protocol.axis}'")
+        self.axis_values, self.axis = encode(catalog.label(protocol.axis))
+        self._usable = catalog.row_counts > 0
+
+    @staticmethod
+    def applies(protocol: Protocol, catalog: Catalog) -> bool:
+        """Whether `protocol` finds a gallery among these sequences."""
+        try:
+            Plan(protocol, catalog).gallery()
+        except GaitError:
+            return False
+        return True
+
+    @property
+    def groups(self) -> Array:
+        """What is held out together. A fixed split keeps only copies apart by itself."""
+        return self.catalog.walks if self.protocol.refits else self.catalog.recordings
+
+    def _mask(self, *selectors: Selector) -> Array:
+        strict = not self.protocol.allow_missing
+        return np.all([s.select(self.catalog.selectable, strict) for s in selectors], axis=0)
+
+    def _sequences(self, role: str, *selectors: Selector) -> Array:
+        chosen = np.flatnonzero(self._mask(*selectors) & self._usable)
+        if not len(chosen):
+            for selector in selectors:
+                selector.select(self.catalog.selectable)
+            terms = " ".join(filter(None, (selector.brief() for selector in selectors)))
+            raise GaitError(f"the {role} '{terms}' holds no sequence with a template")
+        return chosen
+
+    def gallery(self) -> Array:
+        """The sequences that are enrolled, or that random splits draw from."""
+        return self._sequences("gallery", self.protocol.gallery, self.protocol.test)
+
+    def training_sets(self) -> dict[str, Array]:
+        """By the axis value that each serves, or "" for all. Folds that refit take subsets."""
+        if self.protocol.train is not None:
+            return {"": self._sequences("training set", self.protocol.train)}
+        if not self.protocol.fits_each_gallery:
+            return {"": self.gallery()}
+        return {self.axis_values[v]: own for v, own in self._galleries().items()}
+
+    def _galleries(self) -> dict[int, Array]:
+        """Where each gallery trains its own model, one with a single subject is passed over."""
+        galleries, subjects = self._by_axis(self.gallery()), self.catalog.subjects[1]
+        several = {place: own for place, own in galleries.items() if np.ptp(subjects[own])}
+        return several if several and self.protocol.fits_each_gallery else galleries
+
+    def passed_over(self) -> list[str]:
+        """The values of the axis whose gallery has one subject, and so gets no model."""
+        kept = self._galleries()
+        return [self.axis_values[v] for v in self._by_axis(self.gallery()) if v not in kept]
+
+    def probe_sets(self) -> dict[str, Array]:
+        """A mask for each set, with the sequences that gave no template."""
+        test = self._mask(self.protocol.test)
+        sets = {name: self._mask(s) & test for name, s in self.protocol.probes.items()}
+        if not sets:
+            sets = {OTHERS: test & ~self._mask(self.protocol.gallery)}
+            if not (sets[OTHERS] & self._usable).any():
+                raise GaitError("the gallery holds every sequence, which leaves no probe")
+        if not any((mask & self._usable).any() for mask in sets.values()):
+            self._sequences(
+                "probe set", next(iter(self.protocol.probes.values())), self.protocol.test
+            )
+        for name, mask in sets.items():
+            if not mask.any() and not self.protocol.allow_missing:
+                raise GaitError(f"probe set {name}: no sequence fits all of its terms")
+        return sets
+
+    def unused(self, train: Array) -> int:
+        """The number of sequences with a template that are not in `train`, a gallery or a probe."""
+        used = np.any(list(self.probe_sets().values()), axis=0)
+        used[train] = used[self.gallery()] = True
+        return int((self._usable & ~used).sum())
+
+    def held_out_together(self) -> dict[str, int] | None:
+        """The number of sequences and of their walks, where a split holds out several at once."""
+        pool = self.gallery()
+        walks = len(np.unique(self.groups[pool]))
+        by_place = len(np.unique(np.column_stack([self.groups[pool], self.axis[pool]]), axis=0))
+        apart = by_place if self.protocol.split == "leave-one-out" else walks
+        together = self.protocol.refits and apart < len(pool)
+        return {"sequences": len(pool), "walks": walks} if together else None
+
+    def _by_axis(self, sequences: Array) -> dict[int, Array]:
+        places = self.axis[sequences]
+        return {int(place): sequences[places == place] for place in np.unique(places)}
+
+    def folds(self, learns: bool) -> Iterator[Fold]:
+        """Leave-one-out gives one fold a gallery here; see `held_out`."""
+        probes = np.flatnonzero(np.any(list(self.probe_sets().values()), axis=0))
+        galleries = self._galleries()
+        training = self.training_sets() if learns else {"": probes[:0]}
+        groups = self.groups
+        if self.protocol.split == "leave-one-out":
+            self._require_mates(probes)
+            for place, own in self._by_axis(probes).items():
+                gallery = galleries.get(place, own[:0])
+                train = gallery if learns and self.protocol.train is None else training[""]
+                yield Fold(train, {place: gallery}, own, groups)
+        elif self.protocol.split == "repeated":
+            for repeat, drawn in enumerate(self._draws):
+                train = drawn if learns and self.protocol.train is None else training[""]
+                others = probes[~np.isin(groups[probes], groups[drawn])]
+                yield Fold(train, self._by_axis(drawn), others, groups, repeat)
+        elif self.protocol.fits_each_gallery:
+            for place, gallery in galleries.items():
+                train = gallery if learns else training[""]
+                yield Fold(train, {place: gallery}, probes, groups)
+        else:
+            yield Fold(training[""], galleries, probes, groups)
+
+    def branched(self, folds: Iterable[Fold], axis: str) -> Iterator[Fold]:
+        """The folds for a model that has a branch for each value of `axis`: one a gallery."""
+        if axis and self.protocol.axis != axis:
+            raise GaitError(f"the model has a branch for each {axis}, so the axis must be {axis}")
+        for fold in folds:
+            if not axis:
+                yield fold
+                continue
+            for place, gallery in fold.galleries.items():
+                yield replace(fold, galleries={place: gallery}, branch=self.axis_values[place])
+
+    def matched(self, fold: Fold) -> Array:
+        """The fold's probes and enrolled sequences that have templates, ascending."""
+        sequences = np.concatenate([fold.probes, *fold.galleries.values()])
+        return self.catalog.usable(np.unique(sequences))
+
+    def used(self, folds: list[Fold]) -> Array:
+        """All that the folds match or train on, ascending."""
+        return np.unique(np.concatenate([np.r_[fold.train, self.matched(fold)] for fold in folds]))
+
+    def _require_mates(self, probes: Array) -> None:
+        sequences = np.union1d(self.gallery(), self.catalog.usable(probes))
+        subjects = self.catalog.subjects[1][sequences]
+        walks = np.unique(np.column_stack([subjects, self.groups[sequences]]), axis=0)
+        if len(walks) == len(np.unique(subjects)):
+            raise GaitError(f"leave-one-out needs two walks of a subject; {_ONE_WALK}")
+
+    @cached_property
+    def _draws(self) -> list[Array]:
+        """Each repeat's gallery: `per_subject` walks a subject, at each place along the axis."""
+        pool, count = self.gallery(), self.protocol.per_subject
+        # A cell is one subject at one place along the axis.
+        cells = self.catalog.subjects[1][pool].astype(int) * len(self.axis_values) + self.axis[pool]
+        _, firsts, walks = np.unique(self.groups[pool], return_index=True, return_inverse=True)
+        cells_of: list[set[int]] = [set() for _ in firsts]
+        for walk, cell in zip(walks.tolist(), cells.tolist()):
+            cells_of[walk].add(cell)
+        most = max(Counter(cell for own in cells_of for cell in own).values())
+        if most <= count:
+            raise GaitError(
+                f"enrolling {plural(count, 'walk')} a subject leaves no probe: "
+                + (_ONE_WALK if most == 1 else f"none has over {most}")
+            )
+        # By path, so that the same walks are drawn in whatever order a source holds them.
+        paths = self.catalog.paths[pool].tolist()
+        turns = np.argsort(sorted(range(len(pool)), key=lambda place: natural_key(paths[place])))
+        first_turns = np.full(len(firsts), len(pool))
+        np.minimum.at(first_turns, walks, turns)
+        random, draws = np.random.default_rng(self.seed), []
+        for _ in range(self.protocol.repeats):
+            enrolled: Counter[int] = Counter()
+            drawn = np.zeros(len(firsts), bool)
+            for walk in np.argsort(random.random(len(pool))[first_turns]).tolist():
+                if all(enrolled[cell] < count for cell in cells_of[walk]):
+                    enrolled.update(cells_of[walk])
+                    drawn[walk] = True
+            draws.append(pool[drawn[walks]])
+        return draws
+
+
+def held_out(fold: Fold, probes: Array) -> Fold:
+    """The fold for the `probes` of one walk, without anything else of that walk."""
+    others = fold.groups != fold.groups[probes[0]]
+    galleries = {place: own[others[own]] for place, own in fold.galleries.items()}
+    return Fold(fold.train[others[fold.train]], galleries, probes, fold.groups)

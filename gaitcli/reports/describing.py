@@ -1,0 +1,153 @@
+"""What a source holds, as a record."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaitcli.core.arrays import encode
+from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.errors import UsageError
+from gaitcli.core.settings import mention, shown
+from gaitcli.pipeline.accounting import with_one_spelling
+from gaitcli.pipeline.reading import ReadOptions, chosen
+from gaitcli.pipeline.sources import SILHOUETTES, find, kind_of_source, open_sources
+from gaitcli.reports.notes import counts, typed
+from gaitcli.runtime.machine import Machine
+from gaitcli.store.data import Data, Model, ModelCard
+from gaitcli.templates.kinds import kind_of
+
+Record = dict[str, Any]
+
+
+def describe(path: Path, options: ReadOptions, machine: Machine) -> Record:
+    """What `info` says about a source."""
+    kind = kind_of_source(path)
+    if kind == SILHOUETTES:
+        record = _folder(path, options, machine)
+    elif kind in ("model", "results"):
+        from gaitcli.store.model_file import read_model
+
+        refuse_reading(options, path, kind)
+        record = _model(read_model(path)) if kind == "model" else _results(path)
+    else:
+        data = open_sources([path], options, machine)
+        kind, record = data.kind, _rows(data)
+    return {"source": str(path), "kind": kind} | record
+
+
+def refuse_reading(options: ReadOptions, path: Path, kind: str) -> None:
+    """A model or results file takes none of the options that say how to read sequences."""
+    others = {
+        "gabor": options.given.get("gabor"),
+        "select": options.select,
+        "strict": options.strict,
+    }
+    for option in options.for_folders_only() + [mention(name) for name in others if others[name]]:
+        raise UsageError(f"{option} does not apply to {path}, which is a {kind} file")
+
+
+def _labels(catalog: Catalog) -> Record:
+    values = {name: encode(column)[0] for name, column in catalog.labels.items()}
+    return {name: found for name, found in values.items() if any(found)}
+
+
+def _skipped(skips: list[Skip]) -> list[Record]:
+    return [s._asdict() | {"files": s.files.split(", ") if s.files else []} for s in sorted(skips)]
+
+
+def _folder(path: Path, options: ReadOptions, machine: Machine) -> Record:
+    """From the names alone: frames are read by `templates`."""
+    from gaitcli.datasets.sequences import labels_of
+
+    found = find(path, options, machine)
+    listed = with_one_spelling(labels_of(found.sequences), str(path), machine.console)
+    wanted, _ = chosen(listed, options, [path], machine.console)
+    sequences = [found.sequences[place] for place in wanted]
+    frames = [1 if s.single else s.folder.frame_count for s in sequences]
+    empty = [Skip(s.path, "empty", 0, "") for s, count in zip(sequences, frames) if not count]
+    return {
+        "layout": found.layout,
+        "protocol": found.protocol,
+        "template_kind": options.given.get("kind") or found.kind or "gei",
+        "aligned": "yes" if found.aligned else "no",
+        "sequences": len(sequences),
+        "files": sum(frames),
+        "labels": _labels(listed.take(wanted)),
+        "skipped": _skipped(found.unmatched + empty),
+    }
+
+
+def _rows(data: Data) -> Record:
+    facts = data.catalog.facts
+    usable, cycles = facts["rows"] > 0, facts["cycle_frames"][facts["cycle_frames"] > 0]
+    record: Record = {
+        "rows": len(data.rows),
+        "row_shape": shown(data.rows.shape),
+        "sequences": {"found": len(usable), "used": int(usable.sum())},
+        "frames": {
+            "found": int(facts["frames_found"].sum()),
+            "used": int(facts["frames_used"].sum()),
+        },
+        "template_settings": typed(data.settings.chosen()),
+        "protocol": data.protocol and data.protocol.name,
+        "shards": [f"{shard.number}/{shard.shares}" for shard in data.shards],
+        "made_with": data.made_with,
+    }
+    if facts["passes"].any():
+        record["passes"] = {
+            "all": int(facts["passes"].sum()),
+            "mirrored": int(facts["mirrored_passes"].sum()),
+        }
+    if kind_of(data.settings).per_cycle:
+        spread = np.percentile(cycles, [0, 50, 100]).round(1).tolist() if len(cycles) else []
+        record["cycle_frames"] = dict(zip(("least", "median", "most"), spread)) or None
+        record["without_cycle"] = int(usable.sum()) - len(cycles)
+    lost = [Skip(path, why, 0, "") for path, why in zip(facts["path"], facts["skipped"]) if why]
+    if data.card:
+        protocol = data.card.protocol or data.protocol
+        record |= _card(data.card) | {"refits": "yes" if not protocol or protocol.refits else "no"}
+    return record | {"labels": _labels(data.catalog), "skipped": _skipped(data.skips + lost)}
+
+
+def _card(card: ModelCard) -> Record:
+    from gaitcli.subspaces.foreign import chosen_settings
+
+    record: Record = {"method_settings": typed(chosen_settings(card.method.record()))}
+    record["training"] = f"{card.train}: {counts(card.trained.counts())}"
+    return record | ({f"fitted_for_each_{card.axis}": card.branches} if card.axis else {})
+
+
+def _model(model: Model) -> Record:
+    card = model.card
+    parts = model.fitted(card.branches[0]).learned()
+    record = _card(card) | {
+        "template_settings": typed(card.templates.chosen()),
+        "template_shape": shown(card.template_shape),
+        "protocol": card.protocol and card.protocol.name,
+        "parts": len(parts) * len(card.branches),
+        "feature_shape": shown(card.feature_shapes[0]),
+    }
+    if parts and "eigenvalue_sum" in parts[0]:
+        values = parts[0]["eigenvalues"]
+        record |= {"components": len(values), "first_eigenvalues": values[:6].tolist()}
+        record["share_of_eigenvalue_sum"] = float(values.sum() / (parts[0]["eigenvalue_sum"] or 1))
+    return record
+
+
+def _results(path: Path) -> Record:
+    from gaitcli.evaluation.summary import runs_in, summarise
+    from gaitcli.reports.notes import facts, title
+    from gaitcli.reports.results import probe_sets, run_name
+    from gaitcli.store.results_file import read_runs
+
+    runs = runs_in(summarise(read_runs([path]), [1], intervals=False))
+    record: Record = {"protocol": title(runs)}
+    for name, value in facts(runs):
+        record[name] = f"{record[name]}; {value}" if name in record else value
+    return record | {
+        f"rank 1 of {run_name(run)}": {
+            n: f"{p['hits']}/{p['count']}" for n, p in probe_sets(run).items()
+        }
+        for run in runs
+    }

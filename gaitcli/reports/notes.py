@@ -1,0 +1,174 @@
+"""What a reader must know beside the rates: the settings, the counts and what was left out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gaitcli.core.errors import plural, some
+from gaitcli.core.selectors import parse_selector
+from gaitcli.core.settings import TemplateSettings, as_words
+from gaitcli.reports.sheet import percent
+
+Record = dict[str, Any]
+_RULES = {"leave-out": "left out", "miss": "counted as misses"}
+ONE_SUBJECT = "Only one subject is enrolled, so every probe ranks that subject first."
+_LEFT_OUT = {"no_mate": "with no gallery mate", "no_template": "with no template"}
+
+
+def typed(settings: Record) -> str:
+    """Settings as they would be typed."""
+    return " ".join(as_words(settings))
+
+
+def matching(record: Record) -> str:
+    """The classifier and the metric of a run."""
+    return typed({name: record[name] for name in ("classifier", "metric")})
+
+
+def title(runs: list[Record]) -> str:
+    """The protocol and the number of subjects."""
+    return "; ".join(dict.fromkeys(map(_protocol, runs)))
+
+
+def _protocol(run: Record) -> str:
+    protocol, present = run["protocol"], run["subjects"]
+    complete = protocol.get("subjects", 0)
+    text = (
+        f"{present:,} of {complete:,} subjects"
+        if present < complete
+        else plural(present, "subject")
+    )
+    if protocol["split"] == "repeated":
+        text += (
+            f", {plural(protocol['repeats'], 'split')} with {protocol['per_subject']} enrolled each"
+        )
+    return f"{protocol['name']} ({text})"
+
+
+def facts(runs: list[Record]) -> list[tuple[str, str]]:
+    """Where runs differ, each value says whose it is."""
+    lines: dict[str, Callable[[Record], str]] = {
+        "templates": _templates,
+        "method": lambda run: _method(run, len(runs) == 1),
+        "training": _training,
+        "gallery": _gallery,
+        "unused": _unused,
+        "matching": matching,
+    }
+    found = []
+    for name, line in lines.items():
+        owners: dict[str, dict[str, None]] = {}
+        for run in runs:
+            owners.setdefault(line(run), {})[str(run.get("file", run["method"]))] = None
+        named = len(owners) > 1 and (name != "method" or "file" in runs[0])
+        found += [
+            (name, f"{value} ({', '.join(own)})" if named else value)
+            for value, own in owners.items()
+        ]
+    return found
+
+
+def _templates(run: Record) -> str:
+    settings = TemplateSettings.from_record(run["template_settings"])
+    return (
+        "none; the features were imported"
+        if settings.kind == "imported"
+        else typed(settings.chosen())
+    )
+
+
+def _method(run: Record, alone: bool) -> str:
+    from gaitcli.subspaces.foreign import chosen_settings
+
+    last = run["method_settings"] if alone else run["method_settings"] | {"components": None}
+    chain = [typed(chosen_settings(record)) for record in (*run.get("earlier_methods", []), last)]
+    length = f"; {plural(run['feature_length'] or 0, 'value')} a feature" if alone else ""
+    return ", then ".join(chain) + length
+
+
+def counts(record: Record) -> str:
+    """The numbers of subjects, sequences and templates, in words."""
+    return ", ".join(
+        plural(record[f"{noun}s"], noun) for noun in ("subject", "sequence", "template")
+    )
+
+
+def _training(run: Record) -> str:
+    if not (training := run["training"]):
+        return "none"
+    return "; ".join(filter(None, (f"{training['selector']}: {counts(training)}", training["how"])))
+
+
+def _gallery(run: Record) -> str:
+    terms = " ".join(run["protocol"].get(key, "") for key in ("gallery", "test"))
+    return f"{parse_selector(terms).brief() or 'every sequence'}: {counts(run['gallery'])}"
+
+
+def _unused(run: Record) -> str:
+    if "sequences_unused" not in run:
+        return "not recorded"
+    return f"{plural(run['sequences_unused'], 'sequence')} in no training set, gallery or probe set"
+
+
+def notes(runs: list[Record]) -> list[str]:
+    """The sentences that go under the tables."""
+    scored = [run for run in runs if run["feature_length"]]
+    found = [note for run in scored for note in _notes(run, len(runs) == 1)]
+    if len(scored) < len(runs):
+        found.append("An empty row asks for more components than the method finds.")
+    return [*dict.fromkeys(found), "A tie counts against the probe."]
+
+
+def _notes(run: Record, alone: bool) -> list[str]:
+    protocol, found, absent = run["protocol"], [], []
+    axis = protocol.get("axis")
+    unit = f"probe-and-gallery-{axis} pair" if axis and protocol["split"] == "fixed" else "probe"
+    whose = "" if alone else f"{run.get('file', run['method'])}, "
+    for name, probes in run["probes"].items():
+        reasons = [
+            f"{plural(probes[key], unit)} {why}" for key, why in _LEFT_OUT.items() if probes[key]
+        ]
+        if reasons:
+            other = probes["other_rule"]
+            note = f"{name}: {' and '.join(reasons)} {_RULES[protocol['unmated']]}"
+            if alone or "file" in run:
+                rates = f"{percent(other['rank1'])} ({other['hits']}/{other['count']})"
+                if other.get(f"rank1_cross_{axis}") is not None:
+                    same, cross = (percent(other[f"rank1_{w}_{axis}"]) for w in ("same", "cross"))
+                    rates += f", same {axis} {same}, cross {axis} {cross}"
+                note = f"{whose}{note}; {_RULES[other['unmated']]}, rank 1 is {rates}"
+            found.append(f"{note}.")
+        if copies := probes["copies_of_training"]:
+            found.append(
+                f"{whose}{name}: {plural(copies, unit)} left out as copies of training sequences."
+            )
+        if probes["withheld"]:
+            found.append(
+                f"{whose}No figure is given across {axis or 'view'}s where the model saw test "
+                f"subjects at the probe's {axis or 'view'}."
+            )
+        if not (probes["count"] or reasons or copies or probes["withheld"]):
+            absent.append(name)
+        elif not alone and probes["count"]:
+            found.append(
+                f"{name}: {plural(probes['count'], unit)}, chance {percent(probes['chance'])} %."
+            )
+    if absent:
+        found.append(f"The data holds no probes for {some(absent)}.")
+    if lone := run["galleries_of_one_subject"]:
+        found.append(f"Gallery {axis} {some(lone)} holds a single subject; its cells are empty.")
+    if run["gallery"]["subjects"] == 1:
+        found.append(ONE_SUBJECT)
+    if together := run.get("held_out_together"):
+        found.append(
+            f"The {together['sequences']:,} sequences are {plural(together['walks'], 'walk')}. "
+            "A walk's cameras, pictures and copies are held out together."
+        )
+    if unmatched := run.get("unmatched"):
+        found.append(f"Listed, but not in the data: {some(unmatched)}.")
+    if lost := run["sequences_without_template"]:
+        found.append(f"{plural(lost, 'sequence')} in all gave no template.")
+    if alone and len(run["probes"]) - len(absent) > 1 and not axis:
+        found.append(
+            f"Rank 1 over all sets, weighted by their size: {percent(run['rank1_weighted'])}."
+        )
+    return found

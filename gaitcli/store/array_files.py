@@ -1,0 +1,118 @@
+"""Reading named arrays from the files that other programs write."""
+
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaitcli.core.errors import GaitError
+
+Arrays = dict[str, Any]  # An array may also be a list, or an HDF5 dataset that is not yet read.
+
+_PICKLED_DICTIONARY = re.compile(rb"(\x80.(\x95.{8})?)?\}", re.DOTALL)
+
+
+def _from_npz(path: Path) -> Arrays:
+    arrays = {}
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("it is no zip archive of arrays")
+    with np.load(path, allow_pickle=False) as archive:
+        for name in archive.files:
+            try:
+                arrays[name] = archive[name]
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                raise GaitError(
+                    f"{name} is an array of Python objects from row 0 on, and loading it could run "
+                    "code; save numbers in rows of one length, and labels with .astype(str)"
+                ) from error
+    return arrays
+
+
+def _from_mat(path: Path) -> Arrays:
+    import scipy.io
+
+    try:
+        variables = scipy.io.loadmat(path)
+    except NotImplementedError as error:
+        raise GaitError("MATLAB's format 7.3 is not read; save the file with '-v7'") from error
+    arrays = {name: value for name, value in variables.items() if not name.startswith("__")}
+    for name, value in arrays.items():
+        if value.dtype == object:  # A cell array, in which each text or number is an array too.
+            arrays[name] = [cell.item() if np.size(cell) == 1 else cell for cell in value.flat]
+            arrays[name] = [cell if np.size(cell) else "" for cell in arrays[name]]
+    return arrays
+
+
+def _from_hdf5(path: Path) -> Arrays:
+    from gaitcli.store.hdf5 import datasets_in
+
+    return datasets_in(path)
+
+
+def _from_pickle(path: Path) -> Arrays:
+    from gaitcli.datasets.pickles import read_dictionary
+
+    return read_dictionary(path.read_bytes())
+
+
+def _from_csv(path: Path) -> Arrays:
+    from gaitcli.datasets.tables import read_features
+
+    return read_features(path)
+
+
+def _is_foreign_hdf5(path: Path) -> bool:
+    from gaitcli.store.hdf5 import FOREIGN, stated_kind
+
+    return stated_kind(path) == FOREIGN
+
+
+def _is_dictionary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_PICKLED_DICTIONARY.match(file.read(12)))
+
+
+def _is_feature_table(path: Path) -> bool:
+    from gaitcli.datasets.tables import holds_features
+
+    return holds_features(path)
+
+
+# By ending: the reader, and the test for an ending that other sources have too.
+_READERS: dict[tuple[str, ...], tuple[Callable[[Path], Arrays], Callable[[Path], bool]]] = {
+    (".npz",): (_from_npz, Path.is_file),
+    (".mat",): (_from_mat, Path.is_file),
+    (".h5", ".hdf5", ".hdf", ".he5"): (_from_hdf5, _is_foreign_hdf5),
+    (".pkl", ".pickle"): (_from_pickle, _is_dictionary),
+    (".csv", ".tsv", ".txt"): (_from_csv, _is_feature_table),
+}
+
+
+def _reader_for(path: Path) -> Callable[[Path], Arrays] | None:
+    for endings, (read, applies) in _READERS.items():
+        if path.suffix.lower() in endings and applies(path):
+            return read
+    return None
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether the file holds features or templates that were made elsewhere."""
+    return _reader_for(path) is not None
+
+
+def read_arrays(path: Path) -> Arrays:
+    """The arrays in a file that `holds_arrays`, by name."""
+    read = _reader_for(path)
+    assert read
+    try:
+        return read(path)
+    except (GaitError, MemoryError):
+        raise
+    except Exception as error:  # Each library has its own family of errors.
+        raise GaitError(f"damaged, or not what its ending says ({error})") from error

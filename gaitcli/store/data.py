@@ -1,0 +1,215 @@
+"""What passes from stage to stage: templates or features with their labels, and models."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.errors import GaitError, UsageError, plural, some
+from gaitcli.core.labels import canonical
+from gaitcli.core.settings import TemplateSettings, shown
+from gaitcli.core.shards import Shard
+from gaitcli.protocols.protocol import Protocol
+from gaitcli.runtime.machine import Machine, allowed_cores
+from gaitcli.runtime.rows import Rows
+from gaitcli.store.overwriting import check_outputs
+from gaitcli.subspaces.training import Templates
+
+if TYPE_CHECKING:
+    from gaitcli.subspaces.method import Method
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """All about a model but what it learned. Features carry their model's card."""
+
+    method: "Method"  # Unfitted.
+    templates: TemplateSettings
+    template_shape: tuple[int, ...]
+    trained: Catalog
+    feature_shapes: list[tuple[int, ...]]  # One for each branch.
+    digest: str
+    protocol: Protocol | None = None
+    train: str = ""  # The selector.
+    axis: str = ""  # With a branch for each gallery, the label that tells them apart.
+    branches: list[str] = field(default_factory=lambda: [""])  # The label's value for each.
+    split_given: bool = False  # Whether `fit` was told the protocol, or took the data's.
+    earlier: "ModelCard | None" = None  # That of the features which this model was fitted to.
+    metric: str | None = None  # Where imported features bring their own.
+
+    def branch_for(self, value: str) -> str:
+        """The model's own spelling of a value of its axis."""
+        for branch in self.branches:
+            if not self.axis or canonical(branch) == canonical(value):
+                return branch
+        raise GaitError(
+            f"the model has no branch for {self.axis} {value}, only for {some(self.branches)}"
+        )
+
+    @cached_property
+    def seen(self) -> Catalog:
+        """The sequences that trained it, followed by those that trained earlier models."""
+        return Catalog.joined([self.trained, self.earlier.seen]) if self.earlier else self.trained
+
+    def seen_by(self, value: str) -> Array:
+        """The places in `seen` of the sequences behind the branch for `value`."""
+        places = np.arange(len(self.trained))
+        if self.protocol and self.protocol.fits_each_gallery:
+            places = places[self.trained.label(self.axis) == self.branch_for(value)]
+        if self.earlier:
+            return np.concatenate([places, len(self.trained) + self.earlier.seen_by(value)])
+        return places
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A fitted method, with a record of what it was fitted to."""
+
+    name: str
+    card: ModelCard
+    fitted: Callable[[str], "Method"]  # The method as fitted for one of the card's branches.
+
+    @property
+    def estimator(self) -> object:
+        """The fitted method itself, or the fitted copy of a user's own estimator."""
+        if len(self.card.branches) > 1:
+            raise UsageError(
+                f"this model has an estimator for each {self.card.axis}; "
+                f"use model.fitted({self.card.branches[0]!r})"
+            )
+        method = self.fitted(self.card.branches[0])
+        return getattr(method, "estimator_", method)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a model file."""
+        from gaitcli.store.model_file import write_model
+
+        check_outputs([(Path(path), "model")], [])
+        card = self.card
+        write_model(Path(path), map(self.fitted, card.branches), len(card.branches), lambda: card)
+
+    def __repr__(self) -> str:
+        trained = plural(len(self.card.trained), "sequence")
+        return f"<gaitcli model: {self.card.method.name}, fitted to {trained}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Data:
+    """Templates or features, with their labels. The rows are read when they are asked for."""
+
+    name: str
+    catalog: Catalog
+    rows: Rows  # Features if there is a card; else templates, filtered if the settings say so.
+    unfiltered: Rows
+    frame_counts: Array  # (rows,)
+    settings: TemplateSettings
+    protocol: Protocol | None
+    skips: list[Skip]
+    shards: tuple[Shard, ...] = ()
+    card: ModelCard | None = None
+    made_with: str = ""  # The versions of gaitcli and its libraries behind the templates.
+
+    @property
+    def kind(self) -> str:
+        """`templates` or `features`."""
+        return "features" if self.card else "templates"
+
+    @cached_property
+    def labels(self) -> dict[str, Array]:
+        """For each label, and for `sequence`, an array (n,) with one text for each row."""
+        owners = self.catalog.row_owners
+        return {name: values[owners] for name, values in self.catalog.selectable.items()}
+
+    def array(self) -> Array:
+        """All rows, as float32 (n, height, width) for templates and (n, ...) for features."""
+        with Machine(allowed_cores()) as machine:
+            return self.rows.load(machine)
+
+    def blocks(self, size: int = 256) -> Iterator[Array]:
+        """The rows of `array()` in order, up to `size` at a time, so that they need not all fit."""
+        for start in range(0, len(self), size):
+            with Machine(allowed_cores()) as machine:
+                block = self.rows.take(slice(start, start + size)).load(machine)
+            yield block
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a templates file or a features file."""
+        from gaitcli.store.rows_file import write_data
+
+        check_outputs([(Path(path), self.kind)], [])
+        with Machine(allowed_cores()) as machine:
+            write_data(Path(path), self, machine)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        counts = self.catalog.counts()
+        return (
+            f"<gaitcli {self.kind}: {plural(len(self), 'row')} of {shown(self.rows.shape)}, "
+            f"{plural(counts['sequences'], 'sequence')}, {plural(counts['subjects'], 'subject')}>"
+        )
+
+    def take(self, sequences: Array) -> "Data":
+        """The sequences at the places `sequences` of the catalog, in that order."""
+        rows = self.catalog.rows_of(sequences)
+        catalog = self.catalog.take(sequences)
+        gone = set(self.catalog.paths.tolist()) - set(catalog.paths.tolist()) if self.skips else ()
+        return replace(
+            self,
+            catalog=catalog,
+            rows=self.rows.take(rows),
+            unfiltered=self.unfiltered.take(rows),
+            frame_counts=self.frame_counts[rows],
+            skips=[skip for skip in self.skips if skip.path not in gone],
+        )
+
+    def inputs(self, branch: str = "") -> Templates:
+        """The rows as a method takes them. Of several branches' features, those for `branch`."""
+        card, rows = self.card, self.rows
+        if not card:
+            return Templates(rows, self.unfiltered, self.settings.gabor, self.settings.kind)
+        place = card.branches.index(card.branch_for(branch))
+        if len(card.branches) > 1:
+            start, shape = sum(map(prod, card.feature_shapes[:place])), card.feature_shapes[place]
+            rows = rows.then(partial(_columns, start, shape), shape)
+        return Templates(rows, rows, kind="")
+
+    def with_gabor(self) -> "Data":
+        """The same templates, with their Gabor magnitudes as the rows."""
+        from gaitcli.templates.gabor import gabor, gabor_shape
+
+        rows = self.unfiltered.then(gabor, gabor_shape(self.unfiltered.shape))
+        return replace(self, rows=rows, settings=replace(self.settings, gabor=True))
+
+    @staticmethod
+    def joined(pieces: list["Data"]) -> "Data":
+        """The pieces end to end. Their rows must be of one shape."""
+        return replace(
+            pieces[0],
+            name=", ".join(piece.name for piece in pieces),
+            catalog=Catalog.joined([piece.catalog for piece in pieces]),
+            rows=Rows.joined([piece.rows for piece in pieces]),
+            unfiltered=Rows.joined([piece.unfiltered for piece in pieces]),
+            frame_counts=np.concatenate([piece.frame_counts for piece in pieces]),
+            protocol=next((piece.protocol for piece in pieces if piece.protocol), None),
+            skips=sorted({skip for piece in pieces for skip in piece.skips}),
+            shards=tuple(sorted({shard for piece in pieces for shard in piece.shards})),
+            made_with="; ".join(sorted({piece.made_with for piece in pieces} - {""})),
+        )
+
+
+def _columns(start: int, shape: tuple[int, ...], block: Array) -> Array:
+    return block[:, start : start + prod(shape)].reshape(-1, *shape)
+
+
+def card_of(data: Data, model: Model | None) -> ModelCard | None:
+    """Of the model that made the features, or that is about to."""
+    return model.card if model else data.card

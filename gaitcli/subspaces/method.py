@@ -1,0 +1,220 @@
+"""What a method is: one class in scikit-learn's shape.
+
+A simple method subclasses `Method` and writes `fit` and `transform` on arrays. One that must work
+in bounded memory subclasses `BlockMethod` and writes `learn` and `project` instead.
+"""
+
+import copy
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from math import prod
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+
+from gaitcli.core import usercode, values
+from gaitcli.core.arrays import Array, checked_rows, flat
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.matching.gallery import Enrolment, Gallery, Matcher, MatchJob
+from gaitcli.runtime.machine import Machine, allowed_cores
+from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces import METHODS
+from gaitcli.subspaces.training import Templates, Training
+
+Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
+# The keywords by which `fit` can ask for further labels of its rows.
+LABEL_KEYWORDS = {"conditions": "condition", "takes": "take", "views": "view"}
+
+
+class BeyondRankError(GaitError):
+    """More components were asked for than the training set has."""
+
+
+def parameter(default: Any, help: str, parse: values.Parser | None = None) -> Any:
+    """Declares a method's parameter, which becomes an option. `parse` checks a value."""
+    parsers = {bool: values.switch, int: values.whole(0), float: values.number(0)}
+    parse = parse or parsers.get(type(default), str)
+    return field(default=default, metadata={"help": help, "parse": parse})
+
+
+@dataclass_transform(eq_default=False)
+@dataclass(eq=False)
+class Method:
+    """Its annotated attributes are its parameters, and what it learns ends in an underscore."""
+
+    seed: int = field(default=0, kw_only=True)
+
+    # How its features are matched, unless the user says otherwise.
+    classifier: ClassVar[str] = "nearest"
+    metric: ClassVar[str] = "euclidean"
+    supervised: ClassVar[bool] = False  # Whether it needs two subjects to learn from.
+    learns: ClassVar[bool] = True  # Whether it needs a training set at all.
+    wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
+    parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
+    kind: ClassVar[str | None] = None  # The kind of template that it brings.
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False)(cls)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns from the rows X of the subjects y (n,), and returns the method itself."""
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> Array:
+        """The features (n, values) of the rows X."""
+        raise NotImplementedError
+
+    # What scikit-learn asks of an estimator.
+
+    def fit_transform(self, X: Any, y: Any = None, **labels: Any) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(X, y, **labels).transform(X)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name, in the order of the constructor."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Changes parameters, and returns the method itself."""
+        known = self.get_params()
+        for name, value in parameters.items():
+            if name not in known:
+                raise UsageError(f"{self.name} has no parameter '{name}', only {', '.join(known)}")
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(required=self.supervised), TransformerTags())
+
+    # What gaitcli asks of a method. These defaults suit a simple one.
+
+    @property
+    def name(self) -> str:
+        """Its name in the table of methods, or else that of its class."""
+        reference = usercode.name_of(type(self))
+        listed = [name for name, place in METHODS.items() if place == reference]
+        return listed[0] if listed else reference
+
+    def record(self) -> dict[str, Any]:
+        """Its name and parameters, as files and results hold them."""
+        return {"method": self.name, **self.get_params()}
+
+    def unfitted(self, **changes: Any) -> Self:
+        """A copy that has learned nothing, with `changes` to its parameters, which are checked."""
+        other = copy.copy(self)
+        for name in self._learned_names():
+            delattr(other, name)
+        other.set_params(**changes)
+        for own in fields(other):
+            value, parse = getattr(other, own.name), own.metadata.get("parse")
+            if parse:
+                checked = own.default if value is None else values.parsed(own.name, value, parse)
+                setattr(other, own.name, checked)
+        return other
+
+    def prepare(self, templates: Templates) -> Rows:
+        """The rows that it works on. This step learns nothing, so all folds share it."""
+        if self.wants_images and len(templates.rows.shape) != 2:
+            raise UsageError(f"{self.name} needs rows that are matrices, but these are vectors")
+        return templates.rows
+
+    def learn(self, training: Training) -> None:
+        """Fits it to a training set."""
+        rows = training.inputs.load(training.machine)
+        with usercode.running(self.name):
+            asked = labels_asked_by(self.fit, training)
+            self.fit(rows if self.wants_images else flat(rows), training.subjects, **asked)
+
+    def project(self, block: Array) -> Array:
+        """From prepared rows (n, ...) to float32 features (n, ...)."""
+        with usercode.running(self.name):
+            features = self.transform(block if self.wants_images else flat(block))
+        return checked_rows(features, f"the result of {self.name}'s transform", len(block))
+
+    def features(self, inputs: Rows, machine: Machine) -> Rows:
+        """The features of prepared rows. One block at a time, as plain code expects."""
+        return Rows.of(np.concatenate([self.project(rows) for _, rows in inputs.blocks(machine)]))
+
+    def sweep(
+        self, training: Training, choices: Sequence[Components], inputs: Rows
+    ) -> Iterator[Rows | BeyondRankError]:
+        """The features of `inputs` after a fit with each choice of components."""
+        for choice in choices:
+            fitted = self.unfitted() if choice is None else self.unfitted(components=choice)
+            fitted.learn(training)
+            yield fitted.features(inputs, training.machine)
+
+    def for_refits(self, pool: Training) -> Training:
+        """The same rows in a form that makes many fits on nearly all of them quick."""
+        return pool
+
+    def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
+        """What probes are matched against. It may use the parameters, but nothing learned."""
+        return Gallery(features, enrolment, job)
+
+    def learned(self) -> list[dict[str, Any]]:
+        """What a model file stores: for each part of the model, arrays and numbers by name."""
+        names = [name for name in self._learned_names() if name != "input_shape_"]
+        return [{name[:-1]: getattr(self, name) for name in names}]
+
+    def restore(self, parts: list[dict[str, Any]]) -> None:
+        """The inverse of `learned`."""
+        for name, value in parts[0].items():
+            setattr(self, f"{name}_", value)
+
+    def _learned_names(self) -> list[str]:
+        return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+
+
+def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:
+    """The further labels that a `fit` function has keywords for, each (n,) and as text."""
+    keywords = inspect.signature(fit).parameters
+    return {key: training.label(name) for key, name in LABEL_KEYWORDS.items() if key in keywords}
+
+
+class BlockMethod(Method):
+    """A method that reads its rows in blocks, on all cores. It writes `learn` and `project`."""
+
+    supervised = True
+    parallel = True
+
+    def fit(self, X: Any, y: Any = None, **labels: Any) -> Self:
+        """Learns from X of shape (n, height, width), or (n, values) if it flattens anyway.
+
+        `y` (n,) names each row's subject. `views`, `conditions` and `takes` may label them further.
+        """
+        rows = Rows.of(checked_rows(X, "X"))
+        if y is None and self.supervised:
+            raise UsageError(f"{self.name} needs y, the subject of each row")
+        if unknown := [key for key in labels if key not in LABEL_KEYWORDS]:
+            raise UsageError(f"fit takes {', '.join(LABEL_KEYWORDS)}, but not {unknown[0]}")
+        named = {LABEL_KEYWORDS[key]: column for key, column in labels.items()}
+        subjects = np.zeros(len(rows), int) if y is None else y
+        catalog = Catalog.of_rows({"subject": subjects, **named}, len(rows))
+        fitted, templates = self.unfitted(), Templates(rows, rows)
+        with Machine(allowed_cores()) as machine:
+            inputs = fitted.prepare(templates)
+            fitted.learn(Training(inputs, templates, catalog, np.arange(len(rows)), machine))
+        vars(self).update({name: getattr(fitted, name) for name in fitted._learned_names()})
+        self.input_shape_ = rows.shape
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The features (n, values) of X, whose rows are shaped as in `fit`, or flattened."""
+        if not hasattr(self, "input_shape_"):
+            raise UsageError(f"{self.name} is not fitted; call fit first")
+        given, shape = checked_rows(X, "X"), self.input_shape_
+        if given.shape[1:] not in (shape, (prod(shape),)):
+            raise UsageError(f"X has rows of shape {given.shape[1:]}, but fit was given {shape}")
+        rows = Rows.of(given.reshape(-1, *shape))
+        with Machine(allowed_cores()) as machine:
+            return flat(self.features(self.prepare(Templates(rows, rows)), machine).load(machine))
+
+    def features(self, inputs: Rows, machine: Machine) -> Rows:
+        """The features of prepared rows, computed whenever a block of them is read."""
+        shape = self.project(np.zeros((1, *inputs.shape), np.float32)).shape[1:]
+        return inputs.then(self.project, shape)

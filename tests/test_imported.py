@@ -1,0 +1,190 @@
+"""Features and templates that were made elsewhere."""
+
+import csv
+import os
+import pickle
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+from helpers import clusters, evaluate, info, read, refused, run
+
+import gaitcli
+
+ROWS, OWNERS = clusters(spread=0.9)
+FEATURES = ROWS.reshape(len(ROWS), -1)
+SUBJECTS, TAKES = np.array([f"Zoë {s:02}" for s in OWNERS]), np.arange(29) % 5
+SPLIT = {"gallery": "take=0-1", "probe": "p:take=2-4"}
+
+
+def as_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            file[name] = array.astype(object) if array.dtype.kind == "U" else array
+
+
+def as_csv(path, delimiter=",", encoding="utf-8", names=None, **arrays):
+    features = arrays.pop("features")
+    with open(path, "w", newline="", encoding=encoding) as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(["", *arrays, *(names or [f"f{i}" for i in range(features.shape[1])])])
+        for number, (values, *labels) in enumerate(zip(features.tolist(), *arrays.values())):
+            point = "," if delimiter == ";" else "."
+            writer.writerow([number, *labels, *(repr(v).replace(".", point) for v in values)])
+
+
+WRITERS = {
+    "a.npz": np.savez,
+    "chars.mat": lambda path, **arrays: scipy.io.savemat(path, arrays),
+    "cells.mat": lambda path, **arrays: scipy.io.savemat(
+        path, {**arrays, "subject": arrays["subject"].astype(object), "take": 1.0 * arrays["take"]}
+    ),
+    "a.h5": as_hdf5,
+    "a.pkl": lambda path, **arrays: Path(path).write_bytes(pickle.dumps(arrays)),
+    "a.csv": as_csv,
+    "german.csv": lambda path, **arrays: as_csv(path, ";", "utf-8-sig", **arrays),
+    "named.tsv": lambda path, **arrays: as_csv(
+        path, "\t", names=["x" * (i + 1) for i in range(63)], **arrays
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_rows_and_labels(name):
+    WRITERS[name](name, features=FEATURES, subject=SUBJECTS, take=TAKES)
+    data = gaitcli.load(name)
+    assert np.array_equal(data.array(), FEATURES)
+    assert list(data.labels["subject"]) == list(SUBJECTS)
+    assert list(data.labels["take"]) == list(map(str, TAKES))
+
+
+def test_features_are_matched_as_they_are_unless_a_method_is_given():
+    np.savez("f.npz", features=FEATURES, subject=SUBJECTS, take=TAKES)
+    np.savez("t.npz", templates=ROWS, subject=SUBJECTS, take=TAKES)
+    split = "--gallery take=0-1 --probe p:take=2-4"
+    assert evaluate("f.npz", split)["probes"] == evaluate("t.npz --method none", split)["probes"]
+    assert evaluate("t.npz", split)["method"] == "robust"
+    with_lda = evaluate("f.npz --method lda", split)["probes"]
+    assert with_lda == evaluate("t.npz --method lda", split)["probes"]
+    run("fit f.npz --train take=0-1 -o m.h5")
+    assert evaluate("f.npz --model m.h5", split)["probes"] == with_lda
+    assert (info("f.npz")["kind"], info("t.npz")["row_shape"]) == ("features", "9x7")
+    new, known = gaitcli.from_arrays(features=FEATURES[7:8] + 0.01), "f.npz"
+    assert gaitcli.identify(new, enrolled=known).summary["sequences"][0]["match"] == "Zoë 01"
+
+
+def test_pictures_in_eight_bits_are_scaled_and_a_sequence_may_have_several_rows():
+    pictures = (255 * ROWS.clip(0, 1)).astype(np.uint8)
+    names = [f"{s}/{t % 2}" for s, t in zip(OWNERS, TAKES)]
+    data = gaitcli.from_arrays(templates=pictures, subject=OWNERS, sequence=names)
+    assert data.catalog.counts() == {"subjects": 6, "sequences": 12, "templates": 29}
+    assert np.allclose(data.array()[:3], pictures[[0, 2, 4]] / 255)
+
+
+def test_equal_rows_are_copies_unless_they_are_mere_codes():
+    copied = FEATURES.copy()
+    copied[2] = copied[0]
+    data = gaitcli.from_arrays(features=copied, subject=OWNERS, take=TAKES)
+    found = gaitcli.evaluate(data, method="pca", **SPLIT).summary["probes"]["p"]
+    assert found["copies_of_training"] == 1
+    codes = gaitcli.from_arrays(features=np.eye(6)[OWNERS], subject=OWNERS, take=TAKES)
+    assert gaitcli.evaluate(codes, **SPLIT).summary["probes"]["p"]["rank1"] == 1
+
+
+@pytest.fixture
+def opengait(sample_templates):
+    """What OpenGait's evaluator is given, in shuffled order: a sequence's mean GEI in 8 parts."""
+    rows, names = read(sample_templates, "templates"), np.array(read(sample_templates, "sequence"))
+    paths = np.random.default_rng(0).permutation(np.unique(names))
+    embeddings = np.array([rows[names == path].mean(0).reshape(8, -1).T for path in paths])
+    labels, types, views = zip(*(path.split("/") for path in paths.tolist()))
+    return {
+        "embeddings": embeddings,
+        "labels": list(labels),
+        "types": list(types),
+        "views": list(views),
+    }
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_opengaits_embeddings_are_matched_part_by_part(opengait, protocol):
+    Path("e.pkl").write_bytes(pickle.dumps(opengait, protocol))
+    found = evaluate("e.pkl")
+    assert (found["protocol"]["name"], found["metric"]) == ("casia-b", "parts")
+    embeddings, labels, types, views = map(np.array, opengait.values())
+    for down, probe_view in enumerate(("054", "090", "126")):
+        for across, gallery_view in enumerate(("054", "090", "126")):
+            probes = np.char.startswith(types, "cl") & (views == probe_view)
+            gallery = np.isin(types, ["nm-01", "nm-02", "nm-03", "nm-04"]) & (views == gallery_view)
+            table = np.linalg.norm(embeddings[probes, None] - embeddings[gallery], axis=2).mean(2)
+            hits = (labels[gallery][table.argmin(1)] == labels[probes]).sum()
+            assert found["probes"]["cl"]["table"]["hits"][down][across] == hits
+
+
+@pytest.mark.parametrize("split", ["", "--per-subject 2 --repeats 2"])
+def test_runs_on_different_sources_are_paired_by_their_labels(opengait, sample_templates, split):
+    np.savez("e.npz", **opengait | {"labels": list(map(int, opengait["labels"]))})
+    theirs = evaluate("e.npz -o theirs.h5", split)["probes"]
+    ours = evaluate(sample_templates, "--method lda -o ours.h5", split)["probes"]
+    differences = evaluate("theirs.h5 ours.h5")["differences"]
+    assert [d["probes"] for d in differences] == list(ours)
+    for difference in differences:
+        name = difference["probes"]
+        assert difference["count"] == ours[name]["count"]
+        assert difference["rank1"] == pytest.approx(ours[name]["rank1"] - theirs[name]["rank1"])
+
+
+def test_runs_that_cannot_be_paired_say_why():
+    def results(features, **labels):
+        return gaitcli.evaluate(gaitcli.from_arrays(features=features, **labels))
+
+    first = results(FEATURES, subject=OWNERS, take=TAKES)
+    for other, cause in (
+        (results(FEATURES + 1, subject=OWNERS), "do not tell their probes apart"),
+        (results(FEATURES + 1, subject=SUBJECTS, take=TAKES), "no probe has the same"),
+    ):
+        assert cause in gaitcli.evaluate(first, other).table()
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_faulty_arrays_are_named_with_their_row():
+    holed = FEATURES.copy()
+    holed[11, 3] = np.nan
+    ragged = np.array([np.ones(3), np.ones(4)], object)
+    cases = {
+        "features: row 11 holds NaN": {"features": holed, "subject": SUBJECTS},
+        "subject has shape (28,), but there are 29": {
+            "features": FEATURES,
+            "subject": SUBJECTS[1:],
+        },
+        "features is an array of Python objects": {"features": ragged, "subject": ["a", "b"]},
+        "subject is an array of Python objects": {
+            "features": FEATURES,
+            "subject": SUBJECTS.astype(object),
+        },
+        "take: row 0 holds nan": {
+            "features": FEATURES,
+            "subject": SUBJECTS,
+            "take": TAKES * np.nan,
+        },
+        "needs the label 'subject'": {"features": FEATURES},
+        "found x, y": {"x": FEATURES, "y": SUBJECTS},
+    }
+    for cause, arrays in cases.items():
+        np.savez("bad.npz", **arrays)
+        message = refused("evaluate bad.npz")
+        assert "bad.npz" in message and cause in message
+    with pytest.raises(gaitcli.GaitError, match=r"features: row 1 has shape \(4,\)"):
+        gaitcli.from_arrays(features=list(ragged), subject=["a", "b"])
+    as_csv("bad.csv", features=holed, subject=SUBJECTS)
+    assert "bad.csv, line 13: f3 is 'nan'" in refused("evaluate bad.csv")
+    Path("bad.pkl").write_bytes(pickle.dumps({"embeddings": MakesAFolder(), "labels": ["a"]}))
+    assert "could run code" in refused("evaluate bad.pkl") and not Path("ran").exists()
+    Path("bad.mat").write_text("no MATLAB file")
+    assert "damaged" in refused("evaluate bad.mat")

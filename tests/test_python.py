@@ -1,0 +1,131 @@
+"""The Python interface gives what the commands give, and leaves the process as it found it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import clusters, evaluate, read, run, templates_file
+from sklearn.decomposition import PCA
+
+import gaitcli
+
+
+def test_each_stage_gives_what_its_command_gives(small):
+    run("templates", small, "--kind agi --size 32x22 --no-mirror -o t.h5")
+    run(
+        "fit t.h5 --method 2dlda --components 4 --shrinkage 0.1",
+        "--train take=1-2 --select condition=nm -o m.h5",
+    )
+    run("project t.h5 --model m.h5 -o f.h5")
+    data = gaitcli.load(small, kind="agi", size=(32, 22), mirror=False)
+    assert np.array_equal(data.array(), read("t.h5", "templates"))
+    assert np.array_equal(np.concatenate(list(data.blocks(5))), data.array())
+    assert list(data.labels["subject"]) == read("t.h5", "subject")
+    data.save("ours.h5")
+    assert Path("ours.h5").read_bytes() == Path("t.h5").read_bytes()
+
+    method = gaitcli.TwoDLDA(components=4, shrinkage=0.1)
+    model = gaitcli.fit(data, method=method, train="take=1-2", select="condition=nm")
+    assert not hasattr(method, "projections_")
+    features = gaitcli.project(data, model)
+    assert np.array_equal(features.array(), read("f.h5", "features"))
+    features.save("ours-f.h5")
+    results = gaitcli.evaluate(features)
+    assert results.summary == evaluate("f.h5") == evaluate("ours-f.h5")
+    assert results.table("latex") == run("evaluate f.h5 --format latex").stdout
+    results.save("r.h5")
+    assert gaitcli.evaluate("r.h5").summary == results.summary
+
+    new = small / "002/nm-05/090"
+    printed = run("identify", new, "--enrolled f.h5 --model m.h5 --top 2 --format json").stdout
+    assert gaitcli.identify(new, enrolled=features, model=model, top=2).summary == json.loads(
+        printed
+    )
+
+
+def test_sweeps_and_splits_take_python_values():
+    templates_file("t.h5", *clusters())
+    found = gaitcli.evaluate(
+        "t.h5", method=["pca", gaitcli.LDA(shrinkage=2)], components=[2, 4],
+        gallery="take=1-3", probe={"late": "take=4-5"}, ranks=[2], memory="200M",
+    )  # fmt: skip
+    options = "--method pca,lda --shrinkage 2 --components 2,4 --gallery take=1-3 --ranks 2"
+    assert found.summary == evaluate("t.h5", options, "--probe late:take=4-5")
+
+
+def test_results_are_tables_in_a_notebook_and_labels_stay_text():
+    rows, subjects = clusters()
+    data = gaitcli.from_arrays(templates=rows, subject=subjects, take=np.arange(29) % 5)
+    results = gaitcli.evaluate(data, method="none", gallery="take=0", probe={"<b>": "take=1"})
+    assert "<table>" in results._repr_html_() and "<b>" not in results._repr_html_()
+    assert "rank 1" in repr(results) and "29 rows of 9x7" in repr(data)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "pca", "shrinkage": 1}, "`shrinkage` does not apply"),
+        ({"methd": "pca"}, "`methd` does not apply"),
+        ({"size": "big"}, "`size` is 'big'"),
+        ({"method": "magic"}, "one of robust"),
+        ({"metric": "manhattan"}, "one of euclidean"),
+        ({"update": True}, "not an option here"),
+    ],
+)
+def test_a_wrong_option_is_named_as_python_has_it(options, cause):
+    templates_file("t.h5", *clusters())
+    with pytest.raises(ValueError, match=cause):
+        gaitcli.evaluate("t.h5", **options)
+
+
+def test_any_estimator_is_a_method():
+    rows, subjects = clusters(spread=0.9)
+    data = gaitcli.from_arrays(templates=rows, subject=subjects)
+    theirs = PCA(5, svd_solver="full")
+    found, ours = (gaitcli.evaluate(data, method=m) for m in (theirs, gaitcli.PCA(5)))
+    assert found.summary["probes"]["all"]["cmc"] == ours.summary["probes"]["all"]["cmc"]
+    assert gaitcli.evaluate(found, ours).summary["differences"][0]["rank1"] == 0
+    model = gaitcli.fit(data, method=theirs)
+    assert not hasattr(theirs, "components_") and model.estimator.components_.shape == (5, 63)
+    gaitcli.project(data, model).save("f.h5")
+    assert read("f.h5", "features").shape == (29, 5)
+    with pytest.raises(gaitcli.GaitError, match="never carries code"):
+        model.save("m.h5")
+    assert not Path("m.h5").exists()
+
+
+SCRIPT = """
+import logging, os, signal, sys, warnings
+import gaitcli
+assert "numpy" not in sys.modules
+import cv2, matplotlib.figure, numpy, scipy.linalg, PIL.Image, threadpoolctl
+
+def state():
+    return (
+        dict(os.environ), dict(dict.items(matplotlib.rcParams)),
+        cv2.getNumThreads(), [pool["num_threads"] for pool in threadpoolctl.threadpool_info()],
+        PIL.Image.MAX_IMAGE_PIXELS, list(warnings.filters), logging.getLogger("matplotlib").level,
+        signal.getsignal(signal.SIGINT), list(sys.path), numpy.random.get_state()[1].tolist(),
+    )
+
+before = state()
+print("once")  # A worker must not run this script again.
+offset = 1
+data = gaitcli.load(sys.argv[1], kind=lambda frames: frames.mean(0) + offset, jobs=2, quiet=True)
+assert data.array().min() == 1
+gaitcli.evaluate(sys.argv[1], method="2dlda", report="page.html", jobs=2)
+assert state() == before
+"""
+
+
+def test_a_plain_script_runs_once_and_no_global_state_changes(small):
+    Path("script.py").write_text(SCRIPT)
+    environment = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    done = subprocess.run(
+        [sys.executable, "script.py", small], env=environment, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("once\n", "")

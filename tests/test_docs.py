@@ -6,12 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import click
+import numpy as np
 import pytest
 from helpers import GAITCLI, ROOT, SAMPLE, evaluate, info, read, run, save, walk
 
 from gaitcli.cli.app import gaitcli
 from gaitcli.datasets.layouts import presets
-from gaitcli.evaluation.protocol import built_in_protocols
+from gaitcli.protocols.protocol import built_in_protocols
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 
@@ -25,6 +27,7 @@ def blocks(page, language):
 
 
 def shell(script, **environment):
+    environment = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | environment
     environment["PATH"] = f"{Path(GAITCLI).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -34,7 +37,79 @@ def shell(script, **environment):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_shell_examples_run(page):
     Path("sample_data").symlink_to(SAMPLE)
+    for name, code in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)^```", text(page), re.S | re.M):
+        Path(name).write_text(code)
     assert shell("".join(blocks(page, "sh"))).stdout
+
+
+def test_the_python_examples_run(capsys):
+    Path("sample_data").symlink_to(SAMPLE)
+    exec("".join(blocks("python.md", "python")), names := {})
+    assert names["search"].best_score_ > 0.5
+    assert capsys.readouterr().out.count("Identification (%)") == 2
+
+
+def test_the_function_for_opengait_saves_what_gaitcli_reads():
+    exec(blocks("own-work.md", "python")[-1], names := {})
+    labels = {"labels": ["075", "075"], "types": ["nm-01", "bg-02"], "views": ["090", "090"]}
+    names["save_embeddings"]({"embeddings": np.ones((2, 8, 4)), **labels}, "CASIA-B", metric="euc")
+    assert info("embeddings.npz")["labels"]["condition"] == ["bg", "nm"]
+
+
+ADDITIONS = {
+    "subspaces/fisher_pixels.py": blocks("own-work.md", "python")[0].replace("(500", "(50"),
+    "templates/first.py": "def first(runs):\n    return runs[0][0] / 255\n",
+    "matching/city.py": """
+from gaitcli.matching.metrics import Metric
+
+class City(Metric):
+    def between(self, probes, enrolled):
+        return abs(probes[:, None] - enrolled).sum(2)
+""",
+    "datasets/npy.py": """
+import io, numpy
+
+def frames(content):
+    return [frame.copy for frame in numpy.load(io.BytesIO(content))]
+""",
+}
+LINES = {
+    "subspaces/__init__.py": (
+        "METHODS = {",
+        '"fisher": "gaitcli.subspaces.fisher_pixels:FisherPixels",',
+    ),
+    "templates/kinds.py": ("KINDS = {", '"first": Kind("gaitcli.templates.first:first"),'),
+    "matching/metrics.py": ("METRICS = {", '"city": "gaitcli.matching.city:City",'),
+    "datasets/formats.py": (
+        "READERS = (",
+        'Reader((".npy",), "gaitcli.datasets.npy:frames", whole_sequence=True),',
+    ),
+}
+
+
+def test_a_method_a_kind_a_metric_and_a_reader_each_take_a_file_and_a_line():
+    shutil.copytree(ROOT / "gaitcli", "tree/gaitcli")
+    for name, code in ADDITIONS.items():
+        Path("tree/gaitcli", name).write_text(code)
+    for name, (start, line) in LINES.items():
+        table = Path("tree/gaitcli", name)
+        table.write_text(table.read_text("utf-8").replace(start, f"{start}\n{line}"), "utf-8")
+    for subject, take in np.ndindex(3, 3):
+        (folder := Path(f"data/{subject}/{take}")).mkdir(parents=True)
+        np.save(folder / "walk.npy", walk(frames=5, noise=1, seed=[subject, take]))
+    source = "data --layout '{subject}/{take}' --kind first"
+    done = shell(
+        "gaitcli fit --help\n"
+        f"gaitcli fit {source} --method fisher --pixels 9 --gallery take=0 -o m.h5\n"
+        f"gaitcli project {source} --model m.h5 -o f.h5\n"
+        "gaitcli evaluate f.h5 --metric city -o r.h5",
+        PYTHONPATH=os.path.abspath("tree"),
+    )
+    assert "How many pixels to keep" in done.stdout and "first" in done.stdout
+    features = read("f.h5", "features")
+    expected = abs(features[1] - features[0]).sum()
+    assert features.shape == (9, 9)
+    assert read("r.h5", "runs/0/trials/mate_distance")[0] == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_example_files_are_read(sample_templates):
@@ -97,9 +172,9 @@ def test_every_option_preset_and_protocol_is_listed():
     options = {
         name
         for command in gaitcli.commands.values()
-        for parameter in command.params
+        for parameter in command.get_params(click.Context(command))
         for name in parameter.opts
-        if name.startswith("--")
+        if name.startswith("--") and name != "--help"
     }
     assert set(re.findall(r"`(--[\w-]+)", text("commands.md"))) == options
     assert all(f"| `{name}` |" in text("data.md") for name in presets())

@@ -112,27 +112,22 @@ def test_no_cycle_is_found_where_there_is_none():
 
 
 @pytest.mark.parametrize("view", [72, 90, 108])
-def test_frames_lost_without_a_gap_are_partly_made_up_for(view):
+def test_frames_that_are_missing_from_the_numbering_count_towards_the_cycle(view):
     frames = cleaned(walk(view=view, fps=30, frames=100)).passes[0][0]
     random, cycle = np.random.default_rng(view), 30 * Body().cycle_seconds
-    gains = []
     for _ in range(10):
         times = np.flatnonzero(random.random(len(frames)) > 0.15)
-        as_stored = cycle * len(times) / len(frames)
-        gains.append(cycle_length([(frames[times], np.arange(len(times)))]) / as_stored)
-        # A gap that the times show is not counted twice.
         assert cycle_length([(frames[times], times)]) == pytest.approx(cycle, rel=0.05)
-    assert 1.02 < np.mean(gains) < 1 / 0.85
 
 
 @pytest.mark.parametrize("noise", [0, 1])
-def test_frames_shown_twice_are_no_jumps(noise):
+def test_frames_may_be_shown_twice(noise):
     frames = cleaned(walk(fps=15, frames=50, noise=noise)).passes[0][0].repeat(2, axis=0)
     cycle = cycle_length([(frames, np.arange(len(frames)))])
     assert cycle == pytest.approx(30 * Body().cycle_seconds, rel=0.04)
 
 
-def test_a_jump_that_comes_back_every_step_is_no_lost_frame():
+def test_a_jerky_gait_has_its_cycle():
     frames = cleaned(stick_walker(120, 40)).passes[0][0]
     jerky = frames[np.arange(len(frames)) % 20 > 1]
     assert cycle_length([(jerky, np.arange(len(jerky)))]) == pytest.approx(36, rel=0.02)

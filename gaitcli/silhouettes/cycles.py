@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.silhouettes.jumps import lost_share
 from gaitcli.silhouettes.lags import FramePairs, LagCurve, squared_distances
 
 # A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
@@ -18,7 +17,6 @@ _LEAST_DIP = 0.04
 _LEAST_DIP_IN_NOISE = 0.24
 _CLEAR_DIP = 0.3
 _CLEAR_SHARE = 0.45  # Of the deepest dip; this is clear as well.
-_SHARP_DIP = 0.5
 _ROWS = 32  # Of a thumbnail.
 _WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
 _LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
@@ -52,7 +50,7 @@ _BIAS = -0.3
 class Rhythm(NamedTuple):
     """The first lag at which the silhouette repeats. It is either one step or a whole cycle."""
 
-    period: float  # In frames, lost ones included.
+    period: float  # In frames.
     two_periods: float
     signs: StepSigns
 
@@ -100,10 +98,7 @@ def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
         return None
     two_periods = curve.lowest_near(2 * period) or 2 * period
     signs = _step_signs(small, [pairs.curve(list(part)) for part in zip(*parts)], period)
-    # Lost frames blur the repeat. Where it is sharp, any jumps belong to the gait or its outline.
-    is_sharp = max(curve.dip(period), curve.dip(two_periods)) > _SHARP_DIP
-    stretch = 1 if is_sharp else 1 + lost_share(strides, pass_times)
-    return Rhythm(period * stretch, two_periods * stretch, signs)
+    return Rhythm(period, two_periods, signs)
 
 
 def _distances(frames: Array) -> _Distances:

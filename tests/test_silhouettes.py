@@ -9,7 +9,7 @@ from benchmarks.walkers import Body
 from gaitcli.core.errors import CUT, FRAGMENT, GREY, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
-from gaitcli.silhouettes.masks import NOT_A_MASK
+from gaitcli.silhouettes.masks import NOT_A_MASK, are_plain_masks
 from gaitcli.silhouettes.medians import median
 from gaitcli.silhouettes.walk import read_walk
 
@@ -327,3 +327,27 @@ def test_thousands_of_photographs_are_not_all_decoded():
     with pytest.raises(UnusableFrameError, match=GREY):
         read_walk(pixels_of, np.arange(5000), TemplateSettings(size=(128, 88)))
     assert len(decoded) < 50
+
+
+@pytest.mark.parametrize(("centre", "rows"), [("upper", 32), ("head", 11)])
+@pytest.mark.parametrize("came_aligned", [False, True])
+def test_the_chosen_part_lies_on_the_middle_column(centre, rows, came_aligned):
+    frames = walk(frames=6, condition="bg", seed=3)
+    if came_aligned:
+        frames = np.roll(all_frames(cleaned(frames, size=(64, 44))), 3, axis=2)
+    found = all_frames(cleaned(frames, size=(64, 44), centre=centre, aligned=came_aligned))
+    columns = [ndimage.center_of_mass(frame[:rows])[1] for frame in found]
+    assert columns == pytest.approx([21.5] * 6, abs=0.15)
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_stack_of_plain_masks_gives_what_its_frames_give_one_by_one(soft):
+    frames = all_frames(cleaned(walk(frames=12, size=(240, 320)), size=(64, 64)))
+    settings, times = TemplateSettings(aligned=True), np.arange(12)
+    assert are_plain_masks(frames) and not are_plain_masks(~frames)
+    at_once = read_walk(frames.__getitem__, times, settings, soft)
+    for other in (~frames, frames.astype(np.uint16) * 257, np.stack([frames] * 3, axis=3)):
+        in_turn = read_walk(other.__getitem__, times, settings, soft)
+        assert np.array_equal(all_frames(in_turn), all_frames(at_once))
+        assert in_turn.frame_hashes == at_once.frame_hashes
+    assert np.array_equal(all_frames(at_once), frames if soft else 255 * (frames > 127))

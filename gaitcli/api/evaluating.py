@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from gaitcli.protocols.leaks import TrainedOnProbesError
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.reports import exports
 from gaitcli.reports.results import result_sheet
-from gaitcli.store.data import Data, ModelCard, card_of
+from gaitcli.store.data import Data, Model, ModelCard, card_of
 from gaitcli.store.outputs import whole_or_nothing
 from gaitcli.subspaces.foreign import chosen_settings
+from gaitcli.subspaces.method import Method
 
 _FOR_RESULTS = {*groups.RUNNING, "output", "ranks", "report", "pictures"}
 
@@ -82,13 +84,34 @@ def _earlier_runs(sources: list[Any]) -> list[Run]:
 
 def _new_runs(job: Job, outputs: ExitStack) -> tuple[Data, list[Run]]:
     options, model = job.options, job.model()
-    methods, choices = [] if model else job.methods(), options.get("components", [])
+    methods = [] if model else job.methods()
     job.check_protocol()
     if "gallery" in options and "probe" not in options:
         raise UsageError("`gallery` needs at least one `probe`")
-    if len(methods) > 1 or len(choices) > 1:
+    if _is_sweep(job):
         job.refuse(["matches", "scores"], "to a sweep")
-    data = job.data(methods, model)
+    if not methods or SILHOUETTES not in map(kind_of_source, map(as_source, job.sources)):
+        return _score(job, job.data(model=model), model, methods, outputs)
+    # Each method gets the templates that it brings, and neighbours that agree share them.
+    scored = []
+    for _, neighbours in groupby(methods, lambda method: _brought(job, method)):
+        own = list(neighbours)
+        scored.append(_score(job, job.data(own[0]), None, own, outputs))
+    return scored[0][0], [run for _, runs in scored for run in runs]
+
+
+def _is_sweep(job: Job) -> bool:
+    return any(len(values) > 1 for values in job.given("method", "components").values())
+
+
+def _brought(job: Job, method: Method) -> dict[str, Any]:
+    return {k: v for k, v in method.template_settings.items() if k not in job.options}
+
+
+def _score(
+    job: Job, data: Data, model: Model | None, methods: list[Method], outputs: ExitStack
+) -> tuple[Data, list[Run]]:
+    options, choices = job.options, job.options.get("components", [])
     require_whole(data)
     card = card_of(data, model)
     fits = card is None or "method" in options
@@ -106,7 +129,9 @@ def _new_runs(job: Job, outputs: ExitStack) -> tuple[Data, list[Run]]:
     scoring = _scoring(job, plan, outputs)
     try:
         if fits:
-            runs = evaluate_methods(data, methods, choices, plan, scoring, job.machine)
+            runs = evaluate_methods(
+                data, methods, choices, plan, scoring, job.machine, _is_sweep(job)
+            )
         else:
             runs = [evaluate_model(data, model, plan, scoring, job.machine)]
     except TrainedOnProbesError as error:

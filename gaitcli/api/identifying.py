@@ -16,17 +16,17 @@ from gaitcli.reports.candidates import candidate_sheet
 def identify_job(job: Job) -> Identification:
     """Without a model, the method is fitted to the enrolled templates."""
     model, machine, given = job.model(), job.machine, job.options["enrolled"]
-    methods = [] if model else [job.method()]
+    method = None if model else job.method()
     sources = list(map(as_source, job.sources))
     known = list(map(as_source, given if isinstance(given, list | tuple) else [given]))
-    for_new, for_enrolled = _read_options(job, job.reading(methods), sources, known)
+    for_new, for_enrolled = _read_options(job, job.reading(method), sources, known)
     enrolled = open_sources(known, for_enrolled, machine, TemplateSpec.of(model) if model else None)
     require_whole(enrolled)
     new = open_sources(sources, for_new, machine, TemplateSpec.of(enrolled))
     if enrolled.card and "method" not in job.options:
         job.refuse(job.method_options, f"to the features in {enrolled.name} without `method`")
-    elif not model:
-        model = fit_model(enrolled, methods[0], None, machine)
+    elif method:
+        model = fit_model(enrolled, method, None, machine)
     chosen = job.given("top", "threshold", "classifier", "metric")
     summary = identify(new, enrolled, model, machine, **chosen)
     return Identification(summary, candidate_sheet(summary))

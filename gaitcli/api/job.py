@@ -81,28 +81,27 @@ class Job:
                 if name in self.options:
                     self.options[name] = parsed(name, self.options[name], one_of(choices))
 
-    def reading(self, methods: Iterable["Method"] = ()) -> ReadOptions:
-        """How to read the sources. `methods` bring their kind of template, if they agree on one."""
+    def reading(self, method: "Method | None" = None) -> ReadOptions:
+        """How to read the sources, with the template settings that `method` brings."""
         given, own_kind = self.given(*TEMPLATES), None
         if given.get("kind", "gei") not in KINDS:
             own_kind = OwnKind(given["kind"])
             given["kind"] = own_kind.name
-        kinds = {method.kind for method in methods}
         return ReadOptions(
             given,
             own_kind,
-            kinds.pop() if len(kinds) == 1 else None,
+            method.template_settings if method else {},
             self._layout,
             self._selectors.get("select"),
             outputs=self._outputs,
             **self.given("strict", "shard", "update"),
         )
 
-    def data(self, methods: Iterable["Method"] = (), model: Model | None = None) -> Data:
-        """The sources, read for `methods` or for `model`."""
+    def data(self, method: "Method | None" = None, model: Model | None = None) -> Data:
+        """The sources, read for `method` or for `model`."""
         required = TemplateSpec.of(model) if model else None
         sources = list(map(as_source, self.sources))
-        return open_sources(sources, self.reading(methods), self.machine, required)
+        return open_sources(sources, self.reading(method), self.machine, required)
 
     @property
     def method_options(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from gaitcli.core import values
 from gaitcli.core.errors import UsageError
 from gaitcli.core.limits import MOST_REPEATS
-from gaitcli.core.settings import mention
+from gaitcli.core.settings import CENTRES, mention
 from gaitcli.core.usercode import is_reference
 from gaitcli.core.values import Parser, number, one_of, several, switch, whole
 from gaitcli.subspaces import METHODS
@@ -68,6 +68,7 @@ TEMPLATES: Group = {
     "size": values.size,
     **dict.fromkeys(("gabor", "aligned", "isolate", "align", "mirror"), switch),
     **dict.fromkeys(("keep_blank", "keep_cut"), switch),
+    "centre": one_of(CENTRES),
     "cycle_frames": whole(2),
     "cycle_overlap": number(0, 1),
     "frame_step": whole(),

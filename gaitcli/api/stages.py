@@ -99,7 +99,7 @@ def fit(*sources: Source, **options: Any) -> "Model":
 
             require_saveable(method)
         job.check_protocol()
-        data = job.data([method])
+        data = job.data(method)
         require_whole(data)
         if data.card and "method" not in job.options:
             method = job.method(for_features=True)

@@ -124,6 +124,7 @@ reading = together(
     switch("--gabor", "Replace each template by its 40 Gabor magnitudes."),
     option("--size", metavar="HxW", help="Height x width. [default: 128x88]"),
     switch("--aligned", "The frames are already cropped and centred."),
+    option("--centre", metavar="PART", help="Centre frames on: upper (half) or head."),
     switch("--no-isolate", "Keep specks, and frames that show only a fragment."),
     switch("--keep-blank", "Average blank frames in."),
     switch("--keep-cut", "Keep walkers cut by the side of the picture."),

@@ -5,6 +5,7 @@ from typing import Any
 
 STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
+CENTRES = {"upper": 2, "head": 6}  # The top half of the body, and its top sixth.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class TemplateSettings:
     frame_step: int = 1
     min_frames: int = 4
     mask_level: float | None = None
+    centre: str | None = None  # None: raw frames on their upper half, and aligned ones as they are.
 
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":

@@ -29,6 +29,7 @@ def find_sequences(
     layout = layout or recognise(listing.folders)
     by_file = (kind or (layout and layout.kind)) == "image"
     found = apply_layout(layout, listing.folders, by_file, labelled)
+    found.centre = layout.centre if layout else None
     found.unmatched = sorted(found.unmatched + listing.unread)
     filled = [s for s in found.sequences if s.single or s.folder.frame_count]
     if not filled:

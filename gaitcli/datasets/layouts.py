@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.settings import CENTRES
 from gaitcli.core.textfiles import built_in, check_keys, read_toml
 from gaitcli.templates.kinds import KINDS
 
 _KEYS = {"pattern": str, "kind": str, "aligned": bool, "protocol": str, "recognise": bool}
+_KEYS |= {"centre": str}
 _TOKEN = re.compile(r"\{(?P<name>[^{}:]*)(?::(?P<form>(?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
 
 
@@ -24,6 +26,7 @@ class Layout:
     aligned: bool = False
     protocol: str | None = None
     recognise: bool = True
+    centre: str | None = None  # For aligned frames that are not well centred.
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
@@ -100,4 +103,6 @@ def _from_record(name: str, record: dict[str, Any]) -> Layout:
         raise GaitError(f"{name}: the key 'pattern' is missing")
     if record.get("kind", "gei") not in KINDS:
         raise GaitError(f"{name}: kind '{record['kind']}' is not one of {', '.join(KINDS)}")
+    if record.get("centre", "upper") not in CENTRES:
+        raise GaitError(f"{name}: centre '{record['centre']}' is not one of {', '.join(CENTRES)}")
     return Layout(Path(name).stem, **record)

@@ -145,6 +145,7 @@ class SourceContents:
     protocol: str | None = None
     layout: str = ""
     unmatched: list[Skip] = field(default_factory=list)
+    centre: str | None = None
 
 
 def labels_of(sequences: list[Sequence]) -> Catalog:

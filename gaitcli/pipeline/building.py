@@ -117,7 +117,8 @@ def _from_frames(
 ) -> Built:
     settings = recipe.settings
     names, times, decoders = _frames_in(sequence, frames, contents)
-    walk = read_walk(lambda index: decoders[index](), np.array(times, np.int64), settings)
+    kind = kind_of(settings)
+    walk = read_walk(lambda i: decoders[i](), np.array(times, np.int64), settings, kind.soft_edges)
 
     left_out = defaultdict(list, {NOT_A_FRAME: frames.strays} if frames.strays else {})
     for index, reason in walk.skipped:
@@ -130,7 +131,7 @@ def _from_frames(
     if walk.frame_count * settings.frame_step < settings.min_frames:
         reason = "too short" if walk.frame_count else "no usable frame" if names else "empty"
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
-    made = templates_of(walk.passes, settings, recipe.own_kind or kind_of(settings).load())
+    made = templates_of(walk.passes, settings, recipe.own_kind or kind.load())
     facts |= {
         "signature": signature(walk.frame_hashes),
         "frames_used": walk.frame_count,

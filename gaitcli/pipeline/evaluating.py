@@ -45,8 +45,12 @@ def evaluate_methods(
     plan: Plan,
     scoring: Scoring,
     machine: Machine,
+    is_sweep: bool = False,
 ) -> list[Run]:
-    """Fits in every fold, and gives a run for each method and each of the `choices` it takes."""
+    """Fits in every fold, and gives a run for each method and each of the `choices` it takes.
+
+    Asking for more components than a method finds is an error, but in a sweep only an empty run.
+    """
     scorer, runs = Scorer(plan, scoring, data.card), []
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
@@ -60,7 +64,7 @@ def evaluate_methods(
         for outcomes in _all_folds(data, method, own, folds, scorer, machine):
             for recorder, outcome in zip(recorders, outcomes):
                 recorder.add(outcome)
-        if len(methods) == len(recorders) == 1 and recorders[0].beyond_rank:
+        if not is_sweep and recorders[0].beyond_rank:
             raise recorders[0].beyond_rank
         train, how = _training_of(plan, folds)
         words = plan.protocol.training_in_words()

@@ -27,7 +27,7 @@ class ReadOptions:
 
     given: dict[str, Any] = field(default_factory=dict)
     own_kind: OwnKind | None = None
-    default_kind: str | None = None  # The one that the method brings.
+    brought: dict[str, Any] = field(default_factory=dict)  # The settings that a method brings.
     layout: Layout | None = None
     select: Selector | None = None
     strict: bool = False

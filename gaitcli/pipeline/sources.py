@@ -158,15 +158,14 @@ def find(
 def _settings_for(
     path: Path, found: "SourceContents", options: ReadOptions, like: TemplateSpec | None
 ) -> TemplateSettings:
-    """What the options say, over what a model was made with, over what the layout says."""
-    kind = found.kind or "gei"
-    if kind != "image" and options.default_kind:
-        kind = options.default_kind
-    start = TemplateSettings(kind, aligned=found.aligned and kind != "image")
+    """What the options say, over a model's or a method's settings, over the layout's."""
+    start = TemplateSettings(found.kind or "gei", aligned=found.aligned, centre=found.centre)
     if like:
-        start = like.settings if found.kind is None else replace(like.settings, kind=kind)
-    elif options.given.get("kind") == "image":
-        start = TemplateSettings()
+        start = like.settings if found.kind is None else replace(like.settings, kind=found.kind)
+    elif options.given.get("kind", found.kind) == "image":
+        start = TemplateSettings("image")
+    elif found.kind != "image":
+        start = replace(start, **options.brought)
     settings = with_options(start, options.given)
     pictures = any(sequence.is_picture for sequence in found.sequences)
     if pictures != (settings.kind == "image"):

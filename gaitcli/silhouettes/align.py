@@ -4,19 +4,21 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitcli.core.arrays import Array
+from gaitcli.core.settings import CENTRES
 
 _BILINEAR_FROM_SOURCE = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
-def align(bodies: list[Array], out: Array) -> list[float]:
-    """Draws each body (rows, columns; cropped, 0 or 255) at full height, its upper half centred.
+def align(bodies: list[Array], out: Array, centre: str = "upper") -> list[float]:
+    """Draws each body (rows, columns; cropped, 0 or 255) at full height, and centred.
 
-    `out` is uint8 (bodies, height, width). Returns the column of that centre in each body.
+    `out` is uint8 (bodies, height, width). Returns the column of the `centre` in each body.
     """
     _, height, width = out.shape
-    centres = [_upper_centre(body) for body in bodies]
+    centres = [_centre_column(body, CENTRES[centre]) for body in bodies]
     sources, warps = [], []
     for body, column in zip(bodies, centres):
         step = len(body) / height
@@ -32,12 +34,34 @@ def align(bodies: list[Array], out: Array) -> list[float]:
     return centres
 
 
-def _upper_centre(body: Array) -> float:
-    """The column of the centroid of the body's upper half."""
+def _centre_column(body: Array, parts: int) -> float:
+    """The column of the centroid of the top one of so many `parts` of the body."""
     height, width = body.shape
-    mass = cv2.reduce(body[: (height + 1) // 2], 0, cv2.REDUCE_SUM, None, cv2.CV_64F)
+    mass = cv2.reduce(body[: -(-height // parts)], 0, cv2.REDUCE_SUM, None, cv2.CV_64F)
     ((total, moment),) = mass.dot(_ones_and_columns(width)).tolist()
     return float(moment / total)
+
+
+def centred(frames: Array, centre: str, width: int) -> Array:
+    """Aligned uint8 `frames` (frames, height, any width) shifted sideways to put `centre` midway.
+
+    The result is float32 (frames, height, width) in 0..255, by linear interpolation with zero
+    outside. A frame that is empty at its `centre` stays where it is.
+    """
+    count, height, old_width = frames.shape
+    mass = frames[:, : -(-height // CENTRES[centre])].sum(1, dtype=np.float32)
+    total, moment = (mass @ _ones_and_columns(old_width)).T
+    columns = np.where(total > 0, moment / total.clip(1), (old_width - 1) / 2)
+    margin = width // 2 + 2
+    lefts, fractions = np.divmod(columns - (width - 1) / 2 + margin, 1)
+    padded = cv2.copyMakeBorder(frames.reshape(-1, old_width), 0, 0, margin, margin, 0)
+    windows = sliding_window_view(padded.reshape(count, height, -1), width + 1, axis=2)
+    wide = windows[np.arange(count), :, lefts.astype(int)].astype(np.float32).reshape(count, -1)
+    # Along whole frames rather than rows, which is quicker; the last column is dropped anyway.
+    change = wide[:, 1:] - wide[:, :-1]
+    change *= fractions.astype(np.float32)[:, None]
+    wide[:, :-1] += change
+    return wide.reshape(count, height, -1)[:, :, :width]
 
 
 def _block_means(body: Array, block: int) -> Array:

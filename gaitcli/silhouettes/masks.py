@@ -19,7 +19,7 @@ _NOISE_LEVELS = 16  # A picture of many values and less contrast than this is on
 class Patch(NamedTuple):
     """The foreground's bounding box within a frame."""
 
-    pixels: Array  # uint8 (height, width), 0 or 255.
+    pixels: Array  # uint8 (height, width), 0 or 255 but for soft edges.
     left: int
     top: int
     frame_shape: tuple[int, int]
@@ -37,10 +37,11 @@ class Patch(NamedTuple):
         return _bounded(~self.whole(), not self.on_light)
 
 
-def foreground(pixels: Array, threshold: float | None = None) -> Patch:
+def foreground(pixels: Array, threshold: float | None = None, soft: bool = False) -> Patch:
     """The foreground of a frame (height, width) or (height, width, channels).
 
-    `threshold` is a share of the contrast; without one, grey pictures are refused.
+    `threshold` is a share of the contrast; without one, grey pictures are refused. With `soft`,
+    edges between ground and walker keep their shades.
     """
     if pixels.ndim == 2 and pixels.dtype == np.uint8:
         patch = _bounded(pixels)
@@ -52,9 +53,36 @@ def foreground(pixels: Array, threshold: float | None = None) -> Patch:
             return patch
         # These black sides are over a third of the border, so the pixels are their own contrast.
         if free_sides == 2 and frame_width < 2 * frame_height:
-            return _bounded(_binarise(pixels, threshold))
+            return _bounded(_mask_of(pixels, threshold, soft))
     contrast, on_light = _contrast(pixels)
-    return _bounded(_binarise(contrast, threshold), on_light)
+    return _bounded(_mask_of(contrast, threshold, soft), on_light)
+
+
+def are_plain_masks(frames: Array) -> bool:
+    """Whether `foreground` would take each of these uint8 (frames, height, width) as it is.
+
+    That needs a white walker between black sides, with grey at its edges only. This test of a whole
+    stack is many times as fast as `foreground`, and leaves all doubtful cases to it.
+    """
+    count, height, width = frames.shape
+    if width >= 2 * height or frames[:, :, [0, -1]].any():
+        return False
+    if frames.reshape(count, -1).max(1).min() < 255:
+        return False
+    stacked = frames.reshape(-1, width)
+    grey = cv2.erode(cv2.inRange(stacked, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255), _square(2))
+    for frame in np.flatnonzero(grey.reshape(count, -1).max(1)).tolist():
+        grey_area = cv2.countNonZero(grey[frame * height : (frame + 1) * height])
+        if grey_area > _MOST_GREY * np.count_nonzero(frames[frame] > 127):
+            return False
+    return True
+
+
+def _mask_of(contrast: Array, threshold: float | None, soft: bool) -> Array:
+    mask = _binarise(contrast, threshold)
+    if not soft or threshold is not None:
+        return mask
+    return cv2.convertScaleAbs(contrast, alpha=255 / float(contrast.max()))
 
 
 def _bounded(mask: Array, on_light: bool = False) -> Patch:

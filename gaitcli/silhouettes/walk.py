@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import cv2
 import numpy as np
@@ -11,12 +12,12 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.copies import frame_hash
 from gaitcli.core.errors import CUT, FRAGMENT, GREY, GaitError, UnusableFrameError
-from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.align import align, resize
+from gaitcli.core.settings import TemplateSettings, shown
+from gaitcli.silhouettes.align import align, centred, resize
 from gaitcli.silhouettes.fragments import find_fragments
 from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
 from gaitcli.silhouettes.isolate import isolate
-from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, foreground
+from gaitcli.silhouettes.masks import BLANK, NOT_A_MASK, Patch, are_plain_masks, foreground
 from gaitcli.silhouettes.medians import median
 from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns, split_tracks
 
@@ -26,6 +27,7 @@ _GREY_SAMPLE_SHARE = 0.8  # Well over half, because a sample is not the whole se
 _ODD_SHARE = 0.25
 # Taking many frames through one step at a time keeps that step's code in the processor's cache.
 _BATCH_BYTES = 1 << 20
+_STACK_BYTES = 16 << 20
 
 
 @dataclass
@@ -56,17 +58,21 @@ class _Silhouettes:
     skipped: list[tuple[int, str]] = field(default_factory=list)
 
 
-def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: TemplateSettings) -> Walk:
+def read_walk(
+    pixels_of: Callable[[int], Array], times: Array, settings: TemplateSettings, soft: bool = False
+) -> Walk:
     """The usable frames of a sequence, as passes of uint8 (frames, height, width).
 
     `pixels_of(i)` decodes the frame taken at `times[i]`. A sequence that is mostly grey pictures
-    raises `UnusableFrameError`.
+    raises `UnusableFrameError`. With `soft`, frames that came aligned keep their grey edges.
     """
-    found = _read_silhouettes(pixels_of, len(times), settings)
+    soft = soft and settings.aligned
+    found = _read_stack(pixels_of, len(times), settings, soft)
+    found = found or _read_silhouettes(pixels_of, len(times), settings, soft)
     # A flash or a wide shadow can cover most of a frame's border, and turn it inside out.
     light, dark = found.grounds[True], found.grounds[False]
     if 0 < min(light, dark) < _ODD_SHARE * (light + dark):
-        found = _read_silhouettes(pixels_of, len(times), settings, on_light=light > dark)
+        found = _read_silhouettes(pixels_of, len(times), settings, soft, on_light=light > dark)
     if not found.indices:
         return Walk(skipped=found.skipped)
 
@@ -99,10 +105,33 @@ def read_walk(pixels_of: Callable[[int], Array], times: Array, settings: Templat
     return walk
 
 
+def _read_stack(
+    pixels_of: Callable[[int], Array], count: int, settings: TemplateSettings, soft: bool
+) -> _Silhouettes | None:
+    """Aligned frames that are all plain masks, taken at once. None for any others."""
+    chosen = range(0, count, settings.frame_step)
+    if not settings.aligned or settings.mask_level or not count:
+        return None
+    try:
+        first = pixels_of(0)
+        if first.dtype != np.uint8 or first.ndim != 2 or first.size * len(chosen) > _STACK_BYTES:
+            return None
+        frames = list(takewhile(lambda f: f.shape == first.shape, map(pixels_of, chosen)))
+    except UnusableFrameError:
+        return None
+    stack = np.array(frames)
+    if len(stack) < len(chosen) or stack.dtype != np.uint8 or not are_plain_masks(stack):
+        return None
+    found = _Silhouettes(list(chosen), _room_for(len(chosen), settings.size or first.shape))
+    _add_aligned(found, stack, settings, soft)
+    return found
+
+
 def _read_silhouettes(
     pixels_of: Callable[[int], Array],
     count: int,
     settings: TemplateSettings,
+    soft: bool,
     on_light: bool | None = None,
 ) -> _Silhouettes:
     """Decodes and aligns each frame by itself. `on_light` fixes the ground."""
@@ -112,7 +141,7 @@ def _read_silhouettes(
     grey = batch_bytes = 0
     for index in chosen:
         try:
-            patch = foreground(pixels_of(index), settings.mask_level)
+            patch = foreground(pixels_of(index), settings.mask_level, soft)
             found.grounds[patch.on_light] += 1
             if on_light is not None and patch.on_light != on_light:
                 patch = patch.inverted()
@@ -162,25 +191,41 @@ def _room_for(count: int, size: Sequence[int]) -> Array:
 
 def _add_silhouettes(found: _Silhouettes, patches: list[Patch], settings: TemplateSettings) -> None:
     """Isolates and aligns `patches` into the next rows of `found.frames`."""
-    out = found.frames[len(found.hashes) :][: len(patches)]
-    size = out.shape[1:]
-    found.hashes += [frame_hash(patch.pixels, patch.left, patch.top) for patch in patches]
     if settings.aligned:
-        for patch, frame in zip(patches, out):
-            if settings.size is None and patch.frame_shape != size:
-                sizes = " and ".join("{}x{}".format(*shape) for shape in (size, patch.frame_shape))
-                raise GaitError(f"aligned frames differ in size, {sizes}; give `size`")
-            frame[:] = resize(patch.whole(), size)
-        centres = [patch.frame_shape[1] / 2 - patch.left for patch in patches]
-    else:
-        if settings.isolate:
-            patches = [isolate(patch) for patch in patches]
-        centres = align([patch.pixels for patch in patches], out)
-        if not settings.align:
-            found.unaligned += [resize(patch.whole(), size) for patch in patches]
+        for patch in patches:
+            _add_aligned(found, patch.whole()[None], settings, soft=True)
+        return
+    out = found.frames[len(found.hashes) :][: len(patches)]
+    found.hashes += [frame_hash(patch.pixels, patch.left, patch.top) for patch in patches]
+    if settings.isolate:
+        patches = [isolate(patch) for patch in patches]
+    centres = align([patch.pixels for patch in patches], out, settings.centre or "upper")
+    if not settings.align:
+        found.unaligned += [resize(patch.whole(), out.shape[1:]) for patch in patches]
     for patch, centre in zip(patches, centres):
         height, width = patch.pixels.shape
         found.boxes.append((patch.left, width, height, patch.left + centre, *patch.frame_shape))
+
+
+def _add_aligned(
+    found: _Silhouettes, frames: Array, settings: TemplateSettings, soft: bool
+) -> None:
+    """Puts uint8 `frames` (frames, height, width) into the next rows of `found.frames`."""
+    count, height, width = frames.shape
+    out = found.frames[len(found.hashes) :][:count]
+    masks = cv2.compare(frames.reshape(-1, width), 127, cv2.CMP_GT).reshape(frames.shape)
+    found.hashes += map(frame_hash, masks)
+    found.boxes += [(0, width, height, width / 2, height, width)] * count
+    frames = frames if soft else masks
+    if settings.centre:
+        frames = np.rint(centred(frames, settings.centre, width)).astype(np.uint8)
+    if out.shape == frames.shape:
+        out[:] = frames
+    elif settings.size:
+        out[:] = [resize(frame, settings.size) for frame in frames]
+    else:
+        sizes = f"{shown(out.shape[1:])} and {shown(frames.shape[1:])}"
+        raise GaitError(f"aligned frames differ in size, {sizes}; give `size`")
 
 
 def _unusable(

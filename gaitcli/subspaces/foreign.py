@@ -1,6 +1,7 @@
 """Methods that are not in gaitcli's table, and methods as files record them."""
 
 import copy
+from dataclasses import fields
 from typing import Any
 
 from gaitcli.core import usercode
@@ -90,7 +91,8 @@ def from_record(record: dict[str, Any]) -> Method:
         raise GaitError(f"made with the method '{name}', which this gaitcli lacks; upgrade gaitcli")
     method = method_class(name)()
     # Format 1 gave every method the parameters of all the others too.
-    return method.unfitted(**{key: record[key] for key in method.get_params() if key in record})
+    known = {own.name: record.get(own.name, own.metadata.get("before")) for own in fields(method)}
+    return method.unfitted(**known | {"seed": seed})
 
 
 def chosen_settings(record: dict[str, Any]) -> dict[str, Any]:

@@ -32,11 +32,16 @@ class BeyondRankError(GaitError):
     """More components were asked for than the training set has."""
 
 
-def parameter(default: Any, help: str, parse: values.Parser | None = None) -> Any:
-    """Declares a method's parameter, which becomes an option. `parse` checks a value."""
+def parameter(
+    default: Any, help: str, parse: values.Parser | None = None, before: Any = None
+) -> Any:
+    """Declares a method's parameter, which becomes an option. `parse` checks a value.
+
+    `before` is the value for files that were written before the parameter existed.
+    """
     parsers = {bool: values.switch, int: values.whole(0), float: values.number(0)}
     parse = parse or parsers.get(type(default), str)
-    return field(default=default, metadata={"help": help, "parse": parse})
+    return field(default=default, metadata={"help": help, "parse": parse, "before": before})
 
 
 @dataclass_transform(eq_default=False)
@@ -53,7 +58,8 @@ class Method:
     learns: ClassVar[bool] = True  # Whether it needs a training set at all.
     wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
     parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
-    kind: ClassVar[str | None] = None  # The kind of template that it brings.
+    # The template settings that it brings, where it is given frames and the user says nothing.
+    template_settings: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclass(eq=False)(cls)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class RandomSubspaces(Subspace):
     default_axes = 20
     classifier = "class-mean"
     wants_images = True
+    # A bag drags the centre of the upper half, and with it every column of the body.
+    template_settings: ClassVar = {"centre": "head"}
 
     def solve(self, training: Training, count: AxisCount) -> list[Projection]:
         """For each part, two 2DPCA axes V (width, 2) and a 2DLDA basis W (height, axes)."""

@@ -19,6 +19,7 @@ class Kind(NamedTuple):
     function: str
     per_cycle: bool = False  # A template for each gait cycle, or else one for the sequence.
     is_picture: bool = True  # Whether the template is a picture of the frames' own size.
+    soft_edges: bool = False  # Whether frames that came aligned keep their grey edges.
 
     def load(self) -> Callable[..., Any]:
         """The function itself."""
@@ -36,7 +37,7 @@ _USERS_OWN = Kind("", is_picture=False)
 
 _CLEANING = ("keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")
-_FRAMES = ("aligned", "isolate", "keep_blank", "frame_step", "min_frames", "mask_level")
+_FRAMES = ("aligned", "centre", "isolate", "keep_blank", "frame_step", "min_frames", "mask_level")
 
 
 def kind_of(settings: TemplateSettings) -> Kind:
@@ -47,6 +48,8 @@ def kind_of(settings: TemplateSettings) -> Kind:
 def unused(settings: TemplateSettings) -> dict[str, str]:
     """The settings that play no part, each with the option that rules it out."""
     causes = dict.fromkeys(_CLEANING, "`aligned`") if settings.aligned else {}
+    if not settings.align:
+        causes["centre"] = "`align=False`"
     if not kind_of(settings).per_cycle:
         causes |= dict.fromkeys(_CYCLES, f"`kind={settings.kind!r}`")
     if settings.kind == "image":
@@ -60,6 +63,9 @@ def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateS
     for name, cause in unused(settings).items():
         if name in given and given[name] != getattr(defaults, name):
             raise UsageError(f"{mention(name, given[name])} does not apply with {cause}")
+        settings = replace(settings, **{name: getattr(defaults, name)})
+    if settings.centre == "upper" and not settings.aligned:
+        settings = replace(settings, centre=None)  # One way to say it, so that settings compare.
     if settings.size is None and not settings.aligned and settings.kind != "image":
         return replace(settings, size=DEFAULT_SIZE)
     return settings

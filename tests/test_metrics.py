@@ -41,10 +41,10 @@ def literal(probe, others, classifier, metric):
         table = [[over_columns(np.linalg.norm(p - o, axis=0)) for o in others] for p in probe]
     else:
         table = cdist(probe.reshape(len(probe), -1), others.reshape(len(others), -1), metric)
-    return np.min(table, axis=1).mean()
+    return np.mean(table if classifier == "mean" else np.min(table, axis=1))
 
 
-@pytest.mark.parametrize("classifier", ["nearest", "class-mean"])
+@pytest.mark.parametrize("classifier", ["nearest", "class-mean", "mean"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "columns", "parts"])
 @pytest.mark.parametrize("case", ["split", "streamed", "leave-one-out"])
 def test_ranks_and_map_follow_the_definition(classifier, metric, case):

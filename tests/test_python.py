@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from helpers import clusters, evaluate, read, run, templates_file
@@ -45,6 +46,13 @@ def test_each_stage_gives_what_its_command_gives(small):
     assert gaitcli.identify(new, enrolled=features, model=model, top=2).summary == json.loads(
         printed
     )
+
+
+def test_a_file_may_be_open_in_h5py_and_in_gaitcli_at_once():
+    data = gaitcli.load(templates_file("t.h5", *clusters()))
+    with h5py.File("t.h5") as file:
+        assert np.array_equal(gaitcli.load("t.h5").array(), file["templates"])
+    assert len(data.array()) == 29
 
 
 def test_sweeps_and_splits_take_python_values():

@@ -126,6 +126,8 @@ def _score(
     plan = Plan(protocol, data.catalog, options.get("seed", card.method.seed if card else 0))
     plan.probe_sets()  # A term that matches nothing at all is an error, and comes first.
     unmatched = job.check_selectors(protocol.own_selectors(with_train=fits), data)
+    if fits:
+        job.suggest_method(protocol, data)
     scoring = _scoring(job, plan, outputs)
     try:
         if fits:

@@ -15,6 +15,7 @@ from gaitcli.datasets.layouts import named_layout
 from gaitcli.pipeline.accounting import report_unmatched
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
 from gaitcli.pipeline.sources import Source, open_sources
+from gaitcli.protocols.folds import Plan
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model, ModelCard
@@ -190,8 +191,6 @@ class Job:
         return self.protocol(data.protocol, told)
 
     def _split_holds(self, card: ModelCard, data: Data) -> bool:
-        from gaitcli.protocols.folds import Plan
-
         if not card.protocol:
             return False
         own_data = not set(card.trained.fingerprints).isdisjoint(data.catalog.fingerprints)
@@ -203,6 +202,19 @@ class Job:
             self.machine.console.warn(f"{words}, and is set aside")
             return False
         return card.split_given
+
+    def suggest_method(self, protocol: Protocol | None, data: Data) -> None:
+        """Says so if the method was left at its default where another does far better."""
+        if "method" in self.options or data.card or not protocol:
+            return
+        if (
+            Plan.applies(protocol, data.catalog)
+            and Plan(protocol, data.catalog).trains_across_views()
+        ):
+            self.machine.console.note(
+                "this split trains on other people at several views, where the method crossview "
+                "does far better than the default"
+            )
 
     def check_selectors(self, selectors: list[Selector], data: Data) -> list[str]:
         """A built-in protocol puts up with missing data, but what the user gave must match.

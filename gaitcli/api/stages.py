@@ -105,6 +105,7 @@ def fit(*sources: Source, **options: Any) -> "Model":
             method = job.method(for_features=True)
         protocol = job.protocol_for(data, data.card)
         job.check_selectors(protocol.own_selectors() if protocol else [], data)
+        job.suggest_method(protocol, data)
         return fit_model(data, method, protocol, job.machine, output)
 
 

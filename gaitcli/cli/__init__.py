@@ -11,6 +11,8 @@ from gaitcli.runtime import ONE_THREAD
 def main() -> None:
     """Runs the command line as a process of its own, whose global settings are ours to choose."""
     os.environ.update(ONE_THREAD)
+    # Files are replaced whole and never changed, so they need no locks, which some clusters lack.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     from gaitcli.cli.app import run
 
     run()

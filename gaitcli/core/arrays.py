@@ -59,8 +59,8 @@ def flat(rows: Array) -> Array:
 
 
 def unit_rows(rows: Array) -> Array:
-    """Each row at length 1; a row of zeros stays as it is."""
-    return np.asarray(rows / np.sqrt(np.vecdot(rows, rows)).clip(1e-30)[:, None])
+    """Each vector along the last axis at length 1; one of zeros stays as it is."""
+    return np.asarray(rows / np.sqrt(np.vecdot(rows, rows)).clip(1e-30)[..., None])
 
 
 def group_sums(rows: Array, groups: Array) -> tuple[Array, Array]:

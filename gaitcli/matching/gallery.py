@@ -14,7 +14,7 @@ from gaitcli.matching.metrics import Metric
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
 
-CLASSIFIERS = ("nearest", "class-mean")
+CLASSIFIERS = ("nearest", "class-mean", "mean")
 _RANKS_SETTLED = 20
 
 
@@ -91,10 +91,10 @@ class Gallery:
         self._rows = rows = rows.cached(job.machine, job.budget / 3)
         counts = enrolment.row_counts
         self._first_rows = np.cumsum(counts) - counts
-        self._nearest = job.classifier == "nearest"
+        self._of_means = job.classifier == "class-mean"  # Else every row is matched by itself.
         self._one_each = len(enrolment.subjects) == len(enrolment.sequences)
         levels = [rows]
-        if not self._nearest:
+        if self._of_means:
             levels = [rows.means(np.add.reduceat(counts, enrolment.firsts), job.machine)]
             if job.by_sequence and not self._one_each:
                 levels.append(rows.means(counts, job.machine))
@@ -110,9 +110,12 @@ class Gallery:
         """`block` (rows, ...) holds the features of `probes`, one sequence after another."""
         by_row, error = self._tables[0].to(block)
         by_sequence = by_row
-        if self._nearest:
+        if self._job.classifier == "nearest":
             by_sequence = _least(by_row, self._first_rows)
             by_row = _least(by_sequence, self.enrolment.firsts)
+        elif not self._of_means:
+            by_sequence = _mean(by_row, self._first_rows)
+            by_row = _mean(by_row, self._first_rows[self.enrolment.firsts])
         elif len(self._tables) > 1:
             by_sequence = self._tables[1].to(block)[0]
         starts = np.cumsum(probes.row_counts) - probes.row_counts
@@ -148,11 +151,12 @@ class Gallery:
             return np.inf
         rows = self._rows.take(ranges(self._first_rows[members], enrolment.row_counts[members]))
         machine = self._job.machine.alone()
-        if not self._nearest:
+        if self._of_means:
             rows = rows.means(np.array([len(rows)]), machine)
         mine, exactly = probe_rows.astype(float), self._job.metric.exactly
         pieces = [exactly(mine, block.astype(float)) for _, block in rows.blocks(machine)]
-        return float(np.hstack(pieces).min(1).mean())
+        table = np.hstack(pieces)
+        return float((table if self._job.classifier == "mean" else table.min(1)).mean())
 
 
 class Ensemble:
@@ -177,6 +181,10 @@ def _least(distances: Array, starts: Array) -> Array:
     if len(starts) == distances.shape[1]:
         return distances
     return np.minimum.reduceat(distances, starts, axis=1)
+
+
+def _mean(distances: Array, starts: Array) -> Array:
+    return np.add.reduceat(distances, starts, axis=1) / np.diff(starts, append=distances.shape[1])
 
 
 def _averaged(distances: Array, starts: Array, counts: Array) -> Array:

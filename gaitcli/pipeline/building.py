@@ -56,6 +56,9 @@ class Task(NamedTuple):
 
 def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]]:
     """A sequence that has been built before gives only its key."""
+    # Once it has freed so large a block, glibc keeps freed memory instead of giving it back after
+    # every sequence and faulting it in again, which took a third of the time.
+    np.empty(24 << 20, np.uint8)
     return [(task.position, _build(task, recipe)) for task in tasks]
 
 

@@ -49,7 +49,7 @@ def fit_model(
             fitted.learn(training)
             shapes.append(fitted.features(training.inputs.take(slice(1)), machine).shape)
             digest.update(_contents(fitted, training))
-            if len(training.templates.rows.shape) == 2 and not training.templates.gabor:
+            if training.templates.kind and not training.templates.gabor:
                 vars(fitted)["input_shape_"] = training.templates.rows.shape
             yield fitted
 

@@ -18,7 +18,7 @@ from gaitcli.runtime.machine import Machine
 from gaitcli.store.array_files import holds_arrays
 from gaitcli.store.data import Data
 from gaitcli.store.overwriting import protect_frames
-from gaitcli.templates.kinds import KINDS, with_options
+from gaitcli.templates.kinds import KINDS, kind_of, with_options
 
 if TYPE_CHECKING:
     from gaitcli.datasets.sequences import Sequence, SourceContents
@@ -41,9 +41,9 @@ def kind_of_source(source: Source) -> str:
     with source.open("rb") as file:
         if source.suffix.lower() not in (".h5", ".hdf5") and file.read(4) != b"\x89HDF":
             return SILHOUETTES
-    from gaitcli.store.hdf5 import kind_of
+    from gaitcli.store import hdf5
 
-    return kind_of(source)
+    return hdf5.kind_of(source)
 
 
 def open_sources(
@@ -162,6 +162,8 @@ def _settings_for(
     start = TemplateSettings(found.kind or "gei", aligned=found.aligned, centre=found.centre)
     if like:
         start = like.settings if found.kind is None else replace(like.settings, kind=found.kind)
+        if kind_of(start).standardises:  # A model from aligned frames serves raw ones too.
+            start = replace(start, aligned=found.aligned, size=None, centre=found.centre)
     elif options.given.get("kind", found.kind) == "image":
         start = TemplateSettings("image")
     elif found.kind != "image":
@@ -212,7 +214,7 @@ def _from_folders(
     listed = accounting.with_one_spelling(labels_of(sequences), name, console)
     wanted, shards = chosen(listed, options, paths, console)
 
-    earlier = EarlierWork(spool.output if spool and options.update else None)
+    earlier = EarlierWork(options.outputs[0] if options.update else None)
     recipe, sequences = Recipe(specs[0].settings, options.own_kind), [sequences[i] for i in wanted]
     data = build_templates(name, sequences, recipe, machine, spool, earlier)
     protocol = next((found.protocol for found in contents if found.protocol), None)

@@ -15,7 +15,7 @@ from gaitcli.pipeline.reading import TemplateSpec
 from gaitcli.pipeline.reuse import EarlierWork
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data
-from gaitcli.store.spool import Spool, temporary_spool
+from gaitcli.store.spool import Spool
 
 _FRAMES_PER_TASK = 150
 _FRAMES_PER_PICTURE = 6  # What a finished image costs to read, by comparison.
@@ -31,7 +31,7 @@ def build_templates(
     earlier: EarlierWork,
 ) -> Data:
     """The templates of `sequences`, kept in `spool`. What `earlier` has is not built again."""
-    settings, spool = recipe.settings, spool or temporary_spool()
+    settings, spool = recipe.settings, spool or Spool()
     catalog = labels_of(sequences)
     offsets = np.zeros(len(sequences), np.int64)
     frame_counts: list[list[int]] = [[] for _ in sequences]
@@ -65,7 +65,7 @@ def build_templates(
     height, width = shape or (0, 0)
     owners = catalog.row_owners
     within = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    rows = spool.rows(offsets[owners] + 4 * height * width * within, (height, width))
+    rows = spool.rows((height, width), offsets[owners] + 4 * height * width * within)
     counts = np.array([count for own in frame_counts for count in own], np.int32)
     unfiltered = replace(settings, gabor=False)
     return Data(name, catalog, rows, rows, counts, unfiltered, None, skips, made_with=MADE_WITH)

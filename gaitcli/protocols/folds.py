@@ -11,6 +11,7 @@ from gaitcli.core.arrays import Array, encode, natural_key
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, plural
 from gaitcli.core.selectors import Selector
+from gaitcli.core.walks import CAMERA_LABELS
 from gaitcli.protocols.protocol import OTHERS, Protocol
 
 _ONE_WALK = (
@@ -107,6 +108,14 @@ class Plan:
             if not mask.any() and not self.protocol.allow_missing:
                 raise GaitError(f"probe set {name}: no sequence fits all of its terms")
         return sets
+
+    def trains_across_views(self) -> bool:
+        """Whether other people than the enrolled ones train the model, and at several views."""
+        if self.protocol.train is None:
+            return False
+        train, subjects = self.training_sets()[""], self.catalog.subjects[1]
+        several = any(len(set(self.catalog.label(name)[train])) > 1 for name in CAMERA_LABELS)
+        return several and not np.isin(subjects[train], subjects[self.gallery()]).any()
 
     def unused(self, train: Array) -> int:
         """The number of sequences with a template that are not in `train`, a gallery or a probe."""

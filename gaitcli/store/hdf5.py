@@ -64,7 +64,7 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
         if start.read(8) != _SIGNATURE:
             raise GaitError(f"{path}: not an HDF5 file")
     with malformed(path):
-        file = h5py.File(path, "r", locking=False)
+        file = h5py.File(path, "r")
         kind, version = file.attrs.get("kind"), file.attrs.get("format_version")
         if not isinstance(kind, str) or kind not in KINDS or version is None:
             raise GaitError(f"{path}: an HDF5 file, but not one that gaitcli wrote")
@@ -90,7 +90,7 @@ def malformed(path: Path) -> Iterator[None]:
 
 def stated_kind(path: Path) -> str | None:
     """What an HDF5 file says that it holds, whoever wrote it. None if it cannot be opened."""
-    with suppress(*_MALFORMED), h5py.File(path, "r", locking=False) as file:
+    with suppress(*_MALFORMED), h5py.File(path, "r") as file:
         kind = file.attrs.get("kind") if "format_version" in file.attrs else None
         return kind if isinstance(kind, str) and kind in KINDS else FOREIGN
     return None
@@ -98,7 +98,7 @@ def stated_kind(path: Path) -> str | None:
 
 def datasets_in(path: Path) -> dict[str, h5py.Dataset]:
     """The datasets at the root of any HDF5 file. None may lead into another file."""
-    file = h5py.File(path, "r", locking=False)
+    file = h5py.File(path, "r")
     inside = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
     datasets = {name: file[name] for name in inside if isinstance(file[name], h5py.Dataset)}
     return {name: own for name, own in datasets.items() if not (own.external or own.is_virtual)}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gaitcli.core.errors import GaitError
+from gaitcli.runtime.scratch import writing_error
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
@@ -71,10 +71,3 @@ def whole_or_nothing(output: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
-
-
-def writing_error(output: Path | str, error: OSError) -> GaitError:
-    """The error for an output that cannot be written, without the name of its work file."""
-    return GaitError(
-        f"{output}: cannot write: {os.strerror(error.errno) if error.errno else error}"
-    )

@@ -1,22 +1,17 @@
 """Finished sequences, appended to a plain file as they arrive.
 
 HDF5 does not survive a kill; this does, up to its last whole record. It lets sequences finish
-in any order, and lets an update take over from an interrupted run. The same kind of file keeps
-computed rows that do not fit in memory.
+in any order, and lets an update take over from an interrupted run.
 """
 
 import json
 import os
 import struct
-import tempfile
-import threading
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from math import prod
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -26,7 +21,8 @@ from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError, WorkerLostError
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
-from gaitcli.store.outputs import companion, sweep, writing_error
+from gaitcli.runtime.scratch import RowFile, writing_error
+from gaitcli.store.outputs import companion, sweep
 
 RESUME = "resume"
 _MOST_STORED_VALUES = 4096  # Wider rows, such as Gabor's, would fill a disk to save little.
@@ -42,34 +38,16 @@ class Built(NamedTuple):
     templates: Array
 
 
-class Spool:
-    """An open file of records. Errors in writing it name `output`."""
-
-    def __init__(self, file: IO[bytes], output: Path) -> None:
-        self.file, self.output = file, output
-        self._lock = threading.Lock()
+class Spool(RowFile):
+    """An open file of records."""
 
     def append(self, built: Built) -> int:
         """Returns where the templates begin."""
         facts = built.facts | {"signature": built.facts.get("signature", b"").hex()}
         about = json.dumps([facts, built.skips, built.frame_counts, built.templates.shape]).encode()
         values = built.templates.tobytes()
-        self._write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about, values)
+        self.write(_HEAD.pack(len(about), len(values), _checksum(about, values)) + about, values)
         return self.file.tell() - len(values)
-
-    def _write(self, *pieces: bytes) -> None:
-        try:
-            self.file.writelines(pieces)
-            self.file.flush()
-        except OSError as error:
-            raise writing_error(self.output, error) from error
-
-    def stored(self, rows: Rows, machine: Machine) -> Rows:
-        """The same rows, computed once and then read from this file."""
-        start = self.file.seek(0, 2)
-        for _, block in rows.blocks(machine):
-            self._write(block.tobytes())
-        return self.rows(start + 4 * rows.width * np.arange(len(rows)), rows.shape)
 
     def record(self, position: int) -> Built | None:
         """None where the file ends or is damaged."""
@@ -96,29 +74,15 @@ class Spool:
             yield position, built
             position = following
 
-    def rows(self, offsets: Array, shape: tuple[int, ...]) -> Rows:
-        """The float32 rows of `shape` that begin at `offsets` (n,) in the file."""
-
-        def read_run(offset: int, out: Array) -> None:
-            with self._lock:
-                self.file.seek(offset)
-                self.file.readinto(out)  # type: ignore[attr-defined]
-
-        return Rows.in_runs(read_run, offsets, shape, step=4 * prod(shape))
-
-
-def temporary_spool() -> Spool:
-    """A spool in the system's scratch folder, which is gone once nothing reads from it."""
-    spool = Spool(tempfile.TemporaryFile(), Path(tempfile.gettempdir()))  # noqa: SIM115
-    weakref.finalize(spool, spool.file.close)
-    return spool
-
 
 def reusable(rows: Rows, machine: Machine) -> Rows:
     """Rows that are computed only once, however often they are read, unless they are wide."""
     if not rows.transforms or rows.width > _MOST_STORED_VALUES:
         return rows
-    return temporary_spool().stored(rows, machine)
+    scratch = RowFile()
+    for _, block in rows.blocks(machine):
+        scratch.write(block.tobytes())
+    return scratch.rows(rows.shape)
 
 
 @contextmanager

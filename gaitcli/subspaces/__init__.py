@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 # Each is imported when it is first needed. Its class also becomes a name in `gaitcli`.
 METHODS = {
     "robust": "gaitcli.subspaces.robust:Robust",
+    "crossview": "gaitcli.subspaces.crossview.estimator:CrossView",
     "lda": "gaitcli.subspaces.lda:LDA",
     "pca": "gaitcli.subspaces.pca:PCA",
     "2dpca": "gaitcli.subspaces.pca_2d:TwoDPCA",

@@ -8,6 +8,7 @@ import copy
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from math import prod
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -80,7 +81,7 @@ class Method:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name, in the order of the constructor."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _parameter_names(type(self))}
 
     def set_params(self, **parameters: Any) -> Self:
         """Changes parameters, and returns the method itself."""
@@ -151,8 +152,12 @@ class Method:
         """The features of `inputs` after a fit with each choice of components."""
         for choice in choices:
             fitted = self.unfitted() if choice is None else self.unfitted(components=choice)
-            fitted.learn(training)
-            yield fitted.features(inputs, training.machine)
+            try:
+                fitted.learn(training)
+            except BeyondRankError as error:
+                yield error
+            else:
+                yield fitted.features(inputs, training.machine)
 
     def for_refits(self, pool: Training) -> Training:
         """The same rows in a form that makes many fits on nearly all of them quick."""
@@ -174,6 +179,11 @@ class Method:
 
     def _learned_names(self) -> list[str]:
         return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+
+
+@lru_cache(maxsize=64)
+def _parameter_names(method: type) -> list[str]:
+    return list(inspect.signature(method).parameters)
 
 
 def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:

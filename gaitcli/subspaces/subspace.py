@@ -1,6 +1,8 @@
 """What the linear subspace methods share: projections, the choice of axes, and shrinkage."""
 
+import copy
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd
@@ -13,7 +15,7 @@ from gaitcli.core.arrays import Array, flat
 from gaitcli.core.errors import GaitError
 from gaitcli.linalg.eigen import Eigen, SingularError
 from gaitcli.runtime.rows import Rows
-from gaitcli.subspaces.method import BeyondRankError, BlockMethod, Components, parameter
+from gaitcli.subspaces.method import BeyondRankError, BlockMethod, Components, Method, parameter
 from gaitcli.subspaces.training import Training
 
 
@@ -95,6 +97,28 @@ def ridge(shrinkage: float, within_trace: float, total_trace: float, size: int) 
     return total_trace / size if shrinkage else 0.0
 
 
+@contextmanager
+def solving(method: Method, training: Training) -> Iterator[None]:
+    """Refuses too few subjects, and explains a singular scatter that is met inside."""
+    if method.supervised and training.subjects.max() < 1:
+        raise GaitError(f"{method.name} needs 2 subjects to train on, and the training set has 1")
+    try:
+        yield
+    except SingularError as error:
+        raise GaitError(
+            f"{method.name}: the within-subject scatter of {training} has rank "
+            f"{error.rank} of {error.size}; raise `shrinkage`"
+        ) from error
+
+
+def beyond_rank(method: Method, asked: int, found: int, training: Training) -> BeyondRankError:
+    """The error for more components than there are."""
+    return BeyondRankError(
+        f"`components={asked}` is more than the {found} that {method.name} finds in this "
+        f"training set ({training})"
+    )
+
+
 class Subspace(BlockMethod):
     """A method whose model is one or more projections, in `projections_`. It writes `solve`."""
 
@@ -152,20 +176,13 @@ class Subspace(BlockMethod):
             yield kept[0].cut_from(widest)
 
     def _holding(self, projections: list[Projection]) -> "Subspace":
-        fitted = self.unfitted()
+        fitted = copy.copy(self)
         fitted.projections_ = projections
         return fitted
 
     def _solved(self, training: Training, choices: Sequence[Components]) -> list[Projection]:
-        if self.supervised and training.subjects.max() < 1:
-            raise GaitError(f"{self.name} needs 2 subjects to train on, and the training set has 1")
-        try:
+        with solving(self, training):
             return self.solve(training, AxisCount(choices, self.default_axes))
-        except SingularError as error:
-            raise GaitError(
-                f"{self.name}: the within-subject scatter of {training} has rank "
-                f"{error.rank} of {error.size}; raise `shrinkage`"
-            ) from error
 
     def _kept(
         self, projections: list[Projection], choice: Components, training: Training
@@ -178,10 +195,7 @@ class Subspace(BlockMethod):
                 projection.spectrum, projection.eigenvalue_sum
             )
             if count > projection.axes:
-                raise BeyondRankError(
-                    f"`components={count}` is more than the {projection.axes} that {self.name} "
-                    f"finds in this training set ({training})"
-                )
+                raise beyond_rank(self, count, projection.axes, training)
             kept.append(replace(projection, basis=projection.basis[:, :count]))
         return kept
 

@@ -13,6 +13,8 @@ STRIPS = 5
 # Half as wide an envelope as the standard bank has, so that a bag spoils only its own strip.
 BANK = Bank(tuple(2 * np.pi / wavelength for wavelength in (5, 10, 20)), np.pi, 0.5)
 SHAPE = (STRIPS, GRID[0] // STRIPS * GRID[1] * len(BANK.wavenumbers) * ORIENTATIONS)
+# That of a motion template: 13 statistics of 12 edges, 2 of 12 edges of change and 2 of 8 ridges.
+MOTION_SHAPE = (GRID[0], (13 * 12 + 2 * 12 + 2 * 8) * GRID[1])
 
 
 def standardised(templates: Array) -> Array:
@@ -28,7 +30,7 @@ def standardised(templates: Array) -> Array:
 
 
 @cache
-def _pooling(pixels: int, cells: int) -> Array:
+def pooling(pixels: int, cells: int) -> Array:
     """(cells, pixels): Gaussian averages with a deviation of 0.4 cells."""
     offsets = (np.arange(cells)[:, None] + 0.5) - (np.arange(pixels) + 0.5) * cells / pixels
     weights = np.exp(-0.5 * (offsets / 0.4) ** 2)
@@ -41,8 +43,8 @@ def describe(templates: Array) -> Array:
     pooled = np.empty((len(templates), GRID[0], len(BANK.wavenumbers), ORIENTATIONS, GRID[1]), "f4")
     for batch in slices(len(templates), 32):
         tiles = gabor(standardised(templates[batch]), BANK)
-        across = tiles.reshape(-1, WIDTH // 2) @ _pooling(WIDTH // 2, GRID[1]).T
-        down = _pooling(HEIGHT // 2, GRID[0]) @ across.reshape(
+        across = tiles.reshape(-1, WIDTH // 2) @ pooling(WIDTH // 2, GRID[1]).T
+        down = pooling(HEIGHT // 2, GRID[0]) @ across.reshape(
             -1, HEIGHT // 2, ORIENTATIONS * GRID[1]
         )
         pooled[batch] = down.reshape(len(tiles), -1, GRID[0], ORIENTATIONS, GRID[1]).swapaxes(1, 2)

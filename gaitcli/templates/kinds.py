@@ -20,6 +20,7 @@ class Kind(NamedTuple):
     per_cycle: bool = False  # A template for each gait cycle, or else one for the sequence.
     is_picture: bool = True  # Whether the template is a picture of the frames' own size.
     soft_edges: bool = False  # Whether frames that came aligned keep their grey edges.
+    standardises: bool = False  # Whether it scales and centres frames itself, so any will do.
 
     def load(self) -> Callable[..., Any]:
         """The function itself."""
@@ -31,6 +32,12 @@ KINDS = {
     "agi": Kind("gaitcli.templates.energy:mean_image"),
     "geni": Kind("gaitcli.templates.energy:entropy_image", per_cycle=True),
     "aei": Kind("gaitcli.templates.energy:activity_image", per_cycle=True),
+    "motion": Kind(
+        "gaitcli.templates.motion:motion_template",
+        is_picture=False,
+        soft_edges=True,
+        standardises=True,
+    ),
     "image": Kind(""),  # Each file is a finished template.
 }
 _USERS_OWN = Kind("", is_picture=False)
@@ -76,6 +83,8 @@ def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
     ignored = {*unused(mine), *unused(theirs)}
     if kind_of(mine).is_picture or None in (mine.size, theirs.size):
         ignored.add("size")  # It shows in the rows themselves.
+    if kind_of(mine).standardises:
+        ignored |= {"aligned", "size", "centre"}
     return [
         f"{name.replace('_', ' ')} is {shown(value)}, not {shown(getattr(theirs, name))}"
         for name, value in asdict(mine).items()

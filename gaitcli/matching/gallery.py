@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, ranges, run_starts
+from gaitcli.core.arrays import Array, group_sums, ranges, run_starts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import UsageError
 from gaitcli.matching.distances import distance_table
@@ -52,6 +52,13 @@ class Probes(NamedTuple):
     row_counts: Array
     groups: Array
     subjects: Array
+
+    def averaged(self, block: Array) -> "tuple[Array, Probes]":
+        """From their rows (rows, ...) to each sequence's mean row, and the probes of one row."""
+        owners = np.repeat(np.arange(len(self.row_counts)), self.row_counts)
+        sums = group_sums(block, owners)[1]
+        counts = self.row_counts.astype(sums.dtype).reshape(-1, *[1] * (sums.ndim - 1))
+        return sums / counts, self._replace(row_counts=np.ones_like(self.row_counts))
 
 
 class Distances(NamedTuple):

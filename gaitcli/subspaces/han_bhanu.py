@@ -1,61 +1,72 @@
 """Han and Bhanu 2006: one subspace for real templates, one for copies cut at the feet."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, group_sums, run_starts, slices
+from gaitcli.core.arrays import Array, run_starts, slices
 from gaitcli.matching.distances import distance_table
 from gaitcli.matching.gallery import Distances, Enrolment, Ensemble, Matcher, MatchJob, Probes
 from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces.lda import LDA
+from gaitcli.subspaces.method import parameter
 from gaitcli.subspaces.subspace import AxisCount, Projection
 from gaitcli.subspaces.training import Templates, Training
 from gaitcli.templates.gabor import gabor as gabor_filter
 from gaitcli.templates.gabor import gabor_shape
 
-
-def probe_cuts(height: int) -> int:
-    """The number of copies of a probe, with 0, 2, 4, ... rows cut, up to 1/8 of the height."""
-    return height // 16 + 1
+_STEPS_PER_HEIGHT = 64  # The paper cuts 2 of its 128 rows at a time.
 
 
 def enrolled_cuts(probe_copies: int) -> int:
-    """Training and the gallery go two thirds as far, to 1/12 of the height."""
+    """Training and the gallery go two thirds as far as a probe, to 1/12 of the height."""
     return 2 * (probe_copies - 1) // 3 + 1
 
 
-def cut_at_feet(template: Array, rows: int) -> Array:
+def cut_at_feet(template: Array, rows: int, whole_pixels: bool) -> Array:
     """`template` (height, width) without its lowest rows, scaled back about the middle column."""
     import cv2
 
     height, width = template.shape
-    step = (height - rows) / height
+    kept, step = template[: height - rows], (height - rows) / height
+    if whole_pixels:
+        scaled = cv2.resize(kept, (round(width / step), height), interpolation=cv2.INTER_NEAREST)
+        left = (scaled.shape[1] - width) // 2
+        return scaled[:, left : left + width]
     to_source = np.array([[step, 0, (1 - step) * (width - 1) / 2], [0, step, (step - 1) / 2]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(
-        template[: height - rows], to_source, (width, height), None, flags, cv2.BORDER_REPLICATE
-    )
+    return cv2.warpAffine(kept, to_source, (width, height), None, flags, cv2.BORDER_REPLICATE)
 
 
-def _copies(count: int, gabor: bool, block: Array) -> Array:
-    copies = np.array([cut_at_feet(t, 2 * cut) for t in block for cut in range(count)])
+def _copies(cuts: range, whole_pixels: bool, gabor: bool, block: Array) -> Array:
+    copies = np.array([cut_at_feet(t, rows, whole_pixels) for t in block for rows in cuts])
     copies = gabor_filter(copies) if gabor else copies
-    return copies.reshape(len(block), count, *copies.shape[1:])
+    return copies.reshape(len(block), len(cuts), *copies.shape[1:])
 
 
 class HanBhanu(LDA):
     """Two LDAs, fused. Features are (1 + cuts, axes): the real template's, then each cut copy's."""
 
+    whole_pixels: bool = parameter(
+        True, "Scale cut copies bilinearly, and cut two rows at a time at any height.", before=False
+    )
+
     classifier = "class-mean"
     metric = "euclidean"
     wants_images = True
 
+    def probe_cuts(self, height: int) -> range:
+        """The rows that are cut off each copy of a probe, from none to 1/8 of the height."""
+        step = ceil(height / _STEPS_PER_HEIGHT) if self.whole_pixels else 2
+        return range(0, height // 8 + 1, step)
+
     def prepare(self, templates: Templates) -> Rows:
         """Rows (cuts, height, width): each template, and its copies cut at the feet."""
         shape = super().prepare(templates).shape
-        count = probe_cuts(templates.unfiltered.shape[0])
-        return templates.unfiltered.then(partial(_copies, count, templates.gabor), (count, *shape))
+        cuts = self.probe_cuts(templates.unfiltered.shape[0])
+        copies = partial(_copies, cuts, self.whole_pixels, templates.gabor)
+        return templates.unfiltered.then(copies, (len(cuts), *shape))
 
     def for_refits(self, pool: Training) -> Training:
         """No shortcut, since the cuts are made in the pictures themselves."""
@@ -66,13 +77,13 @@ class HanBhanu(LDA):
         machine, real = training.machine, training.templates.unfiltered
         starts = run_starts(training.sequences)
         means = real.means(np.diff(starts, append=len(real)), machine)
-        cuts = enrolled_cuts(probe_cuts(means.shape[0]))
+        cut_rows = self.probe_cuts(means.shape[0])
+        cuts = enrolled_cuts(len(cut_rows))
 
         def read(positions: Array) -> Array:
             templates = means.take(positions // cuts).load(machine.alone())
-            return np.array(
-                [cut_at_feet(t, 2 * cut) for t, cut in zip(templates, positions % cuts)]
-            )
+            pairs = zip(templates, positions % cuts)
+            return np.array([cut_at_feet(t, cut_rows[cut], self.whole_pixels) for t, cut in pairs])
 
         synthetic = Rows(read, np.arange(len(means) * cuts), means.shape)
         projections = []
@@ -112,9 +123,7 @@ class _Fusion(Ensemble):
 
     def distances(self, block: Array, probes: Probes) -> Distances:
         real, synthetic = self.galleries
-        owners = np.repeat(np.arange(len(probes.row_counts)), probes.row_counts)
-        means = group_sums(block[:, 1:], owners)[1] / probes.row_counts[:, None, None]
-        one_row_each = probes._replace(row_counts=np.ones_like(probes.row_counts))
+        means, one_row_each = probes.averaged(block[:, 1:])
         cuts = [synthetic.distances(means[:, cut], one_row_each) for cut in range(means.shape[1])]
 
         def fused(own: Array, *of_cuts: Array) -> Array:

@@ -8,16 +8,24 @@ import sys
 from typing import Any
 from unittest.mock import patch
 
-_FAULTS = ("lost_feet", "tight_outline", "hole")
 _DAMAGE = {
-    "no simulated damage": ("bag", "coat", *_FAULTS),
-    "no bags": ("bag",),
-    "no coats": ("coat",),
-    "no lost feet": ("lost_feet",),
-    "no tight outlines": ("tight_outline",),
-    "no holes": ("hole",),
+    "no bags": "bag",
+    "no coats": "coat",
+    "no holes": "holes",
+    "no arm swing": "arm_swing",
+    "no strides": "stride",
+    "no lost feet": "lost_feet",
+    "no tight outlines": "tight_outline",
 }
-VARIANTS = (*_DAMAGE, "no square root", "no gain", "no unit length", "envelope of --gabor")
+VARIANTS = (
+    "no simulated damage",
+    *_DAMAGE,
+    "no square root",
+    "no gain",
+    "one cosine for all strips",
+    "each cycle matched alone",
+    "envelope of --gabor",
+)
 
 
 def _change(variant: str) -> Any:
@@ -25,12 +33,14 @@ def _change(variant: str) -> Any:
     from gaitcli.templates import descriptor
 
     if variant in _DAMAGE:
-        return patch.dict(robust.DAMAGE, dict.fromkeys(_DAMAGE[variant], (0, 0)))
+        return patch.dict(robust.DAMAGE, {_DAMAGE[variant]: 0})
     describe, bank = descriptor.describe, descriptor.BANK
     return {
+        "no simulated damage": patch.dict(robust.DAMAGE, dict.fromkeys(robust.DAMAGE, 0)),
         "no square root": patch.object(descriptor, "describe", lambda rows: describe(rows) ** 2),
         "no gain": patch.object(robust, "GAIN", 1),
-        "no unit length": patch.object(robust, "unit_rows", lambda rows: rows),
+        "one cosine for all strips": patch.object(robust, "_StripCosines", robust.Cosine),
+        "each cycle matched alone": patch.object(robust, "_MeanProbeGallery", robust.Gallery),
         "envelope of --gabor": patch.object(
             descriptor, "BANK", bank._replace(delta=2 * bank.delta)
         ),

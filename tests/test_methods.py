@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.ndimage
+import scipy.spatial
 from helpers import clusters, fit_on, read, refused, run, templates_file, training_for, walk
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from gaitcli.core.errors import GaitError
 from gaitcli.linalg import eigen
+from gaitcli.matching.gallery import Enrolment, MatchJob, Probes
+from gaitcli.matching.metrics import Cosine
+from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces import lda, method_class, robust
 from gaitcli.templates import damage, descriptor
 
@@ -149,24 +153,43 @@ def test_each_random_subspace_is_2dlda_on_two_2dpca_axes():
         )
 
 
-def test_han_bhanu_trains_a_second_lda_on_templates_cut_at_the_feet():
-    rows, subjects = clusters(shape=(48, 8))
-    y, x = np.mgrid[:48, :8]
+def cut_to_whole_pixels(template, by):
+    height, width = template.shape
+    new_width = round(width * height / (height - by))
+    y, x = np.mgrid[:height, :width]
+    return template[
+        y * (height - by) // height, (x + (new_width - width) // 2) * width // new_width
+    ]
 
-    def cut(row, by):
-        step = (48 - by) / 48
-        places = [(y + 0.5) * step - 0.5, 3.5 + (x - 3.5) * step]
-        return scipy.ndimage.map_coordinates(row[: 48 - by], places, order=1, mode="nearest")
 
-    (real, synthetic), features = fitted(rows, subjects, "han-bhanu")
+def cut_bilinearly(template, by):
+    height, width = template.shape
+    y, x = np.mgrid[:height, :width]
+    step, middle = (height - by) / height, (width - 1) / 2
+    places = [(y + 0.5) * step - 0.5, middle + (x - middle) * step]
+    return scipy.ndimage.map_coordinates(template[: height - by], places, order=1, mode="nearest")
+
+
+@pytest.mark.parametrize(
+    ("height", "whole_pixels", "trained", "probed"),
+    [
+        (32, True, range(3), range(5)),
+        (128, True, range(0, 11, 2), range(0, 17, 2)),
+        (48, False, (0, 2, 4), (0, 2, 4, 6)),
+    ],
+)
+def test_han_bhanu_trains_a_second_lda_on_templates_cut_at_the_feet(
+    height, whole_pixels, trained, probed
+):
+    rows, subjects = clusters(shape=(height, 11))
+    cut = cut_to_whole_pixels if whole_pixels else cut_bilinearly
+    (real, synthetic), features = fitted(rows, subjects, "han-bhanu", whole_pixels=whole_pixels)
     assert np.allclose(real.basis, fitted(rows, subjects, "lda")[0][0].basis)
-    copies = np.array([cut(row, by) for row in rows for by in (0, 2, 4)])
-    assert same_directions(
-        synthetic.basis, fitted(copies, subjects.repeat(3), "lda")[0][0].basis, 0.01
-    )
-    assert np.allclose(
-        features[0, 4], synthetic.project(cut(rows[0], 6)[None]), atol=0.02 * abs(features).max()
-    )
+    copies = np.array([cut(row, by) for row in rows for by in trained])
+    (expected,), _ = fitted(copies, subjects.repeat(len(trained)), "lda")
+    assert same_directions(synthetic.basis, expected.basis, 0.01)
+    probe = synthetic.project(np.array([cut(rows[0], by) for by in probed]))
+    assert np.allclose(features[0, 1:], probe, atol=0.02 * abs(features).max())
 
 
 def test_the_descriptor_is_pooled_gabor_magnitudes():
@@ -197,14 +220,46 @@ def test_robust_whitens_the_real_and_the_simulated_scatter():
     training = training_for(robust.Robust(), rows, subjects)
     changes = np.array(list(robust._changes(training, 0).values()), float)[:, :, 2]
     strip = descriptor.describe(rows)[:, 2]
-    weights = [0.1 * len(rows)] * 2 + [6] * 3
-    simulated = sum(w / 128 * changes[:, i].T @ changes[:, i] for i, w in enumerate(weights))
-    scatter = shrunk(scatters(strip[:, :, None], subjects)[1] + simulated, 0.15)
+    weights = 6 * np.array([4, 5, 2, 2, 1, 2, 2])
+    simulated = sum(w / 96 * changes[:, i].T @ changes[:, i] for i, w in enumerate(weights))
+    scatter = shrunk(scatters(strip[:, :, None], subjects)[1] + simulated, 0.05)
     basis = parts[2].basis
-    assert np.allclose(basis.T @ scatter @ basis, np.diag([1.6**2] * 5 + [1] * 571), atol=2e-3)
+    assert np.allclose(basis.T @ scatter @ basis, np.diag([2.2**2] * 5 + [1] * 571), atol=2e-3)
     spread = np.array([strip[subjects == s].mean(0) - strip.mean(0) for s in range(6)])
     assert same_directions(basis[:, :5], leading(spread.T @ spread, scatter)[1], 1e-3)
     assert np.allclose(np.linalg.norm(features.reshape(-1, 5, 576), axis=2), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("classifier", ["class-mean", "nearest"])
+@pytest.mark.parametrize("components", [None, 0.8])
+def test_robust_matches_a_probes_mean_strip_by_strip(components, classifier):
+    rows, subjects = clusters(shape=(16, 11), spread=0.1)
+    method = robust.Robust(components)
+    features = fit_on(method, rows, subjects).astype(float)
+    training = training_for(method, rows, subjects)
+    strips = features.reshape(len(rows), 5, -1)
+    assert np.allclose(np.linalg.norm(strips, axis=2), 1, atol=1e-5)
+
+    def distance(probe, enrolled):
+        cosines = np.array([1 - scipy.spatial.distance.cosine(*p) for p in zip(probe, enrolled)])
+        square = np.mean(np.sign(cosines) * cosines**2)
+        return 1 - np.sign(square) * abs(square) ** 0.5
+
+    def to_subject(probe, own):
+        enrolled = own if classifier == "nearest" else [own.mean(0)]
+        return min(distance(probe, one) for one in enrolled)
+
+    sequences = np.arange(len(rows))
+    enrolment = Enrolment.of(training.catalog, sequences, sequences)
+    job = MatchJob(classifier, Cosine(), training.machine, 1e8, True, False)
+    gallery = method.gallery(Rows.of(features[enrolment.sequences]), enrolment, job)
+    strangers = np.array([100, 101])
+    probes = Probes(strangers, np.array([3, 2]), strangers, strangers)
+    expected = [
+        [to_subject(probe.mean(0), strips[subjects == subject]) for subject in range(6)]
+        for probe in (strips[3:6], strips[6:8])
+    ]
+    assert np.allclose(gallery.distances(features[3:8], probes).subjects, expected, atol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -224,7 +279,10 @@ def test_each_kind_of_damage_does_what_it_is_named_for(gei, seed):
     assert bag[6:52].sum() > 3 and abs(bag[:6]).max() < 0.01 and abs(bag[53:]).max() < 0.01
     assert coat[12:31].min() > 0.1 and abs(coat[:5]).max() < 0.01 and abs(coat[49:]).max() < 0.01
     assert gain(damage.tight_outline).max() < 1e-4 and gain(damage.tight_outline).sum() < -20
-    assert gain(damage.hole).max() < 1e-4 and gain(damage.hole).sum() < -1
+    assert gain(damage.holes).max() < 1e-4 and gain(damage.holes).sum() < -1
+    arms, legs = abs(gain(damage.arm_swing)), abs(gain(damage.stride))
+    assert arms[10:40].sum() > 0.1 and arms[:9].max() < 0.01 and arms[40:].max() < 0.01
+    assert legs[26:].sum() > 0.1 and legs[:25].max() < 0.01
     assert gain(damage.lost_feet).sum() > 0  # What is left is scaled up.
 
 

@@ -28,6 +28,14 @@ def test_casia_c(real):
     assert (percents(found) >= [100, 100, 100, 98]).all()
     assert (percents(evaluate("t.h5 --gabor --method lda")) >= [98, 98, 98, 92]).all()
     assert (percents(evaluate("t.h5 --gabor --method 2dlda")) >= 96).all()
+    one_walk = (
+        "t.h5 --gallery 'condition=fn take=0' --probe fs:condition=fs --probe fb:condition=fb"
+    )
+    assert (percents(evaluate(one_walk)) >= 97).all()
+
+
+def test_rsm_is_not_misled_by_bags(real):
+    assert evaluate(real / "casia-c", "--method rsm")["probes"]["fb"]["rank1"] >= 0.95
 
 
 def test_casia_a(real):
@@ -40,13 +48,15 @@ def test_casia_b_geis(real):
     raw = evaluate("t.h5 --method none")
     assert percents(raw, "rank1_same_view") == pytest.approx([99.5, 77.9, 45.4], abs=0.5)
     assert percents(raw, "rank1_cross_view") == pytest.approx([34.1, 23.2, 20.1], abs=0.5)
-    assert (percents(evaluate("t.h5 --gabor"), "rank1_same_view") >= [99, 93, 82]).all()
+    assert (percents(evaluate("t.h5 --gabor"), "rank1_same_view") >= [99, 97, 90]).all()
     unseen = evaluate("t.h5 --gabor --train subject=1-10 --test subject=11-20")
-    assert (percents(unseen, "rank1_cross_view") >= [84, 70, 60]).all()
+    assert (percents(unseen, "rank1_cross_view") >= [81, 69, 60]).all()
 
 
 def test_usf(real):
-    assert (percents(evaluate(real / "usf-small", "--gabor")) >= [97, 90, 45]).all()
+    run("templates", real / "usf-small", "-o t.h5")
+    assert (percents(evaluate("t.h5 --gabor")) >= [97, 90, 43]).all()
+    assert (percents(evaluate("t.h5 --method han-bhanu")) >= [95, 85, 40]).all()
 
 
 def test_yale(real):

@@ -11,6 +11,11 @@ from helpers import SAMPLE, evaluate, info, read, run
 ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
 METHODS = ("robust", "lda", "pca", "2dpca", "2dlda", "dlda", "rsm", "han-bhanu", "none")
 GROUPS = (*METHODS, "others")
+# These fit a method anew that has been improved since. Its saved files are not exempt.
+REFITS_THAT_CHANGED = {
+    "templates.h5 --method robust --components 2",
+    "templates.h5 --method han-bhanu",
+}
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, autouse=True)
@@ -23,8 +28,10 @@ def assert_holds(found, then, where=""):
     """Every figure of then is still there. Intervals may have grown more cautious."""
     if isinstance(then, dict):
         for key, value in then.items():
-            if key == "method_settings":  # Format 1 listed other methods' parameters too.
-                assert found[key].items() <= value.items(), f"{where}/{key}"
+            if key == "method_settings":
+                # Format 1 listed other methods' parameters too, and methods have gained some.
+                for name in found[key].keys() & value.keys():
+                    assert found[key][name] == value[name], f"{where}/{key}/{name}"
             elif key.endswith("_interval") and value:
                 low, high = found[key]
                 assert low <= value[0] + 1e-9 and high >= value[1] - 1e-9, f"{where}/{key}"
@@ -35,9 +42,7 @@ def assert_holds(found, then, where=""):
         for place, (mine, theirs) in enumerate(zip(found, then)):
             assert_holds(mine, theirs, f"{where}/{place}")
     elif isinstance(then, float):
-        # A refit of `robust` draws its damage with OpenCV, whose versions round differently.
-        tolerance = 1e-2 if "threshold" in where and "--method robust" in where else 1e-3
-        assert found == pytest.approx(then, rel=tolerance, abs=1e-5), where
+        assert found == pytest.approx(then, rel=1e-3, abs=1e-5), where
     else:
         assert found == then, where
 
@@ -53,7 +58,9 @@ def test_the_figures_are_the_same(group):
     commands = [command for command in figures if group_of(command) == group]
     assert commands
     for command in commands:
-        assert_holds(evaluate(command), figures[command], command)
+        found = evaluate(command)
+        if command.strip() not in REFITS_THAT_CHANGED:
+            assert_holds(found, figures[command], command)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,8 +1,8 @@
 """The robust method: in each strip, discount what varies within a subject or under damage.
 
 Training sets rarely hold bags, coats or a second surface, so their effect is simulated and added
-to the within-subject scatter. A strip's features have unit length, so that one spoiled strip
-cannot outweigh the others.
+to the within-subject scatter. Each strip is matched by itself, and those that match well count
+for more, so that a spoiled strip cannot outweigh the others.
 """
 
 import heapq
@@ -15,22 +15,28 @@ from gaitcli.core.arrays import Array, slices, unit_rows
 from gaitcli.core.errors import UsageError
 from gaitcli.linalg.eigen import Eigen, SingularError, whitening
 from gaitcli.linalg.moments import Moments
+from gaitcli.matching.gallery import Distances, Enrolment, Gallery, Matcher, MatchJob, Probes
+from gaitcli.matching.metrics import Cosine, Metric
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
+from gaitcli.subspaces.method import parameter
 from gaitcli.subspaces.subspace import AxisCount, Projection, Subspace, shrinkage_parameter
 from gaitcli.subspaces.training import Templates, Training
 from gaitcli.templates import descriptor
 
-# Each kind of damage weighs as much as so many rows: (for each template, for each subject).
+# Each kind of damage weighs as much as so many further templates of each subject, so it counts for
+# less where the training set shows much real variation.
 DAMAGE = {
-    "bag": (0.1, 0),
-    "coat": (0.1, 0),
-    "lost_feet": (0, 1),
-    "tight_outline": (0, 1),
-    "hole": (0, 1),
+    "bag": 4,
+    "coat": 5,
+    "holes": 2,
+    "arm_swing": 2,
+    "stride": 1,
+    "lost_feet": 2,
+    "tight_outline": 2,
 }
-COPIES = 128  # Of each kind, whatever the size of the training set.
-GAIN = 1.6  # On the axes along which the training subjects differ...
+COPIES = 96  # Of each kind, whatever the size of the training set.
+GAIN = 2.2  # On the axes along which the training subjects differ...
 MOST_GAINING = 100  # ...up to this many.
 _FAR_ABOVE_WHITE = 32
 
@@ -40,7 +46,10 @@ Changes = dict[int, Array]  # By a copy's key: what each kind of damage did to t
 class Robust(Subspace):
     """A whitened description of five horizontal strips, hardened against simulated damage."""
 
-    shrinkage: float = shrinkage_parameter(0.15)
+    shrinkage: float = shrinkage_parameter(0.05)
+    by_strip: bool = parameter(
+        True, "Match each template by one cosine over all its strips.", before=False
+    )
 
     classifier = "class-mean"
     metric = "cosine"
@@ -68,7 +77,7 @@ class Robust(Subspace):
         means /= counts.reshape(-1, 1, 1, 1)
         means -= moments.sum / moments.count
 
-        weights = np.array(list(DAMAGE.values())) @ [counts.sum(), len(counts)]
+        weights = np.array(list(DAMAGE.values())) * len(counts)
         changes = np.array(list(_changes(training, self.seed).values()))
         changes *= np.sqrt(weights / COPIES).astype(np.float32)[:, None, None]
 
@@ -83,7 +92,18 @@ class Robust(Subspace):
     def project(self, block: Array) -> Array:
         """From (n, strips, values) to (n, strips · axes), with each strip at unit length."""
         strips = zip(self.projections_, block.swapaxes(0, 1))
-        return np.hstack([unit_rows(projection.project(strip)) for projection, strip in strips])
+        features = [unit_rows(projection.project(strip)) for projection, strip in strips]
+        lengths = {projection.axes for projection in self.projections_}
+        if self.by_strip and len(lengths) > 1:
+            # Matching finds the strips again by cutting a feature into equal pieces.
+            features = [np.pad(f, ((0, 0), (0, max(lengths) - f.shape[1]))) for f in features]
+        return np.hstack(features)
+
+    def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
+        """Cosines are taken strip by strip; any other metric sees the features whole."""
+        if self.by_strip and isinstance(job.metric, Cosine):
+            return _MeanProbeGallery(features, enrolment, replace(job, metric=_StripCosines()))
+        return super().gallery(features, enrolment, job)
 
     def axis_pictures(self, count: int) -> tuple[list[Array], str]:
         """The weight of each cell of the grid, enlarged to about the shape of a template."""
@@ -94,6 +114,29 @@ class Robust(Subspace):
             cells = np.linalg.norm(weights.reshape(rows, -1, columns), axis=1)
             pictures.append(cells.repeat(3, 0).repeat(7, 1))
         return pictures, "where on the body each strip's first axes have their weight"
+
+
+class _StripCosines(Metric):
+    """1 minus the root mean square of the strips' cosines. Squares and root keep their signs."""
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        total = np.zeros((len(probes), len(enrolled)))
+        strips = (np.hsplit(rows, descriptor.STRIPS) for rows in (probes, enrolled))
+        for mine, theirs in zip(*strips):
+            cosines = 1 - Cosine().between(mine, theirs)
+            total += cosines * np.abs(cosines)
+        # The root changes no order, but spreads out distances that would crowd just below 1.
+        return np.asarray(1 - np.sign(total) * np.sqrt(np.abs(total) / descriptor.STRIPS))
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        return self.between(probes, enrolled).round(13)
+
+
+class _MeanProbeGallery(Gallery):
+    """Matches a probe's mean feature, in which the legs vary less than in a single cycle."""
+
+    def distances(self, block: Array, probes: Probes) -> Distances:
+        return super().distances(*probes.averaged(block))
 
 
 def _changes(training: Training, seed: int) -> Changes:

@@ -1,4 +1,7 @@
-"""Synthetic bags, coats and segmentation faults, drawn on standardised templates."""
+"""Synthetic bags, coats, changes of pace and segmentation faults.
+
+Each takes a standardised template (64, 44) and a source of random numbers, and gives a new one.
+"""
 
 from collections.abc import Callable
 
@@ -13,6 +16,7 @@ Uniform = Callable[[float, float], float]
 # In body heights, from the middle column and from the top.
 _X = ((np.arange(WIDTH) - (WIDTH - 1) / 2) / HEIGHT).astype(np.float32)[None, :]
 _Y = ((np.arange(HEIGHT) + 0.5) / HEIGHT).astype(np.float32)[:, None]
+_COAT_LEVELS = np.linspace(0.1, 0.75, 6)  # The heights at which a coat's thickness is drawn.
 
 
 def _sampled(template: Array, x: Array, y: Array) -> Array:
@@ -26,6 +30,11 @@ def _ellipse(x: float, y: float, half_width: float, half_height: float) -> Array
     return np.sqrt(((_X - x) / half_width) ** 2 + ((_Y - y) / half_height) ** 2)
 
 
+def _between(top: float, bottom: float) -> Array:
+    """(64, 1): 1 in the rows between two heights and 0 outside, with soft ends."""
+    return np.asarray(((_Y - top) / 0.04).clip(0, 1) * ((bottom - _Y) / 0.04).clip(0, 1))
+
+
 def _realigned(changed: Array, original: Array) -> Array:
     """Alignment keeps the upper half's centroid in place, so a bag shifts the whole body."""
     masses = [template[: HEIGHT // 2].sum(0) for template in (changed, original)]
@@ -34,16 +43,32 @@ def _realigned(changed: Array, original: Array) -> Array:
 
 
 def bag(template: Array, draw: Uniform) -> Array:
-    """The template (64, 44) with a bag somewhere between the chest and the knees."""
+    """With a bag somewhere between the chest and the knees."""
     radius = _ellipse(draw(-0.15, 0.15), draw(0.25, 0.65), draw(0.04, 0.1), draw(0.06, 0.13))
     return _realigned(np.maximum(template, (3.5 - 3 * radius).clip(0, 1)), template)
 
 
 def coat(template: Array, draw: Uniform) -> Array:
-    """Wider on each side, from the shoulders to a hem."""
-    cover = ((_Y - draw(0.08, 0.18)) / 0.06).clip(0, 1) * ((draw(0.5, 0.75) - _Y) / 0.05).clip(0, 1)
-    left, right = (_sampled(template, _X + side * draw(0, 0.045) * cover, _Y) for side in (1, -1))
-    return _realigned(np.maximum(template, np.maximum(left, right)), template)
+    """Wider from the shoulders to a hem, with an uneven outline of its own on each side."""
+    cover = _between(draw(0.08, 0.18), draw(0.5, 0.75))
+    dressed = template
+    for side in (1, -1):
+        bulges = np.interp(_Y, _COAT_LEVELS, [draw(0, 0.1) for _ in _COAT_LEVELS])
+        thickness = draw(0.3, 1) * bulges * cover
+        dressed = np.maximum(dressed, _sampled(template, _X + side * thickness, _Y))
+    return _realigned(dressed, template)
+
+
+def arm_swing(template: Array, draw: Uniform) -> Array:
+    """Fainter or stronger where the arms pass, which is where the trunk's rows are grey."""
+    changed = template ** np.float32(np.exp(draw(-1, 1)))
+    return np.asarray(template + _between(0.15, 0.62) * (changed - template))
+
+
+def stride(template: Array, draw: Uniform) -> Array:
+    """With the legs wider apart or closer together, as at another speed."""
+    legs = ((_Y - 0.4) / 0.4).clip(0, 1)
+    return _sampled(template, _X * (1 + draw(-0.2, 0.2) * legs), _Y)
 
 
 def lost_feet(template: Array, draw: Uniform) -> Array:
@@ -57,7 +82,10 @@ def tight_outline(template: Array, draw: Uniform) -> Array:
     return template + draw(0.3, 1) * (cv2.erode(template, None) - template)
 
 
-def hole(template: Array, draw: Uniform) -> Array:
-    """Darker in one patch, where clothes matched the background."""
-    radius = _ellipse(draw(-0.1, 0.1), draw(0.1, 1), draw(0.05, 0.2), draw(0.03, 0.15))
-    return np.asarray(template * (1 - draw(0.2, 0.7) * (1.5 - radius).clip(0, 1)))
+def holes(template: Array, draw: Uniform) -> Array:
+    """Darker in three patches of the trunk, where clothes matched the background."""
+    worn = template
+    for _ in range(3):
+        radius = _ellipse(draw(-0.1, 0.1), draw(0.15, 0.55), draw(0.03, 0.12), draw(0.02, 0.1))
+        worn = worn * (1 - draw(0.2, 1) * (1.5 - radius).clip(0, 1))
+    return _realigned(worn, template)

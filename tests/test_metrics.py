@@ -266,8 +266,8 @@ def test_the_ensembles_combine_their_parts_by_their_rules():
         probes, truth = features[~enrolled], subjects[~enrolled]
         found = read("r.h5", "runs/0/trials/mate_distance")
         if method == "han-bhanu":
-            real, synthetic = means[:, 0], means[:, 1:4].mean(1)
-            nearest_cut = np.min([cdist(probes[:, cut], synthetic) for cut in range(1, 5)], axis=0)
+            real, synthetic = means[:, 0], means[:, 1:6].mean(1)
+            nearest_cut = np.min([cdist(probes[:, cut], synthetic) for cut in range(1, 8)], axis=0)
             gaps = [cdist(centres, centres).sum() / 30 for centres in (real, synthetic)]
             table = cdist(probes[:, 0], real) / gaps[0] + nearest_cut / gaps[1]
             assert np.allclose(found, table[np.arange(11), truth], rtol=1e-4)

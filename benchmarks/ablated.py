@@ -1,55 +1,49 @@
-"""Runs gaitcli with one ingredient of the robust method taken out.
+"""Runs gaitcli with one ingredient of a method taken out.
 
 python -m benchmarks.ablated 'no bags' evaluate templates.h5
 """
 
 import os
 import sys
-from typing import Any
 from unittest.mock import patch
 
-_DAMAGE = {
-    "no bags": "bag",
-    "no coats": "coat",
-    "no holes": "holes",
-    "no arm swing": "arm_swing",
-    "no strides": "stride",
-    "no lost feet": "lost_feet",
-    "no tight outlines": "tight_outline",
-}
-VARIANTS = (
-    "no simulated damage",
-    *_DAMAGE,
-    "no square root",
-    "no gain",
-    "one cosine for all strips",
-    "each cycle matched alone",
-    "envelope of --gabor",
-)
+# BLAS reads this when numpy is imported, and the command line would set it too late.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+from gaitcli.cli import main
+from gaitcli.subspaces import robust
+from gaitcli.subspaces.crossview import distance, pairs, views
+from gaitcli.templates import descriptor
 
-def _change(variant: str) -> Any:
-    from gaitcli.subspaces import robust
-    from gaitcli.templates import descriptor
+_describe, _bank = descriptor.describe, descriptor.BANK
 
-    if variant in _DAMAGE:
-        return patch.dict(robust.DAMAGE, {_DAMAGE[variant]: 0})
-    describe, bank = descriptor.describe, descriptor.BANK
-    return {
+VARIANTS = {
+    "crossview": {
+        "one subspace for all views": patch.object(views, "_DECAY", 1),
+        "all strips count almost alike": patch.object(distance, "_SHARPNESS", 0.1),
+        "no weight on the legs": patch.object(distance, "_LEG_WEIGHT", 1),
+        "no handicap for crowding": patch.object(distance, "_CROWDING_WEIGHT", 0),
+        "no stretch of the axes": patch.object(pairs, "_STRETCH", 0),
+    },
+    "robust": {
         "no simulated damage": patch.dict(robust.DAMAGE, dict.fromkeys(robust.DAMAGE, 0)),
-        "no square root": patch.object(descriptor, "describe", lambda rows: describe(rows) ** 2),
+        "no bags": patch.dict(robust.DAMAGE, bag=0),
+        "no coats": patch.dict(robust.DAMAGE, coat=0),
+        "no holes": patch.dict(robust.DAMAGE, holes=0),
+        "no arm swing": patch.dict(robust.DAMAGE, arm_swing=0),
+        "no strides": patch.dict(robust.DAMAGE, stride=0),
+        "no lost feet": patch.dict(robust.DAMAGE, lost_feet=0),
+        "no tight outlines": patch.dict(robust.DAMAGE, tight_outline=0),
+        "no square root": patch.object(descriptor, "describe", lambda rows: _describe(rows) ** 2),
         "no gain": patch.object(robust, "GAIN", 1),
         "one cosine for all strips": patch.object(robust, "_StripCosines", robust.Cosine),
         "each cycle matched alone": patch.object(robust, "_MeanProbeGallery", robust.Gallery),
         "envelope of --gabor": patch.object(
-            descriptor, "BANK", bank._replace(delta=2 * bank.delta)
+            descriptor, "BANK", _bank._replace(delta=2 * _bank.delta)
         ),
-    }[variant]
-
+    },
+}
 
 if __name__ == "__main__":
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from gaitcli.cli import main
-
-    with _change(sys.argv.pop(1)):
+    with (VARIANTS["crossview"] | VARIANTS["robust"])[sys.argv.pop(1)]:
         main()

@@ -1,9 +1,11 @@
-"""Rebuilds the tables of docs/results.md from the public data sets in GAITCLI_DATA.
+"""Rebuilds docs/results.md and docs/results.csv from the public data sets in GAITCLI_DATA.
 
-Each table replaces what stands between `<!-- its name -->` and `<!-- end -->` in the page.
+Each table replaces what stands between `<!-- its name -->` and `<!-- end -->` in the page. The CSV
+file has a row for each probe set of each run, those that no table shows included.
 """
 
 import argparse
+import csv
 import json
 import os
 import re
@@ -16,69 +18,85 @@ from typing import Any, NamedTuple
 
 from benchmarks.ablated import VARIANTS
 from benchmarks.timing import GAITCLI
-from gaitcli.reports.sheet import interval, percent
+from gaitcli.reports.sheet import percent
 
 Record = dict[str, Any]
 
 
 class Setup(NamedTuple):
     folder: str
-    options: str = ""
+    protocol: str = ""
     figure: str = "rank1"
     reading: str = ""
-    from_frames: bool = True
 
 
-GAIT = {
-    "casia-c": Setup("casia-c"),
-    "usf": Setup("usf-small"),
-    "same view": Setup("casia-b-gei", figure="rank1_same_view", from_frames=False),
-    "across views": Setup(
-        "casia-b-gei", "--train subject=1-10 --test subject=11-20", "rank1_cross_view", "", False
-    ),
-}
+class Run(NamedTuple):
+    setup: Setup
+    method: str
+    reading: str = ""
+    variant: str = ""
+
+
+def _across_views(protocol: str) -> Setup:
+    return Setup("casia-b-full", protocol, "rank1_cross_view")
+
+
+LARGE, SMALL = _across_views("--protocol casia-b-lt"), _across_views("--protocol casia-b-st")
+DEVELOPMENT = _across_views("--train subject=1-50 --test subject=51-74")
+SAME_VIEW = Setup("casia-b-full", figure="rank1_same_view")
+CASIA_C, USF = Setup("casia-c"), Setup("usf-small")
+READY_MADE = Setup("casia-b-gei", figure="rank1_same_view")
+GAIT = {"CASIA-C": CASIA_C, "USF": USF, "`casia-b-gei`": READY_MADE}
 LEAVE_ONE_OUT = {
     "CASIA-A": Setup("casia-a", reading="--kind agi"),
     "Yale": Setup("yale", reading="--size 61x80"),
     "ORL": Setup("orl"),
 }
 SUBSPACES = ("none", "pca", "2dpca", "2dlda", "dlda", "lda")
-METHODS = [
-    "--method robust",
-    *(
-        f"--method {method}{gabor}"
-        for method in (*SUBSPACES, "rsm", "han-bhanu")
-        for gabor in ("", " --gabor")
-    ),
-]
-KINDS = [(kind, method) for kind in ("agi", "geni", "aei") for method in ("robust", "lda", "none")]
+# What each method asks for when it is given frames. Here they share templates files.
+READINGS = {"crossview": "--kind motion", "rsm": "--centre head"}
+
+GRID: list[Record] = []
 
 
 @cache
 def _templates(folder: str, options: str) -> str:
     name = re.sub(r"\W+", "-", f"{folder} {options}").strip("-") + ".h5"
     source = os.path.join(os.environ["GAITCLI_DATA"], folder)
-    subprocess.run([GAITCLI, "templates", source, *options.split(), "-qo", name], check=True)
+    words = ["templates", source, *options.split(), "--update", "-qo", name]
+    subprocess.run([GAITCLI, *words], check=True)
     return name
 
 
 @cache
-def _probes(setup: Setup, options: str, reading: str = "", variant: str = "") -> dict[str, Record]:
-    program = [sys.executable, "-m", "benchmarks.ablated", variant] if variant else [GAITCLI]
-    file = _templates(setup.folder, f"{setup.reading} {reading}")
-    words = ["evaluate", file, *f"{setup.options} {options}".split(), "--format", "json"]
-    print(variant, *words[1:-2], file=sys.stderr)
-    printed = subprocess.run([*program, *words], check=True, stdout=subprocess.PIPE).stdout
-    return {name: p for name, p in json.loads(printed)["probes"].items() if p["count"]}
-
-
-def _cell(probes: Record, figure: str) -> str:
-    hits = f" ({probes['hits']})" if figure == "rank1" else ""
-    return f"{percent(probes[figure])}{hits} {interval(probes[f'{figure}_interval'])}"
-
-
-def _heading(name: str, probes: Record, figure: str) -> str:
-    return f"{name} ({probes.get(f'{figure}_count', probes['count']):,})"
+def _rates(run: Run) -> str:
+    """The run's rate for each probe set, as a table's cell. The run is also added to `GRID`."""
+    setup = run.setup
+    usual = "" if setup is READY_MADE else READINGS.get(run.method.split()[0], "")
+    reading = f"{setup.reading} {run.reading or usual}".strip()
+    options = f"{setup.protocol} --method {run.method}".strip()
+    words = ["evaluate", _templates(setup.folder, reading), *options.split()]
+    print(run.variant, *words[1:], file=sys.stderr)
+    ablated = [sys.executable, "-m", "benchmarks.ablated", run.variant]
+    command = [*(ablated if run.variant else [GAITCLI]), *words, "--ranks-only", "--format", "json"]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    rows = [
+        {
+            "data": setup.folder,
+            "command": " ".join(f"gaitcli evaluate {setup.folder} {reading} {options}".split()),
+            "change": run.variant,
+            "probes": name,
+            "figure": setup.figure,
+            "count": probes.get(f"{setup.figure}_count", probes["count"]),
+            "percent": percent(probes[setup.figure]),
+            "low": percent(probes[f"{setup.figure}_interval"][0]),
+            "high": percent(probes[f"{setup.figure}_interval"][1]),
+        }
+        for name, probes in json.loads(printed)["probes"].items()
+        if probes["count"]
+    ]
+    GRID.extend(rows)
+    return " / ".join(row["percent"] for row in rows)
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -86,85 +104,62 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
 
-def _gait_table(setup: Setup) -> str:
-    results = {options: _probes(setup, options) for options in METHODS}
-    for kind, method in KINDS if setup.from_frames else ():
-        reading, options = f"--kind {kind}", f"--method {method}"
-        results[f"{options} {reading}"] = _probes(setup, options, reading)
+def _methods_table(setups: dict[str, Setup], methods: tuple[str, ...]) -> str:
+    rows = [[f"`{m}`", *(_rates(Run(setup, m)) for setup in setups.values())] for m in methods]
+    return _markdown(["`--method`", *setups], rows)
+
+
+def _across_views_table() -> str:
     rows = [
-        [f"`{options}`", *(_cell(probes, setup.figure) for probes in sets.values())]
-        for options, sets in results.items()
+        [f"`{method} {reading}".strip() + "`"]
+        + [_rates(Run(setup, method, reading)) for setup in (LARGE, SMALL)]
+        for method, reading in [("crossview", ""), ("crossview", "--kind agi"), ("robust", "")]
     ]
-    sets = results[METHODS[0]]
-    return _markdown(["Options", *(_heading(n, p, setup.figure) for n, p in sets.items())], rows)
+    return _markdown(["`--method`", "`casia-b-lt`", "`casia-b-st`"], rows)
 
 
-def _leave_one_out_table() -> str:
-    results = {
-        options: {name: _probes(setup, options)["all"] for name, setup in LEAVE_ONE_OUT.items()}
-        for options in (f"--method {method}" for method in ("robust", *SUBSPACES))
-    }
-    rows = [[f"`{o}`", *(_cell(p, "rank1") for p in own.values())] for o, own in results.items()]
-    header = [_heading(name, probes, "rank1") for name, probes in results[METHODS[0]].items()]
-    return _markdown(["Options", *header], rows)
-
-
-def _ablation_table() -> str:
-    changes = [("The whole recipe", METHODS[0], "")]
-    changes += [(variant.capitalize(), METHODS[0], variant) for variant in VARIANTS]
-    for options in ("--classifier nearest", "--seed 1", "--seed 2"):
-        changes.append((f"`{options}`", options, ""))
-
-    def cell(setup: Setup, options: str, variant: str) -> str:
-        sets = _probes(setup, options, "", variant)
-        return " / ".join(percent(probes[setup.figure]) for probes in sets.values())
-
-    header = [f"{name}: {' / '.join(_probes(setup, METHODS[0]))}" for name, setup in GAIT.items()]
-    rows = [[label, *(cell(setup, *how) for setup in GAIT.values())] for label, *how in changes]
-    return _markdown(["Change", *header], rows)
+def _ablation_table(method: str, setups: dict[str, Setup], options: tuple[str, ...]) -> str:
+    changes = [("The whole method", method, "")]
+    changes += [(variant.capitalize(), method, variant) for variant in VARIANTS[method]]
+    changes += [(f"`{option}`", f"{method} {option}", "") for option in options]
+    rows = [
+        [label, *(_rates(Run(setup, words, "", variant)) for setup in setups.values())]
+        for label, words, variant in changes
+    ]
+    return _markdown(["Change", *setups], rows)
 
 
 def _published_table() -> str:
-    def ours(setup: Setup, options: str, view: str = "") -> str:
-        rates = []
-        for probes in _probes(setup, options).values():
-            place = probes["table"]["values"].index(view) if view else 0
-            rates.append(probes["table"]["rank1"][place][place] if view else probes[setup.figure])
-        return " / ".join(map(percent, rates))
-
-    yu, han, none = "Yu, Tan and Tan 2006", "Han and Bhanu 2006", "--method none"
-    same, usf, across = GAIT["same view"], GAIT["usf"], GAIT["across views"]
-    plain_lda = "--method lda --classifier class-mean --metric euclidean"
+    yu, han = "Yu, Tan and Tan 2006", "Han and Bhanu 2006"
+    plain_lda = "lda --classifier class-mean --metric euclidean"
     published = [
-        (f"{yu}: CASIA-B at 90°", "97.6 / 52.0 / 32.7", same, none, "090", "a"),
-        (f"{yu}: CASIA-B, same view", "97.7 / 67.8 / 28.9", same, none, "", "a"),
-        (
-            "Aggarwal and Vishwakarma 2016: CASIA-B at 90°",
-            "100 / 93.1 / 81.3",
-            same,
-            "",
-            "090",
-            "a",
-        ),
-        (f"{han}: USF, PCA and LDA", "100 / 85 / 30", usf, plain_lda, "", "b"),
-        (f"{han}: USF, fused", "100 / 90 / 47", usf, "--method han-bhanu", "", "b"),
-        ("GaitBase (deep): CASIA-B across views", "97.6 / 94.0 / 77.4", across, "", "", "c"),
+        (f"{yu}: CASIA-B, same view", "97.7 / 67.8 / 28.9", Run(SAME_VIEW, "none")),
+        (f"{han}: USF, PCA and LDA", "100 / 85 / 30", Run(USF, plain_lda)),
+        (f"{han}: USF, fused", "100 / 90 / 47", Run(USF, "han-bhanu")),
     ]
-    rows = [
-        [
-            *(source, figures, ours(setup, options, view) + f" (`{options}`)" if options else "-"),
-            *(ours(setup, METHODS[0], view), mark),
-        ]
-        for source, figures, setup, options, view, mark in published
-    ]
-    return _markdown(["Source", "Published", "That method here", "`robust`", "Data differ"], rows)
+    rows = [[source, rates, _rates(run), f"`{run.method}`"] for source, rates, run in published]
+    return _markdown(["Source", "Published", "Here", "`--method`"], rows)
 
 
 def tables() -> Iterator[tuple[str, str]]:
-    yield from ((name, _gait_table(setup)) for name, setup in GAIT.items())
-    yield "leave-one-out", _leave_one_out_table()
-    yield "ablation", _ablation_table()
+    yield "across views", _across_views_table()
+    yield "same view", _methods_table({"nm / bg / cl": SAME_VIEW}, ("robust", "none"))
+    yield "small sets", _methods_table(GAIT, ("robust", *SUBSPACES, "rsm", "han-bhanu"))
+    yield "leave-one-out", _methods_table(LEAVE_ONE_OUT, ("robust", *SUBSPACES))
     yield "published", _published_table()
+    others = ("--classifier nearest", "--seed 1")
+    yield "crossview", _ablation_table("crossview", {"nm / bg / cl": DEVELOPMENT}, others)
+    yield "robust", _ablation_table("robust", GAIT, others)
+
+
+def further_runs() -> Iterator[Run]:
+    """The runs that only the CSV file shows."""
+    for setup in GAIT.values():
+        yield from (Run(setup, f"{method} --gabor") for method in SUBSPACES)
+    for setup in (CASIA_C, USF):
+        yield Run(setup, "crossview")
+        for kind in ("agi", "geni", "aei"):
+            yield from (Run(setup, method, f"--kind {kind}") for method in ("robust", "lda"))
 
 
 def main() -> None:
@@ -178,11 +173,17 @@ def main() -> None:
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent.parent)
     options.folder.mkdir(parents=True, exist_ok=True)
     os.chdir(options.folder)
-    page = options.page.read_text("utf-8")
     for name, table in tables():
+        page = options.page.read_text("utf-8")
         start = page.index(marker := f"<!-- {name} -->\n") + len(marker)
         page = f"{page[:start]}\n{table}\n{page[page.index('<!-- end -->', start) :]}"
-    options.page.write_text(page, "utf-8")
+        options.page.write_text(page, "utf-8")
+    for run in further_runs():
+        _rates(run)
+    with options.page.with_suffix(".csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(GRID[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(GRID)
 
 
 if __name__ == "__main__":

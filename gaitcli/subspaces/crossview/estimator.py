@@ -85,7 +85,7 @@ class CrossView(BlockMethod):
             centred = sample[:, band] - means[own_views[drawn], band]
             return descending(centred.T @ centred, 1e-6)[1][:, :_BAND_AXES]
 
-        if (sample == sample[0]).all(axis=(1, 2)).all():
+        if np.ptp(sample, axis=0).max() <= 1e-5 * np.abs(sample[0]).max():
             raise GaitError("crossview: the training templates are all alike")
         self.band_axes_ = _padded(list(machine.threads(principal_axes, range(inputs.shape[0]))))
         self.origin_ = means.mean(0)

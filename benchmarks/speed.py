@@ -76,6 +76,10 @@ ALONE = [
     "project ou-mvlp.h5 --model ou-model.h5 -o ou-features.h5",
     "evaluate ou-features.h5 --protocol ou-mvlp",
     "evaluate ou-mvlp.h5",
+    "templates real/casia-b-full --kind motion -o motion.h5",
+    "fit motion.h5 --method crossview --protocol casia-b-lt -o cross-model.h5",
+    "project motion.h5 --model cross-model.h5 -o cross-features.h5",
+    "evaluate real/casia-b-full --method crossview --protocol casia-b-lt",
 ]
 
 
@@ -97,7 +101,9 @@ def prepare(folder: Path) -> None:
 
 
 def _has_data(command: str, folder: Path) -> bool:
-    needed = [word for word in command.split() if word.startswith("real/") or word == "yale.h5"]
+    made_from_real = ("yale.h5", "motion.h5")
+    words = command.partition(" -o ")[0].split()
+    needed = [word for word in words if word.startswith("real/") or word in made_from_real]
     return all((folder / word).exists() for word in needed)
 
 
@@ -128,8 +134,9 @@ def main() -> None:
 
     print("\n| Command | s | MB |\n|---|--:|--:|")
     for command in ALONE:
-        if options.only in command:
-            (cost,) = best_of([_ours(command)], folder, 1 if "ou-" in command else options.rounds)
+        if options.only in command and _has_data(command, folder):
+            is_slow = any(word in command for word in ("ou-", "motion", "crossview"))
+            (cost,) = best_of([_ours(command)], folder, 1 if is_slow else options.rounds)
             print(f"| `{command}` | {cost.seconds:.2f} | {cost.megabytes} |", flush=True)
     starts = [[GAITCLI, "--help"], [sys.executable, "-c", "import click"]]
     for label, cost in zip(("--help", 'python -c "import click"'), best_of(starts, folder, 30)):

@@ -49,6 +49,10 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(cluster):
     assert process.wait(120) == 0
     run("templates", SAMPLE, "-o local.h5")
     assert Path("remote.h5").read_bytes() == Path("local.h5").read_bytes()
-    for options in ("--gabor --method lda,2dlda --select view=90", "--select view=54,90"):
-        command = f"evaluate local.h5 {options} --format json"
+    for options in (
+        "local.h5 --gabor --method lda,2dlda --select view=90",
+        "local.h5 --select view=54,90",
+        f"{SAMPLE} --method crossview --train subject=1-5 --test subject=6-10",
+    ):
+        command = f"evaluate {options} --format json"
         assert run(command, f"--scheduler {address}").stdout == run(command).stdout

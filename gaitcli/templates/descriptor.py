@@ -13,8 +13,8 @@ STRIPS = 5
 # Half as wide an envelope as the standard bank has, so that a bag spoils only its own strip.
 BANK = Bank(tuple(2 * np.pi / wavelength for wavelength in (5, 10, 20)), np.pi, 0.5)
 SHAPE = (STRIPS, GRID[0] // STRIPS * GRID[1] * len(BANK.wavenumbers) * ORIENTATIONS)
-# That of a motion template: 13 statistics of 12 edges, 2 of 12 edges of change and 2 of 8 ridges.
-MOTION_SHAPE = (GRID[0], (13 * 12 + 2 * 12 + 2 * 8) * GRID[1])
+# That of a motion template: 13 statistics of 12 edges, and 2 of 12 edges of change.
+MOTION_SHAPE = (GRID[0], (13 + 2) * 12 * GRID[1])
 
 
 def standardised(templates: Array) -> Array:

@@ -1,8 +1,8 @@
 """The motion template: how the outline at each place of the body varies over a walk.
 
 Every frame's edges are measured in 12 directions and pooled on a grid. So are the edges of what
-changes between frames, and thin ridges and gaps. The template holds statistics of these values
-over time, with a row for each band of the grid, from the head down.
+changes between frames. The template holds statistics of these values over time, with a row for
+each band of the grid, from the head down.
 """
 
 from functools import cache
@@ -14,7 +14,9 @@ from gaitcli.core.arrays import Array, flat
 from gaitcli.silhouettes.align import centred, resize
 from gaitcli.templates.descriptor import GRID, HEIGHT, WIDTH, pooling
 
-_EDGE_BLUR, _RIDGE_BLUR = 1.4, 1.6  # Deviations of the Gaussians, in pixels.
+_BLUR = 1.4  # The Gaussian's deviation, in pixels.
+_ANGLES = np.arange(6) * np.pi / 6
+_STEERING = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32).T
 _SHORT_LAG, _LONG_LAG = 2, 5  # In frames.
 _PHASES = 4
 
@@ -23,27 +25,17 @@ _HIPS, _SHINS = 36, 44  # Rows.
 _MOST_FRAMES = 1000  # Over 30 cycles. A longer walk gives its middle, which bounds the memory.
 
 
-def _steering(angles: int, order: int) -> Array:
-    """(angles, order + 1): from a picture's partial derivatives to those along each angle."""
-    turns = np.arange(angles) * np.pi / angles
-    x, y = np.cos(turns), np.sin(turns)
-    return np.array([x, y] if order == 1 else [x * x, 2 * x * y, y * y], np.float32).T
-
-
-_EDGES, _RIDGES = _steering(6, order=1), 1.5 * _steering(4, order=2)
-
-
 def motion_template(runs: list[Array]) -> Array:
-    """From runs of aligned uint8 frames (frames, height, width) to a template (20, 1176)."""
+    """From runs of aligned uint8 frames (frames, height, width) to a template (20, 1080)."""
     frames = np.concatenate(runs)
     frames = frames[max(0, len(frames) - _MOST_FRAMES) // 2 :][:_MOST_FRAMES]
     frames = _typical(_standardised(frames))
     # With time as the last axis, every filter and every statistic is one long pass over memory.
     columns = cv2.transpose(flat(frames)).reshape(HEIGHT, WIDTH, -1)
-    slopes = _derivatives(columns, _EDGE_BLUR, order=1)
-    edges = _pooled(slopes, _EDGES)
-    moving = _pooled(_changes(slopes, _SHORT_LAG), _EDGES)
-    ridges = _pooled(_derivatives(columns[..., ::2].copy(), _RIDGE_BLUR, order=2), _RIDGES)
+    slopes = _slopes(columns)
+    edges = _pooled(slopes)
+    # Only a mean and a deviation are taken of these, for which half of the frames are enough.
+    moving = _pooled(_changes(slopes[..., ::_SHORT_LAG], 1))
 
     short, long = _changes(edges, _SHORT_LAG), _changes(edges, _LONG_LAG)
     statistics = [
@@ -54,7 +46,6 @@ def motion_template(runs: list[Array]) -> Array:
         2 * _mean(np.abs(short, out=short)),
         2 * _mean(np.abs(long, out=long)),
         *_mean_and_deviation(moving, 2, 3),
-        *_mean_and_deviation(ridges, 2, 3),
     ]
     # Each is (directions, columns, bands).
     return np.concatenate(statistics).reshape(-1, GRID[0]).T
@@ -80,42 +71,37 @@ def _typical(frames: Array) -> Array:
 
 
 @cache
-def _filters(pixels: int, blur: float) -> Array:
-    """(3, pixels / 2, pixels): a Gaussian and its first two derivatives, at every second pixel."""
-    offsets = (np.arange(pixels) - (np.arange(0, pixels, 2)[:, None] + 0.5)) / blur
-    bell = np.exp(-0.5 * offsets**2) * (abs(offsets) <= 3.5) / (blur * np.sqrt(2 * np.pi))
-    # The first derivative is scaled so that a sharp edge from 0 to 1 has a slope of 1.
-    return np.array([bell, np.sqrt(2 * np.pi) * offsets * bell, (offsets**2 - 1) * bell], "f4")
+def _filters(pixels: int) -> Array:
+    """(2, pixels / 2, pixels): a Gaussian and its derivative, at every second pixel."""
+    offsets = (np.arange(pixels) - (np.arange(0, pixels, 2)[:, None] + 0.5)) / _BLUR
+    bell = np.exp(-0.5 * offsets**2) * (abs(offsets) <= 3.5) / (_BLUR * np.sqrt(2 * np.pi))
+    # The derivative is scaled so that a sharp edge from 0 to 1 has a slope of 1.
+    return np.array([bell, np.sqrt(2 * np.pi) * offsets * bell], np.float32)
 
 
-def _derivatives(pixels: Array, blur: float, order: int) -> Array:
-    """From (64, 44, frames) to partial derivatives (order + 1, 22, 32, frames), those in x first."""
-    down, across = _filters(HEIGHT, blur), _filters(WIDTH, blur)
-    out = np.empty((order + 1, WIDTH // 2, HEIGHT // 2, pixels.shape[2]), np.float32)
-    for along_y in range(order + 1):
-        halved = (down[along_y] @ flat(pixels)).reshape(HEIGHT // 2, WIDTH, -1)
-        np.matmul(across[order - along_y], halved, out=out[along_y].swapaxes(0, 1))
-    if order == 2:
-        out[1] /= 2 * np.pi  # The mixed derivative has the slopes' scale twice.
+def _slopes(pixels: Array) -> Array:
+    """From (64, 44, frames) to the slopes along x and along y, (2, 22, 32, frames)."""
+    out = np.empty((2, WIDTH // 2, HEIGHT // 2, pixels.shape[2]), np.float32)
+    for down, across, own in zip(_filters(HEIGHT), _filters(WIDTH)[::-1], out):
+        halved = (down @ flat(pixels)).reshape(HEIGHT // 2, WIDTH, -1)
+        np.matmul(across, halved, out=own.swapaxes(0, 1))
     return out
 
 
-def _pooled(derivatives: Array, steering: Array) -> Array:
-    """(2 · angles, columns, bands, frames): each cell's 4-norm of the responses of each sign."""
+def _pooled(slopes: Array) -> Array:
+    """(12, columns, bands, frames): each cell's 4-norm of the slopes of each sign and angle."""
     down, across = pooling(HEIGHT // 2, GRID[0]), pooling(WIDTH // 2, GRID[1])
-    powers = np.empty((len(steering), 2, GRID[1], derivatives[0, 0].size), np.float32)
-    responses, signed = maps = np.empty((2, derivatives[0].size), np.float32)
-    # One angle at a time stays in the processor's cache.
-    for weights, out in zip(steering, powers):
-        np.matmul(weights, flat(derivatives), out=responses)
-        responses *= np.abs(responses, out=signed)
-        np.multiply(responses, np.abs(responses, out=signed), out=signed)
-        np.square(responses, out=responses)
-        np.matmul(across, maps.reshape(2, WIDTH // 2, -1), out=out)
-    # For a response r these are r⁴ and r³|r|. Their sum keeps the positive responses alone.
-    total, signed = (down / 2 @ powers.reshape(*powers.shape[:3], HEIGHT // 2, -1)).swapaxes(0, 1)
-    strengths = np.concatenate([total + signed, total - signed])
-    np.abs(strengths, out=strengths)
+    powers = np.empty((2, len(_STEERING), GRID[1], slopes[0, 0].size), np.float32)
+    responses = np.empty((WIDTH // 2, powers.shape[3]), np.float32)
+    signs = np.empty((2, *responses.shape), np.float32)
+    # One angle at a time stays in the processor's cache, where OpenCV is quicker than numpy.
+    for weights, out in zip(_STEERING, powers.swapaxes(0, 1)):
+        np.matmul(weights, flat(slopes), out=responses.reshape(-1))
+        for kept, one_sign in zip((cv2.THRESH_TOZERO, cv2.THRESH_TOZERO_INV), signs):
+            cv2.threshold(responses, 0, 0, kept, one_sign)
+            cv2.pow(one_sign, 4, one_sign)
+        np.matmul(across, signs, out=out)
+    strengths = down @ powers.reshape(-1, GRID[1], HEIGHT // 2, slopes.shape[3])
     return np.sqrt(np.sqrt(strengths, out=strengths), out=strengths)
 
 
@@ -152,7 +138,7 @@ def _phase_weights(frames: Array) -> Array:
     shins = flat(frames)[:, _SHINS * WIDTH :]
     offsets = np.tile(np.arange(WIDTH, dtype=np.float32) - (WIDTH - 1) / 2, HEIGHT - _SHINS)
     spread = shins @ offsets**2 / (shins @ np.ones_like(offsets) + 0.01)
-    legs = flat(frames)[:, _HIPS * WIDTH :]
+    legs = flat(frames[:, _HIPS::2])
     # Power iteration from the shins' spread, which settles the sign: a high swing is open legs.
     swing = spread - spread.mean()
     for _ in range(6):

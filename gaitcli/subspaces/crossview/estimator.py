@@ -10,7 +10,7 @@ from gaitcli.core import values
 from gaitcli.core.arrays import Array, encode, group_sums, unit_rows
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.walks import CAMERA_LABELS
-from gaitcli.linalg.eigen import descending
+from gaitcli.linalg.eigen import leading_span
 from gaitcli.matching.gallery import Enrolment, Gallery, Matcher, MatchJob
 from gaitcli.matching.metrics import Cosine
 from gaitcli.runtime.rows import Rows
@@ -83,11 +83,11 @@ class CrossView(BlockMethod):
 
         def principal_axes(band: int) -> Array:
             centred = sample[:, band] - means[own_views[drawn], band]
-            return descending(centred.T @ centred, 1e-6)[1][:, :_BAND_AXES]
+            return leading_span(centred.T @ centred, _BAND_AXES)
 
         if np.ptp(sample, axis=0).max() <= 1e-5 * np.abs(sample[0]).max():
             raise GaitError("crossview: the training templates are all alike")
-        self.band_axes_ = _padded(list(machine.threads(principal_axes, range(inputs.shape[0]))))
+        self.band_axes_ = np.array(list(machine.threads(principal_axes, range(inputs.shape[0]))))
         self.origin_ = means.mean(0)
         self.view_weights_ = views.neighbour_weights(means)
         return own_views
@@ -119,7 +119,8 @@ class CrossView(BlockMethod):
         )
         pairs = list(combinations_with_replacement(range(len(weights)), 2))
         width, most = strips[0].width, min(self.components or _DEFAULT_AXES, len(firsts) - 1)
-        model_bytes = 4 * len(pairs) * len(strips) * width * most
+        per_axis = len(pairs) * width + len(weights) ** 2 * _COHORT_ROWS
+        model_bytes = 4 * len(strips) * most * per_axis
         sums_bytes = 4 * (len(weights) + 8) * (len(firsts) + width) * width
         machine.memory.require(model_bytes + sums_bytes, f"crossview on {training}")
 
@@ -144,11 +145,11 @@ class CrossView(BlockMethod):
         self.view_offsets_ = np.sum([own for _, own in classifiers], axis=0, dtype=np.float32)
 
     def _learn_cohort(self, training: Training, strips: list[Rows], own_views: Array) -> None:
-        """Keeps some training rows of each view, as (their view, partner view, rows, strips, axes)."""
+        """Keeps some training rows of each view: (view, partner view, rows, strips, axes)."""
         count, machine = len(self.view_weights_), training.machine
         size = min(_COHORT_ROWS, np.bincount(own_views).max())
         shape = (count, count, size, len(strips), self.pair_axes_.shape[3])
-        self.cohort_ = np.zeros(shape, np.float16)
+        self.cohort_ = np.zeros(shape, np.float32)
         for view in range(count):
             # A view with fewer rows repeats them, which leaves the mean of the nearest as it is.
             drawn = np.resize(_drawn(np.flatnonzero(own_views == view), size, self.seed), size)
@@ -157,7 +158,7 @@ class CrossView(BlockMethod):
                 self.cohort_[view, partner] = self._facing(reduced, view, partner)
 
     def _facing(self, reduced: Array, view: int, partner: int) -> Array:
-        """From rows at `view` (strips, n, values) to unit vectors (n, strips, axes) for `partner`."""
+        """From rows (strips, n, values) at `view` to unit vectors (n, strips, axes)."""
         first, second = sorted((view, partner))
         # The place of the pair among all, in the order in which they were fitted.
         pair = first * len(self.view_weights_) - first * (first + 1) // 2 + second
@@ -177,7 +178,7 @@ class CrossView(BlockMethod):
             own = reduced[:, rows]
             for partner in range(count):
                 vectors = self._facing(own, view, partner)
-                alike = distance.similarity(vectors, self.cohort_[partner, view].astype("f4"))
+                alike = distance.similarity(vectors, self.cohort_[partner, view])
                 crowding = np.sort(alike, axis=1)[:, -nearest:].mean(1)
                 features[rows, partner, :, : distance.CROWDING] = vectors
                 features[rows, partner, :, distance.CROWDING] = crowding[:, None]
@@ -195,9 +196,3 @@ class CrossView(BlockMethod):
 def _drawn(places: Array, most: int, seed: int) -> Array:
     """Up to `most` of `places`, ascending."""
     return np.sort(np.random.default_rng(seed).permutation(places)[:most])
-
-
-def _padded(bases: list[Array]) -> Array:
-    """From bases (values, axes) of different ranks to one array (bases, values, most axes)."""
-    most = max(1, *(basis.shape[1] for basis in bases))
-    return np.array([np.pad(basis, ((0, 0), (0, most - basis.shape[1]))) for basis in bases], "f4")

@@ -5,6 +5,7 @@ python -m benchmarks.ablated 'no bags' evaluate templates.h5
 
 import os
 import sys
+from typing import Any
 from unittest.mock import patch
 
 # BLAS reads this when numpy is imported, and the command line would set it too late.
@@ -17,7 +18,7 @@ from gaitcli.templates import descriptor
 
 _describe, _bank = descriptor.describe, descriptor.BANK
 
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "crossview": {
         "one subspace for all views": patch.object(views, "_DECAY", 1),
         "all strips count almost alike": patch.object(distance, "_SHARPNESS", 0.1),

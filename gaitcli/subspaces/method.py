@@ -81,7 +81,8 @@ class Method:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name, in the order of the constructor."""
-        return {name: getattr(self, name) for name in _parameter_names(type(self))}
+        own_class: type = type(self)
+        return {name: getattr(self, name) for name in _parameter_names(own_class)}
 
     def set_params(self, **parameters: Any) -> Self:
         """Changes parameters, and returns the method itself."""

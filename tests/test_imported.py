@@ -188,3 +188,19 @@ def test_faulty_arrays_are_named_with_their_row():
     assert "could run code" in refused("evaluate bad.pkl") and not Path("ran").exists()
     Path("bad.mat").write_text("no MATLAB file")
     assert "damaged" in refused("evaluate bad.mat")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f0,f1,take,subject\n0.5,2,1,a\n3,4,2,b\n",
+        "subject,take,f0,f1,remarks\na,1,0.5,2,checked\nb,2,3,4,\n",
+        "subject,take,f0,f1,remarks\na,1,0.5,2,\nb,2,3,4,late\n",
+        ",height,stride,subject,take\n0,0.5,2,a,1\n1,3,4,b,2\n",
+    ],
+)
+def test_labels_may_follow_the_values(text):
+    Path("f.csv").write_text(text)
+    data = gaitcli.load("f.csv")
+    assert data.array().tolist() == [[0.5, 2], [3, 4]]
+    assert list(data.labels["subject"]) == ["a", "b"] and list(data.labels["take"]) == ["1", "2"]

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,6 +65,7 @@ def holds_features(path: Path) -> bool:
     table = read_table(path, {"subject"})
     if table is None:
         return False
+    table = _labels_first(table)
     if "path" in table.header:
         return _series_length(table.header) >= _LEAST_SERIES
     _, first = next(table.rows, (0, []))
@@ -73,9 +74,10 @@ def holds_features(path: Path) -> bool:
 
 
 def read_features(path: Path) -> dict[str, Any]:
-    """The label columns by name, and `features` (rows, values) from the numeric columns after."""
+    """The label columns by name, and `features` (rows, values) from the numeric columns."""
     table = read_table(path, {"subject"})
     assert table
+    table = _labels_first(table)
     header = table.header[: max(place for place, name in enumerate(table.header) if name) + 1]
     labels, features, start = [], [], None
     for line, cells in table.rows:
@@ -89,6 +91,29 @@ def read_features(path: Path) -> dict[str, Any]:
     columns = {name: list(column) for name, column in zip(header, zip(*labels)) if name}
     columns.pop("path", None)
     return columns | {"features": np.array(features, np.float32)}
+
+
+def _labels_first(table: Table) -> Table:
+    """With the labels that stand after the values moved before them."""
+    first = list(islice(table.rows, 1))
+    cells = dict(enumerate(first[0][1] if first else ()))
+    end = start = max(place for place, name in enumerate(table.header) if name) + 1
+    while start:
+        name, cell = table.header[start - 1], cells.get(start - 1, "")
+        # After numbered columns, text is a remark. Among others, it may be a value gone wrong.
+        follows_series = any(map(_NUMBERED.fullmatch, table.header[: start - 1]))
+        is_remark = follows_series and not _NUMBERED.fullmatch(name) and not _is_number(cell)
+        if name not in KNOWN_LABELS and not is_remark:
+            break
+        start -= 1
+
+    kept = 1 if start and not table.header[0] else 0  # A first column of row numbers stays first.
+
+    def moved(row: list[str]) -> list[str]:
+        return row[:kept] + row[start:end] + row[kept:start] + row[end:]
+
+    rows = ((line, moved(row)) for line, row in chain(first, table.rows))
+    return Table(moved(table.header), rows, table.delimiter)
 
 
 def _series_length(header: list[str]) -> int:
@@ -113,7 +138,7 @@ def _first_value_column(header: list[str], cells: list[str], where: str) -> int:
     if series > 1 and not any(map(_NUMBERED.fullmatch, before[start:])):
         start = len(before)
     if start == len(header):
-        raise GaitError(f"{where}: the columns of values must come after those of labels")
+        raise GaitError(f"{where}: no column of values stands beside the labels")
     return start
 
 

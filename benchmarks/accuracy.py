@@ -78,7 +78,7 @@ def _rates(run: Run) -> str:
     words = ["evaluate", _templates(setup.folder, reading), *options.split()]
     print(run.variant, *words[1:], file=sys.stderr)
     ablated = [sys.executable, "-m", "benchmarks.ablated", run.variant]
-    command = [*(ablated if run.variant else [GAITCLI]), *words, "--ranks-only", "--format", "json"]
+    command = [*(ablated if run.variant else [GAITCLI]), *words, "--format", "json"]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     rows = [
         {

@@ -59,7 +59,7 @@ def test_the_motion_template_holds_statistics_of_pooled_edges(direction, band, c
         ]
     )
     edges = literal_cell(centred, direction * np.pi / 6, band, column)
-    moving = literal_cell(centred[2:] - centred[:-2], direction * np.pi / 6, band, column)
+    moving = literal_cell(centred[2::2] - centred[:-2:2], direction * np.pi / 6, band, column)
     short, long = edges[2:] - edges[:-2], edges[5:] - edges[:-5]
     expected = {
         0: edges.mean(), 1: 2 * edges.std(), 6: np.sort(edges)[3], 7: np.sort(edges)[15],

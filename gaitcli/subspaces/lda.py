@@ -8,7 +8,7 @@ import numpy as np
 
 from gaitcli.core import values
 from gaitcli.core.arrays import Array
-from gaitcli.linalg.eigen import Eigen, descending, discriminant_axes, principal_axes
+from gaitcli.linalg.eigen import Eigen, SingularError, descending, discriminant_axes, principal_axes
 from gaitcli.linalg.krylov import Krylov, iteration_pays
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.linalg.products import add_inner_products, multiply
@@ -120,7 +120,10 @@ def _by_ridge_regression(
         gram = matrix.gram()
         added = _ridge(lda, matrix, float((targets * (gram @ targets)).sum()), gram.trace())
         gram[np.diag_indices_from(gram)] += added
-        solution = np.linalg.solve(gram, targets)
+        try:
+            solution = np.linalg.solve(gram, targets)
+        except np.linalg.LinAlgError as error:  # The ridge was lost in the rounding.
+            raise SingularError(int(np.linalg.matrix_rank(gram)), len(gram)) from error
         fit = targets.T @ solution
 
     # The eigenvalues of Bᵀ (S_t + αI)⁻¹ B are λ / (1 + λ).

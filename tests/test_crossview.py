@@ -190,3 +190,11 @@ def test_it_takes_ready_made_pictures_and_is_suggested_where_it_helps(sample_tem
     assert run("evaluate", sample_templates, UNSEEN).stderr.count("crossview") == 1
     for options in ("--select view=90 " + UNSEEN, "", UNSEEN + " --method robust"):
         assert run("evaluate", sample_templates, options).stderr == ""
+
+
+def test_a_motion_template_is_not_mistaken_for_a_picture(motion):
+    for options in ("", "--method han-bhanu", "--method lda --gabor"):
+        assert "--method crossview" in refused("evaluate", motion.name, options, status=2)
+    (picture,) = motion.as_pictures(motion.array()[:1])
+    # The head is narrow, so the top corners hold no edges.
+    assert picture.shape == (64, 44) and picture[:6, [0, -1]].max() < 0.1 * picture[:6].max()

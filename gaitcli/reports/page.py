@@ -69,7 +69,8 @@ def _misses(run: Run, templates: Data | None) -> list[str]:
         picture = ""
         if templates and sequence >= 0 and catalog.fingerprints[sequence] in places:
             rows = templates.catalog.rows_of(np.array([places[catalog.fingerprints[sequence]]]))
-            mean = templates.unfiltered.take(rows).load(Machine()).mean(0).clip(0)
+            own = templates.unfiltered.take(rows).load(Machine())
+            mean = templates.as_pictures(own).mean(0).clip(0)
             pixels = (255 * mean / max(mean.max(), 1e-9)).astype(np.uint8)
             png = iio.imwrite("<bytes>", pixels, extension=".png")
             picture = _image(f"{role}: {name}", "png", png)

@@ -18,7 +18,7 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
     """Each sequence's first template."""
     catalog = data.catalog
     sequences = catalog.usable(np.arange(len(catalog)))
-    templates = data.rows.take(catalog.first_rows[sequences]).load(machine)
+    templates = data.as_pictures(data.rows.take(catalog.first_rows[sequences]).load(machine))
     height, width = templates.shape[1:]
     columns = min(len(templates), 8 if height > width else 6)
     rows = -(-len(templates) // columns)

@@ -182,10 +182,17 @@ class Data:
             rows = rows.then(partial(_columns, start, shape), shape)
         return Templates(rows, rows, kind="")
 
+    def as_pictures(self, templates: Array) -> Array:
+        """Some of its `templates` (n, ...) as pictures (n, height, width) to look at."""
+        from gaitcli.templates.motion import outlines
+
+        return outlines(templates) if self.settings.kind == "motion" else templates
+
     def with_gabor(self) -> "Data":
         """The same templates, with their Gabor magnitudes as the rows."""
         from gaitcli.templates.gabor import gabor, gabor_shape
 
+        self.inputs().require_pictures("`gabor`")
         rows = self.unfiltered.then(gabor, gabor_shape(self.unfiltered.shape))
         return replace(self, rows=rows, settings=replace(self.settings, gabor=True))
 

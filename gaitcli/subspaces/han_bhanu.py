@@ -63,6 +63,7 @@ class HanBhanu(LDA):
 
     def prepare(self, templates: Templates) -> Rows:
         """Rows (cuts, height, width): each template, and its copies cut at the feet."""
+        templates.require_pictures(self.name)
         shape = super().prepare(templates).shape
         cuts = self.probe_cuts(templates.unfiltered.shape[0])
         copies = partial(_copies, cuts, self.whole_pixels, templates.gabor)

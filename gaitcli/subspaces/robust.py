@@ -57,6 +57,7 @@ class Robust(Subspace):
 
     def prepare(self, templates: Templates) -> Rows:
         """Rows (strips, values) that describe the unfiltered templates."""
+        templates.require_pictures(self.name)
         if not templates.kind or len(templates.unfiltered.shape) != 2:
             raise UsageError("robust needs templates that are pictures; try `method='lda'`")
         if templates.unfiltered.take(slice(1)).load(Machine()).max(initial=0) > _FAR_ABOVE_WHITE:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
-from gaitcli.core.errors import plural
+from gaitcli.core.errors import UsageError, plural
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
 
@@ -24,6 +24,14 @@ class Templates(NamedTuple):
     def take(self, which: Array) -> "Templates":
         """The rows at the places `which`."""
         return self._replace(rows=self.rows.take(which), unfiltered=self.unfiltered.take(which))
+
+    def require_pictures(self, user: str) -> None:
+        """Refuses matrices that are no pictures, for a `user` that would filter or cut them."""
+        if self.kind == "motion":
+            raise UsageError(
+                f"{user} needs templates that are pictures, and motion templates are not; "
+                "they go with `method='crossview'`"
+            )
 
 
 @dataclass(frozen=True)

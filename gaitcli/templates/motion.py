@@ -51,6 +51,12 @@ def motion_template(runs: list[Array]) -> Array:
     return np.concatenate(statistics).reshape(-1, GRID[0]).T
 
 
+def outlines(templates: Array) -> Array:
+    """From templates (n, 20, 1080) to pictures (n, 64, 44) of their mean edges, for the eye."""
+    means = templates.reshape(len(templates), GRID[0], -1, 2 * len(_ANGLES), GRID[1])[:, :, 0]
+    return np.array([resize(cells, (HEIGHT, WIDTH)) for cells in means.mean(2)])
+
+
 def _standardised(frames: Array) -> Array:
     """Float32 frames (frames, 64, 44) in 0..1, centred on the head, which a bag does not move."""
     _, height, width = frames.shape

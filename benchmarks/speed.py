@@ -113,7 +113,7 @@ def _ours(command: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="for about 7 GB of inputs and outputs")
+    parser.add_argument("folder", type=Path, help="for about 9 GB of inputs and outputs")
     parser.add_argument("--only", default="", help="run the commands that hold this text")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--reference", type=Path, default=ROOT / "benchmarks" / "reference.py")

@@ -34,5 +34,7 @@ def best_of(commands: list[list[str]], folder: Path, rounds: int) -> list[Cost]:
     for _ in range(rounds):
         for command, own in zip(commands, costs):
             if not own or own[0].seconds < 30:
+                # Commands share this name, and none replaces a file of another kind.
+                (folder / "out.h5").unlink(missing_ok=True)
                 own.append(measure(command, folder))
     return [min(own) for own in costs]

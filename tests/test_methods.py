@@ -9,6 +9,7 @@ from helpers import clusters, fit_on, read, refused, run, templates_file, traini
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+import gaitcli
 from gaitcli.core.errors import GaitError
 from gaitcli.linalg import eigen
 from gaitcli.matching.gallery import Enrolment, MatchJob, Probes
@@ -335,3 +336,19 @@ def test_the_files_hold_what_the_format_promises():
     assert "2 subjects" in refused("fit t.h5 --train subject=1 -o m.h5")
     assert "--size" in refused("evaluate f.h5 --size 9x7", status=2)
     assert "--method" in refused("evaluate f.h5 --components 2", status=2)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (9, 7)])  # More rows than pixels, and fewer.
+def test_a_quick_refit_of_lda_is_a_true_fit(shape):
+    rows, subjects = clusters(6, 5, shape)
+    rows[:, 0] = 0
+    rows[7, 0] = 1  # These pixels stop varying without row 7, which changes the shrinkage.
+    method = gaitcli.LDA()
+    training = training_for(method, rows, subjects)
+    pool, machine = method.for_refits(training), training.machine
+    assert pool.shortcut is not None
+    for gone in ([0], [7], [5, 6, 7, 8, 9, 20]):
+        kept = np.delete(np.arange(len(rows)), gone)
+        [quick] = method.sweep(pool.take(kept), [None], pool.inputs)
+        true = gaitcli.LDA().fit(rows[kept], subjects[kept]).transform(rows)
+        assert np.allclose(abs(quick.load(machine)), abs(true), atol=1e-4)

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from gaitcli.linalg.downdating import PrincipalRows
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces.subspace import Subspace
@@ -15,13 +14,17 @@ class Flattened(Subspace):
 
     def for_refits(self, pool: Training) -> Training:
         """n rows span at most n directions. On those axes every fit is the same, and small."""
-        count = len(pool.inputs)
-        if count >= pool.inputs.width or 48 * count**2 > pool.machine.memory.solver:
-            return pool
-        matrix = Matrix(pool.inputs, pool.machine, double=True)
-        if count >= matrix.varying:
-            return pool
-        squares, directions = np.linalg.eigh(matrix.gram())
-        # Every axis keeps a trace of variance, so that `lda` counts as many as before.
-        coordinates = directions * np.sqrt(squares.clip(1e-15 * squares[-1]))
-        return replace(pool, inputs=Rows.of(coordinates.astype(np.float32)))
+        principal = principal_rows(pool, only_if_wide=True)
+        return replace(pool, inputs=Rows.of(principal.coordinates)) if principal else pool
+
+
+def principal_rows(pool: Training, only_if_wide: bool) -> PrincipalRows | None:
+    """The pool on its principal axes, if those fit in memory and any of its pixels vary."""
+    count, width, memory = len(pool.inputs), pool.inputs.width, pool.machine.memory
+    side = min(count, width)
+    if 36 * side**2 + 12 * count * side > memory.solver or (only_if_wide and count >= width):
+        return None
+    matrix = Matrix(pool.inputs, pool.machine, double=True)
+    if not matrix.varying or (only_if_wide and count >= matrix.varying):
+        return None
+    return PrincipalRows.of(matrix)

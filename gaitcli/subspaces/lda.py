@@ -4,22 +4,27 @@ With S_b = B Bᵀ and ridge α, the axes span (S_t + αI)⁻¹ B, where S_t = X�
 That lies in the PCA space by itself, so the PCA is only computed when it drops axes.
 """
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from gaitcli.core import values
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, group_sums
+from gaitcli.linalg.downdating import PrincipalRows, VaryingColumns
 from gaitcli.linalg.eigen import Eigen, SingularError, descending, discriminant_axes, principal_axes
 from gaitcli.linalg.krylov import Krylov, iteration_pays
 from gaitcli.linalg.matrix import Matrix
 from gaitcli.linalg.products import add_inner_products, multiply
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
-from gaitcli.subspaces.flattened import Flattened
+from gaitcli.subspaces.flattened import Flattened, principal_rows
 from gaitcli.subspaces.method import parameter
 from gaitcli.subspaces.subspace import AxisCount, Projection, ridge, shrinkage_parameter
 from gaitcli.subspaces.training import Training
 
 _SETTLED_RESIDUAL = 1e-4
+_COORDINATES_NOISE = 1e-11  # Rounding to float32 enters the eigenvalues squared.
 _SMALL_SHRINKAGE = 0.01  # Below this, float32's rounding would rival the ridge.
 
 
@@ -33,8 +38,22 @@ class LDA(Flattened):
 
     metric = "cosine"
 
+    def for_refits(self, pool: Training) -> Training:
+        """With all that a refit needs to correct the pool's solution instead of starting over."""
+        if self.pca_components or self.shrinkage < _SMALL_SHRINKAGE:
+            return super().for_refits(pool)
+        principal = principal_rows(pool, only_if_wide=False)
+        if principal is None:
+            return pool
+        sums = group_sums(principal.coordinates.astype(float), pool.subjects)[1]
+        varying = VaryingColumns(pool.inputs, pool.machine)
+        shortcut = _Pool(pool.positions, pool.subjects, principal, sums, varying)
+        return replace(pool, inputs=Rows.of(principal.coordinates), shortcut=shortcut)
+
     def solve(self, training: Training, count: AxisCount) -> list[Projection]:
         """A basis (pixels, axes)."""
+        if training.shortcut is not None:
+            return [_refitted(self, training.shortcut, training.positions, count)]
         return [self.discriminate(training.inputs, training.subjects, count, training.machine)]
 
     def discriminate(
@@ -52,6 +71,38 @@ class LDA(Flattened):
         vectors = matrix.widen(eigen.vectors)
         vectors *= len(rows) ** 0.5
         return Projection.along(matrix.mean.reshape(rows.shape), eigen._replace(vectors=vectors))
+
+
+class _Pool(NamedTuple):
+    """The n rows from which leave-one-out draws its training sets."""
+
+    positions: Array  # (n,)
+    subjects: Array  # (n,)
+    principal: PrincipalRows
+    subject_sums: Array  # (subjects, axes)
+    varying: VaryingColumns
+
+
+def _refitted(lda: LDA, pool: _Pool, positions: Array, count: AxisCount) -> Projection:
+    """The projection for the pool's rows at `positions`, which are nearly all of them."""
+    stays = np.isin(pool.positions, positions)
+    gone = np.flatnonzero(~stays)
+    rest, varying = pool.principal.without(gone), pool.varying.without(gone)
+    if not varying:
+        return Projection.along(rest.mean, Eigen(np.zeros(0), np.zeros((len(rest.mean), 0)), 0.0))
+
+    sums = pool.subject_sums.copy()
+    np.subtract.at(sums, pool.subjects[gone], pool.principal.coordinates[gone])
+    present, counts = np.unique(pool.subjects[stays], return_counts=True)
+    factor = (sums[present] / counts[:, None] - rest.mean) * np.sqrt(counts)[:, None]
+
+    pca_axes = min(len(positions) - 1, varying)
+    added = ridge(lda.shrinkage, rest.trace - (factor**2).sum(), rest.trace, pca_axes)
+    solution = rest.solve(factor.T, added)
+    eigen = _axes_from(solution, factor @ solution, count, _COORDINATES_NOISE)
+    return Projection.along(
+        rest.mean, eigen._replace(vectors=eigen.vectors * len(positions) ** 0.5)
+    )
 
 
 def _after_pca(lda: LDA, matrix: Matrix, subjects: Array, count: AxisCount) -> Eigen:
@@ -126,14 +177,21 @@ def _by_ridge_regression(
             raise SingularError(int(np.linalg.matrix_rank(gram)), len(gram)) from error
         fit = targets.T @ solution
 
-    # The eigenvalues of Bᵀ (S_t + αI)⁻¹ B are λ / (1 + λ).
-    shares, turns = descending(np.eye(len(fit)) - added * fit if matrix.is_wide else fit, 1e-9)
-    rank = min(int((shares > 100 * matrix.noise * shares[:1].sum()).sum()), len(counts) - 1)
+    shares = np.eye(len(fit)) - added * fit if matrix.is_wide else fit
+    eigen = _axes_from(solution, shares, count, matrix.noise)
+    if matrix.is_wide:
+        return eigen._replace(vectors=matrix.transposed_times(eigen.vectors))
+    return eigen
+
+
+def _axes_from(solution: Array, explained: Array, count: AxisCount, noise: float) -> Eigen:
+    """`solution` has a column a subject, and `explained` is Bᵀ (S_t + αI)⁻¹ B."""
+    shares, turns = descending(explained, 1e-9)  # Each is λ / (1 + λ).
+    rank = min(int((shares > 100 * noise * shares[:1].sum()).sum()), len(explained) - 1)
     shares = shares[:rank].clip(max=1 - 1e-12)
     eigenvalues = shares / (1 - shares)
     kept = min(count(eigenvalues, eigenvalues.sum()), rank)
     vectors = solution @ (turns[:, :kept] / np.sqrt(shares * (1 - shares))[:kept])
-    vectors = matrix.transposed_times(vectors) if matrix.is_wide else vectors
     return Eigen(eigenvalues, vectors, float(eigenvalues.sum()))
 
 

@@ -137,3 +137,19 @@ def test_a_plain_script_runs_once_and_no_global_state_changes(small):
         [sys.executable, "script.py", small], env=environment, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("once\n", "")
+
+
+def test_features_too_large_to_store_are_projected_as_they_are_read(sample_templates, monkeypatch):
+    data = gaitcli.load(sample_templates, select="subject=1-4")
+    model = gaitcli.fit(data)
+    whole = gaitcli.project(data, model, output="whole.h5")
+    monkeypatch.setattr("gaitcli.pipeline.projecting.LARGE_FEATURES_BYTES", 0)
+    gaitcli.project(data, model, output="small.h5")
+    in_memory = gaitcli.project(data, model)
+    in_memory.save("saved.h5")
+    assert read("small.h5", "inputs").nbytes == whole.array().nbytes / 3
+    expected = gaitcli.evaluate(whole).summary["probes"]
+    for source in ("small.h5", "saved.h5", in_memory, ["small.h5", "whole.h5"]):
+        assert np.allclose(gaitcli.load(source).array(), whole.array(), atol=1e-5)
+        found = gaitcli.evaluate(source).summary["probes"]
+        assert [own["table"] for own in found.values()] == [e["table"] for e in expected.values()]

@@ -9,12 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, flat
+from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
-from gaitcli.store.data import Data, Model
+from gaitcli.store.data import Data, Model, side_by_side
+from gaitcli.store.spool import reusable
+from gaitcli.subspaces import METHODS
 from gaitcli.subspaces.method import Method
+
+LARGE_FEATURES_BYTES = 1 << 30
 
 
 def features_of(data: Data, model: Model | None, branch: str, machine: Machine) -> Rows:
@@ -45,7 +49,10 @@ def project(data: Data, model: Model, machine: Machine, output: Path | None = No
     _require_input(data, model)
     shapes = model.card.feature_shapes
     shape = (len(data), *(shapes[0] if len(shapes) == 1 else [sum(map(prod, shapes))]))
-    features, blocks = replace(data, card=model.card), _blocks(data, model, machine)
+    if inputs := _inputs_to_keep(data, model, prod(shape)):
+        return _kept(data.projected_on_reading(model, inputs), machine, output)
+    features = replace(data, card=model.card, projector=None)
+    blocks = _blocks(data, model, machine)
     if output:
         from gaitcli.store.rows_file import read_data, write_features
 
@@ -56,6 +63,27 @@ def project(data: Data, model: Model, machine: Machine, output: Path | None = No
     for where, block in blocks:
         array[where] = block
     return replace(features, rows=Rows.of(array), unfiltered=Rows.of(array))
+
+
+def _inputs_to_keep(data: Data, model: Model, feature_values: int) -> Rows | None:
+    """The rows that all the model's branches project, if those are far smaller than features."""
+    card = model.card
+    if 4 * feature_values <= LARGE_FEATURES_BYTES or len(card.branches) < 2:
+        return None
+    if card.method.name not in METHODS or (data.card and data.card.axis):
+        return None
+    inputs = card.method.prepare(data.inputs())
+    return inputs if len(inputs) * inputs.width < feature_values / 2 else None
+
+
+def _kept(features: Data, machine: Machine, output: Path | None) -> Data:
+    if output:
+        from gaitcli.store.rows_file import read_data, write_data
+
+        write_data(output, features, machine)
+        return read_data(output)
+    assert features.projector
+    return features.projected_on_reading(features.projector, reusable(features.unfiltered, machine))
 
 
 def _blocks(
@@ -70,7 +98,7 @@ def _blocks(
             rows = group[first].features(inputs, machine)
         else:
             width = sum(prod(card.feature_shapes[card.branches.index(own)]) for own in group)
-            rows = inputs.then(partial(_side_by_side, list(group.values())), (width,))
+            rows = inputs.then(partial(side_by_side, list(group.values())), (width,))
         columns = slice(start, start + rows.shape[0])
         start = columns.stop
         on = machine if card.method.parallel else machine.alone()
@@ -88,7 +116,3 @@ def _groups(data: Data, model: Model, machine: Machine) -> Iterator[dict[str, Me
         if size > machine.memory.inputs or own_rows or branch == model.card.branches[-1]:
             yield group
             group, size = {}, 0
-
-
-def _side_by_side(methods: list[Method], block: Array) -> Array:
-    return np.hstack([flat(method.project(block)) for method in methods])

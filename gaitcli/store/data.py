@@ -1,6 +1,6 @@
 """What passes from stage to stage: templates or features with their labels, and models."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, flat
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError, plural, some
 from gaitcli.core.labels import canonical
@@ -115,6 +115,9 @@ class Data:
     shards: tuple[Shard, ...] = ()
     card: ModelCard | None = None
     made_with: str = ""  # The versions of gaitcli and its libraries behind the templates.
+    # Where features would be far larger than what they are made of, `unfiltered` holds the rows
+    # that this model projects, and `rows` are computed from those whenever they are read.
+    projector: Model | None = None
 
     @property
     def kind(self) -> str:
@@ -177,10 +180,18 @@ class Data:
         if not card:
             return Templates(rows, self.unfiltered, self.settings.gabor, self.settings.kind)
         place = card.branches.index(card.branch_for(branch))
-        if len(card.branches) > 1:
+        if self.projector:
+            rows = self.projector.fitted(branch).features(self.unfiltered, Machine())
+        elif len(card.branches) > 1:
             start, shape = sum(map(prod, card.feature_shapes[:place])), card.feature_shapes[place]
             rows = rows.then(partial(_columns, start, shape), shape)
         return Templates(rows, rows, kind="")
+
+    def projected_on_reading(self, model: Model, inputs: Rows) -> "Data":
+        """The features that `model` makes of `inputs`, which its method has prepared."""
+        width = sum(map(prod, model.card.feature_shapes))
+        rows = inputs.then(partial(_by_every_branch, model), (width,))
+        return replace(self, rows=rows, unfiltered=inputs, card=model.card, projector=model)
 
     def as_pictures(self, templates: Array) -> Array:
         """Some of its `templates` (n, ...) as pictures (n, height, width) to look at."""
@@ -199,6 +210,11 @@ class Data:
     @staticmethod
     def joined(pieces: list["Data"]) -> "Data":
         """The pieces end to end. Their rows must be of one shape."""
+        if not all(piece.projector for piece in pieces):
+            pieces = [
+                replace(piece, unfiltered=piece.rows, projector=None) if piece.projector else piece
+                for piece in pieces
+            ]
         return replace(
             pieces[0],
             name=", ".join(piece.name for piece in pieces),
@@ -211,6 +227,15 @@ class Data:
             shards=tuple(sorted({shard for piece in pieces for shard in piece.shards})),
             made_with="; ".join(sorted({piece.made_with for piece in pieces} - {""})),
         )
+
+
+def side_by_side(methods: "Iterable[Method]", block: Array) -> Array:
+    """From prepared rows (n, ...) to the flattened features of each method, end to end."""
+    return np.hstack([flat(method.project(block)) for method in methods])
+
+
+def _by_every_branch(model: Model, block: Array) -> Array:
+    return side_by_side(map(model.fitted, model.card.branches), block)
 
 
 def _columns(start: int, shape: tuple[int, ...], block: Array) -> Array:

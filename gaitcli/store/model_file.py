@@ -81,17 +81,22 @@ def write_model(
 ) -> None:
     """Each of `count` fitted `branches` is written as it comes. `card` is asked for at the end."""
     with hdf5.writing(output, "model") as file:
-        for branch, method in enumerate(branches):
-            require_saveable(method)
-            parts = method.learned()
-            if len(parts) == count == 1 and _NOT_LEARNED.isdisjoint(parts[0]):
-                _write_part(file, parts[0], {})
-                continue
-            holder = file.create_group(f"parts/{branch}")
-            written: dict[int, h5py.Dataset] = {}
-            for number, part in enumerate(parts):
-                _write_part(holder.create_group(str(number)), part, written)
+        write_branches(file, branches, count)
         write_card(file, card())
+
+
+def write_branches(file: h5py.File, branches: Iterable[Method], count: int) -> None:
+    """Writes what each of `count` fitted `branches` has learned."""
+    for branch, method in enumerate(branches):
+        require_saveable(method)
+        parts = method.learned()
+        if len(parts) == count == 1 and _NOT_LEARNED.isdisjoint(parts[0]):
+            _write_part(file, parts[0], {})
+            continue
+        holder = file.create_group(f"parts/{branch}")
+        written: dict[int, h5py.Dataset] = {}
+        for number, part in enumerate(parts):
+            _write_part(holder.create_group(str(number)), part, written)
 
 
 def _write_part(group: h5py.Group, part: dict[str, Any], written: dict[int, h5py.Dataset]) -> None:
@@ -107,7 +112,11 @@ def _write_part(group: h5py.Group, part: dict[str, Any], written: dict[int, h5py
 def read_model(path: Path) -> Model:
     """A branch's arrays are read when that branch is asked for."""
     with hdf5.reading(path, "model") as file:
-        card = read_card(file)
+        return model_in(file, read_card(file), path)
+
+
+def model_in(file: h5py.File, card: ModelCard, path: Path) -> Model:
+    """The model whose branches lie in `file`, which stays open."""
     if card.method.name not in METHODS:
         raise GaitError(f"{path}: names the method {card.method.name}, and no file may name code")
 

@@ -19,11 +19,15 @@ from gaitcli.store.data import Data
 
 def write_data(output: Path, data: Data, machine: Machine) -> None:
     """Writes a templates file, or a features file if `data` has a card."""
-    stored = {data.kind: data.rows}
+    stored = {"inputs": data.unfiltered} if data.projector else {data.kind: data.rows}
     if data.settings.gabor and not data.card:
         stored["unfiltered"] = data.unfiltered
     with hdf5.writing(output, data.kind) as file:
         _write_labels(file, data)
+        if model := data.projector:
+            from gaitcli.store.model_file import write_branches
+
+            write_branches(file, map(model.fitted, model.card.branches), len(model.card.branches))
         for name, rows in stored.items():
             dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
             total = len(rows.spans(machine))
@@ -69,7 +73,8 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     file["frame_count"] = data.frame_counts
 
 
-_OTHER_NAMES = ("templates", "unfiltered", "features", "frame_count", "fingerprints", "training")
+_OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
+_OTHER_NAMES |= {"frame_count", "fingerprints", "training"}
 
 
 def read_data(path: Path) -> Data:
@@ -82,12 +87,13 @@ def read_data(path: Path) -> Data:
             card = read_card(file)
         catalog = hdf5.read_catalog(file["sequences"])
         settings = TemplateSettings.from_record(json.loads(file.attrs["template_settings"]))
-        rows = hdf5.rows_in(file[kind])
+        holds_inputs = card is not None and kind not in file
+        rows = hdf5.rows_in(file["inputs" if holds_inputs else kind])
         unfiltered = hdf5.rows_in(file["unfiltered"]) if "unfiltered" in file else rows
         if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
             raise ValueError(f"/{kind} and /sequences differ in their number of rows")
         skipped = hdf5.read_columns(file["skipped"])
-        return Data(
+        data = Data(
             str(path),
             catalog,
             rows,
@@ -100,6 +106,11 @@ def read_data(path: Path) -> Data:
             card,
             file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
         )
+        if card and holds_inputs:
+            from gaitcli.store.model_file import model_in
+
+            return data.projected_on_reading(model_in(file, card, path), rows)
+        return data
 
 
 def _read_shards(file: h5py.File, catalog: Catalog) -> tuple[Shard, ...]:

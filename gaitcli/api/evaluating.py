@@ -21,6 +21,7 @@ from gaitcli.pipeline.sources import SILHOUETTES, kind_of_source, open_sources
 from gaitcli.protocols.folds import Plan
 from gaitcli.protocols.leaks import TrainedOnProbesError
 from gaitcli.protocols.protocol import Protocol, named_protocol
+from gaitcli.protocols.split_files import LISTS, PROBE_SET, TEST_SET
 from gaitcli.reports import exports
 from gaitcli.reports.results import result_sheet
 from gaitcli.store.data import Data, Model, ModelCard, card_of
@@ -96,7 +97,7 @@ def _new_runs(job: Job, outputs: ExitStack) -> tuple[Data, list[Run]]:
     scored = []
     for _, neighbours in groupby(methods, lambda method: _brought(job, method)):
         own = list(neighbours)
-        scored.append(_score(job, job.data(own[0]), None, own, outputs))
+        scored.append(_score(job, job.data(own[0], lists=LISTS), None, own, outputs))
     return scored[0][0], [run for _, runs in scored for run in runs]
 
 
@@ -121,6 +122,12 @@ def _score(
         )
 
     protocol = job.protocol_for(data, card) or named_protocol("leave-one-out")
+    if fits:
+        protocol.require(LISTS)
+    elif card and card.templates.kind == "imported" and not card.method.learns:
+        protocol.require([PROBE_SET])  # A network's evaluator is given the test set alone.
+    else:
+        protocol.require([TEST_SET, PROBE_SET])
     if card and card.axis and not protocol.axis:
         protocol = replace(protocol, axis=card.axis)
     plan = Plan(protocol, data.catalog, options.get("seed", card.method.seed if card else 0))
@@ -139,7 +146,10 @@ def _score(
     except TrainedOnProbesError as error:
         problem = f"{model.name if model else data.name}: {error}"
         raise _with_advice(problem, job, protocol, data, None if fits else card) from error
-    more = {"unmatched": unmatched, "ranks": sorted({1, *options.get("ranks", [5])})}
+    more = {
+        "unmatched": unmatched,
+        "ranks": sorted({1, *options.get("ranks", protocol.ranks or [5])}),
+    }
     # Through JSON, so that a run is the same whether it is new or read from a file.
     return data, [
         replace(r, about=json.loads(json.dumps(r.about | more, default=repr))) for r in runs
@@ -172,11 +182,11 @@ def _with_advice(
         settings["gabor"] = True
     if protocol != data.protocol:
         settings["protocol"] = protocol.name
-    kept = ("layout", "select", "classifier", "metric", "protocol", "test", *groups.PROBING)
+    kept = ("layout", "select", "classifier", "metric", "protocol", "split", "test")
     already_projected = data.card and data.card.digest == card.digest
     return RefitNeededError(
         f"{problem}; {protocol.name} trains a new model in every fold, so give evaluate the "
         "templates and the method, not a saved model",
         ["TEMPLATES.h5"] if already_projected else list(map(str, job.sources)),
-        settings | job.given(*kept),
+        settings | job.given(*kept, *groups.PROBING),
     )

@@ -17,6 +17,7 @@ from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
 from gaitcli.pipeline.sources import Source, open_sources
 from gaitcli.protocols.folds import Plan
 from gaitcli.protocols.protocol import Protocol, named_protocol
+from gaitcli.protocols.split_files import PROBE_SET, TEST_SET, TRAIN_SET, read_split
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model, ModelCard
 from gaitcli.store.overwriting import check_outputs
@@ -45,6 +46,7 @@ class Job:
         texts = self.given("select", "train", "gallery", "test")
         self._selectors = {name: parse_selector(text) for name, text in texts.items()}
         self._protocol = named_protocol(options["protocol"]) if "protocol" in options else None
+        self._lists = read_split(Path(options["split"])) if "split" in options else {}
         self._layout = named_layout(options["layout"]) if "layout" in options else None
         self._probes = _probe_sets(options.get("probe", ()))
         self._check_matching()
@@ -65,7 +67,8 @@ class Job:
 
     def input_files(self) -> list[Path]:
         """Every file that the sources and options name."""
-        named = [*self.sources, *self.given("model", "enrolled", "pictures", "layout").values()]
+        files = self.given("model", "enrolled", "pictures", "layout", "split")
+        named = [*self.sources, *files.values()]
         code = [*self.options.get("method", []), self.options.get("kind")]
         named += [text.rpartition(":")[0] for text in code if isinstance(text, str) and ":" in text]
         for selector in (*self._selectors.values(), *self._probes.values()):
@@ -98,11 +101,22 @@ class Job:
             **self.given("strict", "shard", "update"),
         )
 
-    def data(self, method: "Method | None" = None, model: Model | None = None) -> Data:
-        """The sources, read for `method` or for `model`."""
+    def data(
+        self, method: "Method | None" = None, model: Model | None = None, lists: Iterable[str] = ()
+    ) -> Data:
+        """The sources, read for `method` or for `model`.
+
+        A protocol that lacks any of `lists` is refused before the frames are read.
+        """
+
+        def check(carried: Protocol | None) -> None:
+            if protocol := self.protocol(carried):
+                protocol.require(lists)
+
+        reading = replace(self.reading(method), check_protocol=check if lists else None)
         required = TemplateSpec.of(model) if model else None
         sources = list(map(as_source, self.sources))
-        return open_sources(sources, self.reading(method), self.machine, required)
+        return open_sources(sources, reading, self.machine, required)
 
     @property
     def method_options(self) -> list[str]:
@@ -168,7 +182,8 @@ class Job:
         if "gallery" in selectors or self._probes:
             if self._protocol:
                 raise UsageError("give either `protocol`, or `gallery` and `probe`")
-            gallery = selectors.get("gallery", told.gallery if told and not told.refits else None)
+            has_one = told and not told.refits and not told.galleries
+            gallery = selectors.get("gallery", told.gallery if told and has_one else None)
             if gallery is None:
                 raise UsageError("`probe` needs `gallery`")
             self.refuse(repeated, "with `gallery`")
@@ -177,8 +192,15 @@ class Job:
             protocol = self._protocol or named_protocol("repeated-splits")
             if protocol.split != "repeated":
                 self.refuse(repeated, f"to protocol {protocol.name}")
+        if self._lists:
+            protocol = (protocol or named_protocol("leave-one-out")).with_lists(self._lists)
         changes = self.given("axis", "unmated") | repeated
-        changes |= {name: selectors[name] for name in ("train", "test") if name in selectors}
+        for name, key in (("train", TRAIN_SET), ("test", TEST_SET)):
+            if name in selectors:
+                changes[name] = selectors[name]
+                if key in self._lists:
+                    listed = Selector.listing("subject", self._lists[key])
+                    changes[name] = selectors[name].within(listed)
         if told and protocol:
             changes["test"] = changes.get("test", protocol.test).over(told.test)
         if not changes:
@@ -188,7 +210,12 @@ class Job:
     def protocol_for(self, data: Data, card: ModelCard | None) -> Protocol | None:
         """The protocol for `data`, under what the model behind `card` was told, if that holds."""
         told = card.protocol if card and self._split_holds(card, data) else None
-        return self.protocol(data.protocol, told)
+        protocol = self.protocol(data.protocol, told)
+        if protocol and PROBE_SET in self._lists and PROBE_SET not in protocol.needs:
+            self.machine.console.warn(
+                f"protocol {protocol.name} has probes of its own, so {PROBE_SET} is not used"
+            )
+        return protocol
 
     def _split_holds(self, card: ModelCard, data: Data) -> bool:
         if not card.protocol:

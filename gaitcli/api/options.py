@@ -86,7 +86,7 @@ LEARNING: Group = {
     "param": _constructor_arguments,
     "seed": whole(0, 2**63 - 1),
 }
-SPLITTING: Group = dict.fromkeys(("protocol", "train", "gallery", "test"), _text)
+SPLITTING: Group = dict.fromkeys(("protocol", "split", "train", "gallery", "test"), _text)
 PROBING: Group = {
     "probe": _as_given,
     "axis": lambda value: _text(value).lower(),

@@ -92,6 +92,7 @@ def fit(*sources: Source, **options: Any) -> "Model":
     with started(sources, options, allowed, "model") as job:
         from gaitcli.pipeline.accounting import require_whole
         from gaitcli.pipeline.fitting import fit_model
+        from gaitcli.protocols.split_files import TRAIN_SET
 
         method, output = job.method(), job.options.get("output")
         if output:
@@ -99,7 +100,7 @@ def fit(*sources: Source, **options: Any) -> "Model":
 
             require_saveable(method)
         job.check_protocol()
-        data = job.data(method)
+        data = job.data(method, lists=[TRAIN_SET])
         require_whole(data)
         if data.card and "method" not in job.options:
             method = job.method(for_features=True)

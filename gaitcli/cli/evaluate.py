@@ -21,8 +21,10 @@ from gaitcli.cli.printing import print_result
 @click.option("--repeats", metavar="N", help="Repeated splits: how many. [default: 10]")
 @options.learning
 @options.matching
-@click.option("--ranks", metavar="LIST", help="The ranks to report. [default: 1,5]")
-@options.switch("--ranks-only", "Leave out mAP, verification and intervals.")
+@click.option(
+    "--ranks", metavar="LIST", help="The ranks to report. [default: the protocol's, or 1,5]"
+)
+@options.switch("--ranks-only", "Leave out mAP, mINP, verification and intervals.")
 @click.option("--report", type=options.FILE, help="Write a self-contained HTML page.")
 @click.option("--pictures", type=options.FILE, help="Templates, for a report on later stages.")
 @click.option("--matches", type=options.FILE, help="Write the best matches of each probe as CSV.")

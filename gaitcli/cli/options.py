@@ -142,6 +142,7 @@ protocol = option("--protocol", help="A built-in protocol or a TOML file. [defau
 
 splitting = together(
     protocol,
+    option("--split", type=FILE, help="A JSON file with TRAIN_SET, TEST_SET and PROBE_SET."),
     option("--train", metavar="SELECTOR", help="The training set. [default: the protocol's]"),
     option("--gallery", metavar="SELECTOR", help="The enrolled sequences."),
     option("--test", metavar="SELECTOR", help="Limit the gallery and the probes to these."),

@@ -1,18 +1,18 @@
 """Selectors: 'condition=nm take=01-04 view=072,090'."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, among, natural_key
+from gaitcli.core.arrays import Array, among, natural_key, texts
 from gaitcli.core.errors import GaitError, UsageError, some
 from gaitcli.core.labels import as_label, canonical
-from gaitcli.core.textfiles import read_text
+from gaitcli.core.textfiles import read_json, read_text
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _RANGE = re.compile(rf"({_NUMBER})[-–]({_NUMBER})(?:/([1-9][0-9]*))?")
@@ -30,16 +30,28 @@ class _Term:
         values = ",".join(v if re.fullmatch(r"[^\s,\"'@]+", v) else _quoted(v) for v in self.values)
         return f"{self.label}{'!=' if self.negated else '='}{values}"
 
+    def _key(self, text: str) -> str:
+        """Lists of probes name a sequence by its folders, joined by hyphens."""
+        return canonical(text.replace("/", "-") if self.label == "sequence" else text)
+
+    def columns(self, labels: dict[str, Array]) -> list[Array]:
+        """What its values are compared with. `condition=nm-01` names a condition and its take."""
+        own = labels[self.label]
+        if self.label != "condition" or not any("-" in value for value in self.values):
+            return [own]
+        pairs = zip(own.tolist(), labels["take"].tolist())
+        return [own, texts(f"{name}-{take}" if take else name for name, take in pairs)]
+
     def matching(self, present: set[str]) -> set[str]:
         """The labels among `present` that any of the values stands for."""
-        exact = {canonical(value) for value in self.values}
+        exact = {self._key(value) for value in self.values}
         tests = [test for value in self.values if (test := _pattern(value))]
-        return {v for v in present if canonical(v) in exact or any(test(v) for test in tests)}
+        return {v for v in present if self._key(v) in exact or any(test(v) for test in tests)}
 
     def unmatched(self, present: set[str]) -> list[str]:
         """The values that stand for none of the labels in `present`."""
-        exact = {canonical(label) for label in present}
-        others = ((v, _pattern(v)) for v in self.values if canonical(v) not in exact)
+        exact = {self._key(label) for label in present}
+        others = ((v, _pattern(v)) for v in self.values if self._key(v) not in exact)
         return [value for value, test in others if not (test and any(map(test, present)))]
 
 
@@ -52,6 +64,11 @@ class Selector:
 
     def __str__(self) -> str:
         return " ".join(map(str, self.terms))
+
+    @staticmethod
+    def listing(label: str, values: list[str], negated: bool = False) -> "Selector":
+        """The sequences whose `label` is any of `values` or, if `negated`, none of them."""
+        return Selector((_Term(label, negated, tuple(map(as_label, values))),))
 
     @property
     def labels(self) -> set[str]:
@@ -71,13 +88,15 @@ class Selector:
         for term in self.terms:
             if term.label not in labels:
                 raise GaitError(f"no label '{term.label}'; the labels are {', '.join(labels)}")
-            present = set(labels[term.label].tolist())
-            wanted = term.matching(present)
-            if strict and (not wanted or (term.negated and wanted == present)):
+            named = np.zeros(len(mask), bool)
+            for column in term.columns(labels):
+                named |= among(column, term.matching(set(column.tolist())))
+            if strict and (not named.any() or (term.negated and named.all())):
+                present = set(labels[term.label].tolist())
                 values = some(sorted(present - {""}, key=natural_key), 24) or "empty"
                 brief = Selector((term,)).brief()
                 raise GaitError(f"'{brief}' matches nothing; {term.label} is {values}")
-            mask &= among(labels[term.label], wanted) != term.negated
+            mask &= named != term.negated
         return mask
 
     def unmatched(self, labels: dict[str, Array]) -> list[str]:
@@ -86,8 +105,12 @@ class Selector:
             str(_Term(term.label, False, (value,)))
             for term in self.terms
             if term.label in labels
-            for value in term.unmatched(set(labels[term.label].tolist()))
+            for value in term.unmatched(set().union(*term.columns(labels)))
         ]
+
+    def within(self, other: "Selector") -> "Selector":
+        """These terms and all those of `other`."""
+        return Selector((*other.terms, *self.terms), (*other.files, *self.files))
 
     def over(self, other: "Selector") -> "Selector":
         """These terms, and those of `other` on the labels that these leave open."""
@@ -126,23 +149,29 @@ def _file_and_key(reference: str) -> tuple[str, str | None]:
     return (keyed[1], keyed[2] or "") if keyed else (reference, None)
 
 
+def listed_in_json(listed: Any, where: str) -> list[str]:
+    """The names in a JSON list of texts and numbers, without the blank ones."""
+    if not isinstance(listed, list):
+        raise GaitError(f"{where} must be a list, not {listed!r:.40}")
+    for value in listed:
+        if type(value) not in (str, int, float):
+            raise GaitError(f"{where} must list texts or numbers, not {value!r:.40}")
+    return [name for value in listed if (name := str(value).strip())]
+
+
 def _listed_values(path: Path, key: str | None) -> list[str]:
-    text = read_text(path)
     if key is None:
-        lines = (line.partition("#")[0] for line in text.splitlines())
+        lines = (line.partition("#")[0] for line in read_text(path).splitlines())
         values = [v.strip().strip("\"'") for line in lines for v in re.split(r"[,;\t]", line)]
     else:
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise GaitError(f"{path}: not valid JSON: {error}") from error
+        record = read_json(path)
         listed = record.get(key) if isinstance(record, dict) else record
         if not isinstance(listed, list):
             keys = some(list(record)) if isinstance(record, dict) else "none"
             raise GaitError(
                 f"{path}: no list '{key}'; write {path.name}:KEY, where the keys are {keys}"
             )
-        values = [str(value) for value in listed]
+        values = listed_in_json(listed, f"{path}: {key or 'the file'}")
     if not any(values):
         raise GaitError(f"{path}: lists nothing")
     return [value for value in values if value]

@@ -33,6 +33,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise GaitError(f"{path}: not valid TOML: {error}") from error
 
 
+def read_json(path: Path) -> Any:
+    """The content of a JSON file, or an error that names the file."""
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise GaitError(f"{path}: not valid JSON: {error}") from error
+
+
 def built_in(package: str, folder: str) -> dict[str, dict[str, Any]]:
     """The TOML files that ship in a folder, by name."""
     found = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
@@ -42,6 +50,7 @@ def built_in(package: str, folder: str) -> dict[str, dict[str, Any]]:
 def check_keys(record: dict[str, Any], types: dict[str, type], where: str) -> None:
     """Refuses a key that is not in `types`, and a value that is not of its key's type."""
     words = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
+    words[list] = "a list in square brackets"
     for key, value in record.items():
         if key not in types:
             raise GaitError(f"{where}: unknown key '{key}'; the keys are {', '.join(types)}")

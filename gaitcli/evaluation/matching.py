@@ -12,7 +12,7 @@ from gaitcli.core.arrays import Array, slices
 from gaitcli.core.catalog import Catalog
 from gaitcli.evaluation import trials as trial
 from gaitcli.evaluation.verification import tally
-from gaitcli.matching.gallery import Enrolment, Matcher, MatchJob, Probes
+from gaitcli.matching.gallery import Enrolment, Matcher, MatchJob, Probes, least
 from gaitcli.matching.metrics import metric_named
 from gaitcli.protocols.folds import Fold
 from gaitcli.protocols.leaks import Unscored
@@ -33,6 +33,7 @@ class MatchOptions:
     exact_scores: bool = True
     all_scores: bool = False
     top: int = 0
+    ranks_sequences: bool = False  # Whether a rank counts gallery sequences, and not subjects.
 
 
 class Scored(NamedTuple):
@@ -60,7 +61,7 @@ def match(
         reason = np.where(usable, barred.get(place, 0), Unscored.NO_TEMPLATE)
         out = (reason != 0) | (len(gallery) == 0)
         if out.any():
-            lost = trial.unscored(fold.probes[out], place, fold.repeat, Unscored.NO_MATE)
+            lost = trial.unscored(fold.probes[out], place, fold.repeat, fold.gallery_set)
             lost["rank"] = reason[out]
             yield Scored(lost, {}, [], None)
         if not out.all():
@@ -71,9 +72,11 @@ def match(
     rows = features.at(catalog.rows_of(fold.probes[usable]))
     gallery_rows = [int(catalog.row_counts[fold.galleries[place]].sum()) for place in reasons]
     double = options.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
+    double |= options.ranks_sequences  # Close calls are settled between subjects only.
+    by_sequence = options.ranks_sequences or bool(options.probe_sets)
 
     def match_together(group: dict[int, Array]) -> Iterator[list[Scored]]:
-        budget, by_sequence = machine.memory.gallery / len(group), bool(options.probe_sets)
+        budget = machine.memory.gallery / len(group)
         job = MatchJob(
             options.classifier, metric_named(options.metric), machine, budget, double, by_sequence
         )
@@ -87,7 +90,8 @@ def match(
         # A gallery that is read again for every block calls for few, large blocks.
         per_block *= 1 if held else 3
         pieces = _pieces(catalog, fold, usable, group, options.probe_sets, per_block)
-        work = partial(_score_block, matchers, fold.repeat, replace(options, probe_sets={}))
+        numbers = fold.repeat, fold.gallery_set
+        work = partial(_score_block, matchers, numbers, replace(options, probe_sets={}))
         if not held:
             return (work(rows.take(span).load(machine), extra) for span, extra in pieces)
         portable = all(matcher.portable for matcher in matchers.values())
@@ -129,8 +133,13 @@ def _pieces(
 
 
 def _score_block(
-    matchers: dict[int, Matcher], repeat: int, options: MatchOptions, block: Array, extra: _Extra
+    matchers: dict[int, Matcher],
+    numbers: tuple[int, int],
+    options: MatchOptions,
+    block: Array,
+    extra: _Extra,
 ) -> list[Scored]:
+    """`numbers` are the fold's repeat and gallery set."""
     all_probes, left_out, all_sets = extra
     results = []
     for place, matcher in matchers.items():
@@ -141,8 +150,16 @@ def _score_block(
         rows = block if kept.all() else block[np.repeat(kept, all_probes.row_counts)]
         distances, enrolment = matcher.distances(rows, probes), matcher.enrolment
         table, mates = distances.subjects, enrolment.columns_of(probes.subjects)
-        trials = trial.unscored(probes.sequences, place, repeat, Unscored.NO_MATE)
-        trial.score(trials, distances, mates, enrolment)
+        trials = trial.unscored(probes.sequences, place, *numbers)
+        if options.ranks_sequences:
+            assert distances.sequences is not None
+            # A subject is as near as its nearest sequence, so that all figures agree on the best.
+            table = least(distances.sequences, enrolment.firsts)
+        nearest = trial.score(trials, table, mates, enrolment)
+        if distances.sequences is not None and options.ranks_sequences:
+            trial.rank_sequences(trials, distances.sequences, mates, enrolment)
+        if distances.sequences is not None and all_sets:
+            trial.score_retrieval(trials, distances.sequences, mates, nearest, enrolment)
         best = []
         for line, mate in zip(table, mates) if options.top else ():
             columns = trial.ranking(line, mate, options.top)

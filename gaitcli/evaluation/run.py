@@ -5,6 +5,8 @@ from typing import Any
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
+from gaitcli.evaluation.trials import in_probe_set
+from gaitcli.protocols.protocol import gallery_set_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Run:
     trials: Array  # Empty in a sweep's cell beyond the method's rank.
     verification: dict[str, Any]  # By probe set.
 
-    def trials_of(self, probe_set: str) -> Array:
-        """The trials whose probes are in that set."""
-        return self.trials[self.probe_sets[probe_set][self.trials["sequence"]]]
+    def in_set(self, probe_set: str) -> Array:
+        """(trials,): a mask of the trials of that probe set."""
+        gallery_set = gallery_set_of(probe_set, self.about["protocol"].get("galleries", ()))
+        return in_probe_set(self.trials, self.probe_sets[probe_set], gallery_set)

@@ -13,6 +13,9 @@ from gaitcli.protocols.leaks import Unscored
 
 FALSE_ALARM_RATES = (0.1, 0.01)
 _MOST_RUNS_PAIRED = 5
+# A benchmark may have millions of trials, so only these columns are copied for a probe set.
+_OUTCOME = np.dtype([(name, np.int32) for name in ("sequence", "gallery", "repeat", "rank")])
+_RETRIEVAL = {"map": "average_precision", "minp": "inverse_negative_penalty"}
 
 Record = dict[str, Any]
 
@@ -64,12 +67,22 @@ class _ProbeSet:
         self._run, self._name = run, name
         self._protocol = run.about["protocol"]
         self._seed = run.about["seed"] if intervals else None
-        self._all = run.trials_of(name)
+        self._members = run.in_set(name)
+        self._all = np.empty(self._members.sum(), _OUTCOME)
+        for column in _OUTCOME.names or ():
+            self._all[column] = self._column(column)
         self.counted = self._under(self._protocol["unmated"])
         self._axis = encode(run.catalog.label(self._protocol.get("axis", "")))[1]
 
+    def _column(self, name: str) -> Array:
+        return np.asarray(self._run.trials[name][self._members])
+
+    def _counts_under(self, rule: str) -> Array:
+        return np.asarray(self._all["rank"] >= (Unscored.NO_TEMPLATE if rule == "miss" else 1))
+
     def _under(self, rule: str) -> Array:
-        return self._all[self._all["rank"] >= (Unscored.NO_TEMPLATE if rule == "miss" else 1)]
+        counts = self._counts_under(rule)
+        return self._all if counts.all() else self._all[counts]
 
     def rate(self, trials: Array, values: Array, by_cell: bool = False) -> Rate:
         subjects = self._run.catalog.subjects[1][trials["sequence"]]
@@ -80,13 +93,13 @@ class _ProbeSet:
         size = len(self._run.about["axis_values"])
         return np.asarray(self._axis[trials["sequence"]] * size + trials["gallery"])
 
-    def means(self, trials: Array, values: Array) -> Record:
-        """Rank 1, and with an axis its means over the table's diagonal and over the rest."""
-        record = _entry("rank1", self.rate(trials, values))
+    def means(self, trials: Array, values: Array, figure: str = "rank1") -> Record:
+        """A figure, and with an axis its means over the table's diagonal and over the rest."""
+        record = _entry(figure, self.rate(trials, values))
         if axis := self._protocol.get("axis"):
             same = self._axis[trials["sequence"]] == trials["gallery"]
             for name, mask in (("same", same), ("cross", ~same)):
-                key = f"rank1_{name}_{axis}"
+                key = f"{figure}_{name}_{axis}"
                 record |= _entry(key, self.rate(trials[mask], values[mask], True))
                 record[f"{key}_count"] = int(mask.sum())
         return record
@@ -98,12 +111,14 @@ class _ProbeSet:
         record |= self.means(counted, hit)
         for rank in ranks[1:]:
             within = (counted["rank"] >= 1) & (counted["rank"] <= rank)
-            record |= _entry(f"rank{rank}", self.rate(counted, within))
+            record |= self.means(counted, within, f"rank{rank}")
             record[f"rank{rank}_hits"] = int(within.sum())
-        mated = counted[counted["rank"] > 0]
-        found = np.bincount(mated["rank"], minlength=mated["enrolled"].max(initial=0) + 1)[1:]
+        mated = every > 0
+        enrolled = self._column("enrolled")[mated]
+        found = np.bincount(every[mated], minlength=enrolled.max(initial=0) + 1)[1:]
+        lucky_hits = float((self._column("mates")[mated] / enrolled).sum())
         record |= {
-            "chance": float((1 / mated["enrolled"]).sum() / len(counted)) if len(counted) else None,
+            "chance": lucky_hits / len(counted) if len(counted) else None,
             "no_mate": int((every == Unscored.NO_MATE).sum()),
             "no_template": int((every == Unscored.NO_TEMPLATE).sum()),
             "copies_of_training": int((every == Unscored.COPY_OF_TRAINING).sum()),
@@ -121,8 +136,11 @@ class _ProbeSet:
             record["rank1_deviation"] = float(rates.std(ddof=1)) if len(rates) > 1 else None
         if self._protocol.get("axis"):
             record["table"] = self._table(hit)
-        if len(mated) and not np.isnan(mated["average_precision"]).any():
-            record |= _entry("map", self.rate(counted, np.nan_to_num(counted["average_precision"])))
+        for figure, column in _RETRIEVAL.items():
+            values = self._column(column)
+            if mated.any() and not np.isnan(values[mated]).any():
+                values = values[self._counts_under(self._protocol["unmated"])]
+                record |= _entry(figure, self.rate(counted, np.nan_to_num(values)))
         record |= self._run.verification.get(self._name) or {}
         record["cmc"] = (np.cumsum(found) / max(1, len(counted))).tolist()
         return record | self._open_set()
@@ -140,14 +158,15 @@ class _ProbeSet:
 
     def _open_set(self) -> Record:
         """The share of enrolled probes named rightly, at thresholds that few strangers pass."""
-        mated = self._all[self._all["rank"] > 0]
-        strangers = self._all["best_distance"][self._all["rank"] == Unscored.NO_MATE]
+        ranks = self._all["rank"]
+        mated = int((ranks > 0).sum())
+        strangers = self._column("best_distance")[ranks == Unscored.NO_MATE]
         strangers = np.sort(strangers[np.isfinite(strangers)])
-        if not len(mated) or not len(strangers):
+        if not mated or not len(strangers):
             return {}
-        right = np.sort(mated["mate_distance"][mated["rank"] == 1])
+        right = np.sort(self._column("mate_distance")[ranks == 1])
         # Accepting all that is nearer than the i-th stranger lets i of them in.
-        curve = np.asarray(right.searchsorted(np.r_[strangers, np.inf])) / len(mated)
+        curve = np.asarray(right.searchsorted(np.r_[strangers, np.inf])) / mated
         record: Record = {"strangers": len(strangers), "dir_at_fpir_0": float(curve[0])}
         # A distance equal to the threshold is accepted, so a threshold lies just below a stranger.
         thresholds = np.nextafter(strangers, np.float32(-np.inf)).clip(0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.matching.gallery import Distances, Enrolment, count_rows
+from gaitcli.matching.gallery import Enrolment, count_rows
 from gaitcli.protocols.leaks import Unscored
 
 TIE = np.float32(1 + 1e-6)  # Distances this close are equal: features are float32.
@@ -22,25 +22,43 @@ TRIAL = np.dtype(
         ("best_sequence", np.int32),
         ("mate_sequence", np.int32),
         ("average_precision", np.float32),
+        ("inverse_negative_penalty", np.float32),
+        ("mates", np.int32),  # Among the `enrolled`: 1 where those are subjects.
+        ("gallery_set", np.int16),
     ]
 )
 
 
-def unscored(sequences: Array, gallery: int, repeat: int, rank: int) -> Array:
-    """Trials (sequences,) that have `rank` and no distances yet."""
-    trials = np.zeros(len(sequences), TRIAL)
-    trials["sequence"], trials["gallery"], trials["repeat"] = sequences, gallery, repeat
-    trials["rank"] = rank
-    for name in ("mate_distance", "best_distance", "average_precision"):
+def blank(count: int) -> Array:
+    """Trials (count,) without distances."""
+    trials = np.zeros(count, TRIAL)
+    for name in ("mate_distance", "best_distance", "average_precision", "inverse_negative_penalty"):
         trials[name] = np.nan
     for name in ("best_subject", "best_sequence", "mate_sequence"):
         trials[name] = -1
+    trials["mates"] = 1
     return trials
 
 
-def score(trials: Array, distances: Distances, mates: Array, enrolment: Enrolment) -> None:
-    """Fills `trials` in. `mates` is each probe's own column, or -1."""
-    table, rows = distances.subjects, np.arange(len(mates))
+def unscored(sequences: Array, gallery: int, repeat: int, gallery_set: int) -> Array:
+    """Trials (sequences,) that have no mate and no distances yet."""
+    trials = blank(len(sequences))
+    trials["sequence"], trials["gallery"], trials["repeat"] = sequences, gallery, repeat
+    trials["rank"], trials["gallery_set"] = Unscored.NO_MATE, gallery_set
+    return trials
+
+
+def in_probe_set(trials: Array, members: Array, gallery_set: int) -> Array:
+    """(trials,): whether each is of a probe in the mask `members`, against that gallery set."""
+    return np.asarray(members[trials["sequence"]] & (trials["gallery_set"] == gallery_set))
+
+
+def score(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> Array:
+    """Fills `trials` in from the distances (probes, subjects), and returns the best columns.
+
+    `mates` is each probe's own column, or -1.
+    """
+    rows = np.arange(len(mates))
     mate = np.where(mates >= 0, table[rows, mates], np.inf)
     mated = np.isfinite(mate)
     ranks = np.where(mated, count_rows(table <= (mate * TIE)[:, None]), Unscored.NO_MATE)
@@ -50,29 +68,60 @@ def score(trials: Array, distances: Distances, mates: Array, enrolment: Enrolmen
     trials["rank"], trials["enrolled"] = ranks, table.shape[1]
     trials["mate_distance"] = np.where(mated, mate, np.nan)
     trials["best_distance"], trials["best_subject"] = table[rows, best], enrolment.subjects[best]
-    if distances.sequences is None:
-        return
+    return np.asarray(best)
+
+
+def rank_sequences(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> None:
+    """Replaces the ranks among subjects by those in the distances `table` (probes, sequences)."""
+    own = _of_subjects(table, mates, enrolment)
+    limit = own.min(1, keepdims=True) * TIE
+    others_ahead = count_rows(table <= limit) - count_rows(own <= limit)
+    trials["rank"] = np.where(trials["rank"] > 0, others_ahead + 1, Unscored.NO_MATE)
+    trials["enrolled"] = count_rows(table < np.inf)
+    trials["mates"] = count_rows(own < np.inf)
+
+
+def score_retrieval(
+    trials: Array, table: Array, mates: Array, best: Array, enrolment: Enrolment
+) -> None:
+    """Adds what follows from the distances (probes, sequences) to trials that have their ranks."""
+    mated = trials["rank"] > 0
     if len(enrolment.sequences) == len(enrolment.subjects):
         trials["best_sequence"] = enrolment.sequences[best]
         trials["mate_sequence"] = np.where(mated, enrolment.sequences[mates], -1)
-        trials["average_precision"][mated] = 1 / ranks[mated]
+        for name in ("average_precision", "inverse_negative_penalty"):
+            trials[name][mated] = 1 / trials["rank"][mated]
         return
-    ordered = np.sort(distances.sequences, axis=1)
-    for row, line in enumerate(distances.sequences):
-        trials["best_sequence"][row], _ = _own(line, best[row], enrolment)
-        if mated[row]:
-            trials["mate_sequence"][row], own = _own(line, mates[row], enrolment)
-            own = np.sort(own[np.isfinite(own)])
-            found = own.searchsorted(own * TIE, "right")
-            retrieved = ordered[row].searchsorted(own * TIE, "right")
-            trials["average_precision"][row] = (found / retrieved).sum() / len(own)
+    nearest = enrolment.firsts[best] + _of_subjects(table, best, enrolment).argmin(1)
+    trials["best_sequence"] = enrolment.sequences[nearest]
+    table, mates = table[mated], mates[mated]
+    own = _of_subjects(table, mates, enrolment)
+    trials["mate_sequence"][mated] = enrolment.sequences[enrolment.firsts[mates] + own.argmin(1)]
+    own.sort(axis=1)
+    table.sort(axis=1)
+    # The share of mates among the sequences that are at least as near as each mate.
+    precisions = _count_up_to(own, own * TIE) / _count_up_to(table, own * TIE)
+    is_mate = own < np.inf
+    counts = is_mate.sum(1)
+    trials["average_precision"][mated] = (precisions * is_mate).sum(1) / counts
+    trials["inverse_negative_penalty"][mated] = precisions[np.arange(len(own)), counts - 1]
 
 
-def _own(line: Array, column: int, enrolment: Enrolment) -> tuple[int, Array]:
-    """A subject's nearest sequence, and the distances to all of them."""
-    first = enrolment.firsts[column]
-    own = line[first : first + enrolment.sizes[column]]
-    return enrolment.sequences[first + own.argmin()], own
+def _of_subjects(table: Array, columns: Array, enrolment: Enrolment) -> Array:
+    """(probes, most sequences): the distances to one subject each, padded with infinity."""
+    sizes = np.where(columns >= 0, enrolment.sizes[columns], 0)
+    steps = np.arange(sizes.max(initial=1))
+    places = (enrolment.firsts[columns, None] + steps).clip(max=table.shape[1] - 1)
+    return np.where(steps < sizes[:, None], np.take_along_axis(table, places, 1), np.inf)
+
+
+def _count_up_to(ordered: Array, limits: Array) -> Array:
+    """A binary search in every row at once: the entries that are at most each of its `limits`."""
+    counts, width = np.zeros(limits.shape, np.intp), ordered.shape[1]
+    for bit in reversed(range(width.bit_length())):
+        more = np.minimum(counts + (1 << bit), width)
+        counts = np.where(np.take_along_axis(ordered, more - 1, 1) <= limits, more, counts)
+    return counts
 
 
 def ranking(line: Array, mate: int, top: int) -> Array:

@@ -118,8 +118,8 @@ class Gallery:
         by_row, error = self._tables[0].to(block)
         by_sequence = by_row
         if self._job.classifier == "nearest":
-            by_sequence = _least(by_row, self._first_rows)
-            by_row = _least(by_sequence, self.enrolment.firsts)
+            by_sequence = least(by_row, self._first_rows)
+            by_row = least(by_sequence, self.enrolment.firsts)
         elif not self._of_means:
             by_sequence = _mean(by_row, self._first_rows)
             by_row = _mean(by_row, self._first_rows[self.enrolment.firsts])
@@ -184,10 +184,19 @@ class Ensemble:
 Matcher = Gallery | Ensemble
 
 
-def _least(distances: Array, starts: Array) -> Array:
+def least(distances: Array, starts: Array) -> Array:
+    """From (rows, columns) to (rows, starts): the least in each run of columns."""
     if len(starts) == distances.shape[1]:
         return distances
-    return np.minimum.reduceat(distances, starts, axis=1)
+    sizes = np.diff(starts, append=distances.shape[1])
+    if sizes.max() > 2 * sizes.mean():
+        return np.minimum.reduceat(distances, starts, axis=1)
+    # `reduceat` pays for every run, which is slow where runs are short and alike.
+    smallest = distances.take(starts, axis=1)
+    for step in range(1, sizes.max()):
+        further = distances.take(starts + np.minimum(step, sizes - 1), axis=1)
+        np.minimum(smallest, further, out=smallest)
+    return smallest
 
 
 def _mean(distances: Array, starts: Array) -> Array:

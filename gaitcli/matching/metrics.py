@@ -4,7 +4,9 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, flat
+from gaitcli.core.arrays import Array, flat, slices
+
+_CACHED_VALUES = 1 << 16  # Arrays of this size stay in a core's cache.
 
 
 class Metric:
@@ -90,8 +92,19 @@ class Columns(Metric):
     def between(self, probes: Array, enrolled: Array) -> Array:
         """Features are (rows, columns)."""
         origin = probes[0]  # Sums of squares about a point nearby do not cancel.
-        mine, theirs = (np.moveaxis(rows - origin, 2, 0).copy() for rows in (probes, enrolled))
-        return np.asarray(sum(map(Euclidean().between, mine, theirs)))
+        mine, theirs = (np.moveaxis(rows - origin, 2, 0) for rows in (probes, enrolled))
+        # |p − g|² is the product of (−2p, |p|², 1) and (g, 1, |g|²).
+        squares, others = (np.vecdot(rows, rows)[..., None] for rows in (mine, theirs))
+        mine = np.concatenate([-2 * mine, squares, np.ones_like(squares)], axis=2)
+        theirs = np.concatenate([theirs, np.ones_like(others), others], axis=2)
+        total = np.zeros((len(probes), len(enrolled)))
+        for span in slices(len(enrolled), max(64, _CACHED_VALUES // len(probes))):
+            piece = np.zeros_like(total[:, span])
+            for column, other in zip(mine, theirs):
+                terms = column @ other[span].T
+                piece += np.sqrt(np.abs(terms, out=terms), out=terms)
+            total[:, span] = piece
+        return total
 
     def exactly(self, probes: Array, enrolled: Array) -> Array:
         """One probe at a time, which puts each at the origin."""

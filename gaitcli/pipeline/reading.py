@@ -1,6 +1,7 @@
 """How sources are to be read: which sequences, and into what templates."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from gaitcli.core.settings import TemplateSettings, mention, shown
 from gaitcli.core.shards import Shard, hashed, in_shard
 from gaitcli.datasets.layouts import Layout
 from gaitcli.pipeline.accounting import report_unmatched
+from gaitcli.protocols.protocol import Protocol
 from gaitcli.runtime.console import Console
 from gaitcli.store.data import Data, Model
 from gaitcli.templates.kinds import differences, kind_of
@@ -36,6 +38,8 @@ class ReadOptions:
     labelled: bool = True
     most: int | None = None  # Sequences, spread evenly.
     outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.
+    # Called with the layout's protocol as soon as that is known, to fail before a long read.
+    check_protocol: Callable[[Protocol | None], None] | None = None
 
     def for_folders_only(self) -> list[str]:
         """The options that were given and that stored rows cannot take, as errors mention them."""

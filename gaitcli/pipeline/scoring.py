@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Scorer:
             self._exact,
             self.scoring.all_scores,
             self.scoring.top,
+            self.plan.protocol.rank_by == "sequence",
         )
 
     def score(self, method: Method, features: Rows, fold: Fold, machine: Machine) -> Outcome:
@@ -73,7 +75,8 @@ class Scorer:
         catalog, seen = self.plan.catalog, fold.train
         if self._card:
             seen = np.r_[seen, self._guard.saved_training(self._card.seen_by(fold.branch))]
-        barred = self._guard.barred(replace(fold, train=seen))
+        parts = list(self.plan.by_gallery_set(fold))
+        barred = [self._guard.barred(replace(part, train=seen)) for part in parts]
         if features.transforms:
             features = features.cached(machine, machine.memory.features)
             # A gallery that is too large to hold is read many times, so it is computed only once.
@@ -81,8 +84,21 @@ class Scorer:
             if 4 * enrolled * features.width > machine.memory.features / 2:
                 features = reusable(features, machine)
         subset = Subset(features, catalog.rows_of(self.plan.matched(fold)))
-        blocks = match(subset, catalog, fold, barred, method, self.options_for(method), machine)
-        return Outcome(features.width, blocks)
+        blocks = [
+            match(subset, catalog, part, reasons, method, self._options_in(part, method), machine)
+            for part, reasons in zip(parts, barred)
+        ]
+        return Outcome(features.width, chain.from_iterable(blocks))
+
+    def _options_in(self, fold: Fold, method: Method) -> MatchOptions:
+        """With only those probe sets that use the fold's gallery set."""
+        options = self.options_for(method)
+        sets = {
+            name: mask
+            for name, mask in options.probe_sets.items()
+            if self.plan.gallery_set(name) == fold.gallery_set
+        }
+        return replace(options, probe_sets=sets)
 
     def unused(self, train: Array) -> int:
         """The sequences that neither `train` nor an earlier model nor the matching has used."""
@@ -100,7 +116,7 @@ class RunRecorder:
     ) -> None:
         """`earlier` is the card of the features that `method` is fitted to, if they are such."""
         self._data, self._scorer, self._method, self._earlier = data, scorer, method, earlier
-        self._trials = [np.zeros(0, TRIAL)]
+        self._trials = bytearray()  # It grows in place, where joining blocks would hold them twice.
         self._impostors: dict[str, Impostors] = defaultdict(Impostors)
         self._feature_length = 0
         self.beyond_rank: BeyondRankError | None = None
@@ -112,7 +128,7 @@ class RunRecorder:
             return
         self._feature_length = max(self._feature_length, outcome.feature_length)
         for scored in outcome.blocks:
-            self._trials.append(scored.trials)
+            self._trials += scored.trials.tobytes()
             for name, tally in scored.impostors.items():
                 self._impostors[name].add(*tally)
             for listener in self._scorer.scoring.listeners:
@@ -120,14 +136,16 @@ class RunRecorder:
 
     def run(self, train: Array, trained: Catalog, selector: str, how: str) -> Run:
         """The finished run. `train` was fitted to here; `trained` is the training set to report."""
-        trials = np.concatenate(self._trials[:1] if self.beyond_rank else self._trials)
-        trials = trials[np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))]
+        trials = np.frombuffer(bytearray() if self.beyond_rank else self._trials, TRIAL)
+        order = np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))
+        for column in TRIAL.names or ():
+            trials[column] = trials[column][order]
+        del order
         training = {"selector": selector, "how": how, **trained.counts()} if len(trained) else None
         about = self._about(training, self._scorer.unused(train))
         run = Run(about, self._data.catalog, self._scorer.probe_sets, trials, {})
         for name, impostors in self._impostors.items():
-            own = run.trials_of(name)
-            genuine = own["mate_distance"][own["rank"] > 0]
+            genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
             run.verification[name] = verification(genuine, *impostors.counted())
         return run
 

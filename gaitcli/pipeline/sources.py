@@ -67,7 +67,7 @@ def open_sources(
     if folders:
         like = required or (TemplateSpec.of(pieces[0]) if stored else None)
         # Beside stored rows, the sequences are chosen once all are known.
-        own = replace(options, select=None, shard=None) if stored else options
+        own = replace(options, select=None, shard=None, check_protocol=None) if stored else options
         pieces.append(_from_folders(folders, own, machine, like, spool))
 
     gabor = options.given.get("gabor") or (required and required.settings.gabor)
@@ -200,6 +200,9 @@ def _from_folders(
     contents = [
         find(path, options, machine, like.settings.kind if like else None) for path in paths
     ]
+    protocol = next((named_protocol(found.protocol) for found in contents if found.protocol), None)
+    if options.check_protocol:
+        options.check_protocol(protocol)
     specs = [
         TemplateSpec(str(path), _settings_for(path, found, options, like), ())
         for path, found in zip(paths, contents)
@@ -217,11 +220,10 @@ def _from_folders(
     earlier = EarlierWork(options.outputs[0] if options.update else None)
     recipe, sequences = Recipe(specs[0].settings, options.own_kind), [sequences[i] for i in wanted]
     data = build_templates(name, sequences, recipe, machine, spool, earlier)
-    protocol = next((found.protocol for found in contents if found.protocol), None)
     data = replace(
         data,
         catalog=replace(data.catalog, labels=listed.take(wanted).labels),
-        protocol=named_protocol(protocol) if protocol else None,
+        protocol=protocol,
         skips=sorted(data.skips + [skip for found in contents for skip in found.unmatched]),
         shards=shards,
     )

@@ -9,10 +9,12 @@ import numpy as np
 
 from gaitcli.core.arrays import Array, encode, natural_key
 from gaitcli.core.catalog import Catalog
+from gaitcli.core.copies import equal_pairs, linked
 from gaitcli.core.errors import GaitError, plural
 from gaitcli.core.selectors import Selector
 from gaitcli.core.walks import CAMERA_LABELS
-from gaitcli.protocols.protocol import OTHERS, Protocol
+from gaitcli.protocols.protocol import OTHERS, Protocol, gallery_set_of
+from gaitcli.protocols.split_files import TRAIN_SET
 
 _ONE_WALK = (
     "each subject has one walk, since its cameras, pictures and copies count as one. "
@@ -30,6 +32,7 @@ class Fold:
     groups: Array  # For every sequence of the catalog; a probe never meets one of its own group.
     repeat: int = 0
     branch: str = ""  # The axis value whose own model the fold uses.
+    gallery_set: int = 0  # From 1, where the galleries are one probe set's own.
 
 
 class Plan:
@@ -37,10 +40,12 @@ class Plan:
 
     def __init__(self, protocol: Protocol, catalog: Catalog, seed: int = 0) -> None:
         self.protocol, self.catalog, self.seed = protocol, catalog, seed
-        if protocol.axis and not catalog.label(protocol.axis).astype(bool).any():
-            raise GaitError(f"protocol {protocol.name} needs the label '{protocol.axis}'")
+        for label in (protocol.axis, protocol.exclude_same):
+            if label and not catalog.label(label).astype(bool).any():
+                raise GaitError(f"protocol {protocol.name} needs the label '{label}'")
         self.axis_values, self.axis = encode(catalog.label(protocol.axis))
         self._usable = catalog.row_counts > 0
+        self._masks: dict[Selector, Array] = {}
 
     @staticmethod
     def applies(protocol: Protocol, catalog: Catalog) -> bool:
@@ -51,14 +56,25 @@ class Plan:
             return False
         return True
 
-    @property
+    @cached_property
     def groups(self) -> Array:
-        """What is held out together. A fixed split keeps only copies apart by itself."""
-        return self.catalog.walks if self.protocol.refits else self.catalog.recordings
+        """(sequences,): what never meets. A fixed split keeps only copies apart by itself."""
+        catalog, label = self.catalog, self.protocol.exclude_same
+        if self.protocol.refits:
+            return catalog.walks
+        if not label:
+            return catalog.recordings
+        pairs = zip(catalog.labels["subject"].tolist(), catalog.labels[label].tolist())
+        keys: list[object] = [(subject, value) if value else None for subject, value in pairs]
+        copies = np.column_stack([catalog.recordings, np.arange(len(catalog))])
+        return linked(len(catalog), equal_pairs(keys), copies)
 
     def _mask(self, *selectors: Selector) -> Array:
         strict = not self.protocol.allow_missing
-        return np.all([s.select(self.catalog.selectable, strict) for s in selectors], axis=0)
+        for selector in selectors:
+            if selector not in self._masks:
+                self._masks[selector] = selector.select(self.catalog.selectable, strict)
+        return np.all([self._masks[selector] for selector in selectors], axis=0)
 
     def _sequences(self, role: str, *selectors: Selector) -> Array:
         chosen = np.flatnonzero(self._mask(*selectors) & self._usable)
@@ -71,10 +87,42 @@ class Plan:
 
     def gallery(self) -> Array:
         """The sequences that are enrolled, or that random splits draw from."""
-        return self._sequences("gallery", self.protocol.gallery, self.protocol.test)
+        test, selectors = self.protocol.test, list(self._gallery_selectors().values())
+        filled = [own for own in selectors if (self._mask(own, test) & self._usable).any()]
+        # Partial data may lack some probe sets' galleries, but not all of them.
+        required = filled if filled and self.protocol.allow_missing else selectors
+        return np.unique(np.concatenate([self._sequences("gallery", s, test) for s in required]))
+
+    def _gallery_selectors(self) -> dict[int, Selector]:
+        """By gallery set."""
+        protocol = self.protocol
+        return {
+            self.gallery_set(name): protocol.galleries.get(name, protocol.gallery)
+            for name in protocol.probes or [OTHERS]
+        }
+
+    def gallery_set(self, probe_set: str) -> int:
+        """The number of the gallery that this probe set is matched against."""
+        return gallery_set_of(probe_set, self.protocol.galleries)
+
+    def by_gallery_set(self, fold: Fold) -> Iterator[Fold]:
+        """The fold cut up, so that each probe set meets only its own gallery."""
+        if not self.protocol.galleries:
+            yield fold
+            return
+        sets = self.probe_sets()
+        for number, selector in self._gallery_selectors().items():
+            asked = np.any([sets[n] for n in sets if self.gallery_set(n) == number], axis=0)
+            enrolled = self._mask(selector)
+            galleries = {place: own[enrolled[own]] for place, own in fold.galleries.items()}
+            galleries = {place: own for place, own in galleries.items() if len(own)} or galleries
+            probes = fold.probes[asked[fold.probes]]
+            if len(probes):
+                yield replace(fold, galleries=galleries, probes=probes, gallery_set=number)
 
     def training_sets(self) -> dict[str, Array]:
         """By the axis value that each serves, or "" for all. Folds that refit take subsets."""
+        self.protocol.require([TRAIN_SET])
         if self.protocol.train is not None:
             return {"": self._sequences("training set", self.protocol.train)}
         if not self.protocol.fits_each_gallery:

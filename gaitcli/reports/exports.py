@@ -11,6 +11,7 @@ import numpy as np
 
 from gaitcli.core.errors import GaitError
 from gaitcli.evaluation.matching import Scored
+from gaitcli.evaluation.trials import in_probe_set
 from gaitcli.protocols.folds import Plan
 from gaitcli.reports.formats import csv_cell
 from gaitcli.store.outputs import whole_or_nothing
@@ -32,14 +33,15 @@ def matches(path: Path, plan: Plan) -> Iterator[Listener]:
     context |= {"repeat": "repeat"} if plan.protocol.repeats else {}
 
     def write(scored: Scored) -> None:
-        for trial, (subjects, distances) in zip(scored.trials, scored.best):
+        members = {n: in_probe_set(scored.trials, sets[n], plan.gallery_set(n)) for n in sets}
+        for place, (trial, (subjects, distances)) in enumerate(zip(scored.trials, scored.best)):
             probe, own = (
                 catalog.paths[trial["sequence"]],
                 catalog.labels["subject"][trial["sequence"]],
             )
             values = {"gallery": plan.axis_values[trial["gallery"]], "repeat": trial["repeat"] + 1}
             where = [values[column] for column in context.values()]
-            for name in (name for name, mask in sets.items() if mask[trial["sequence"]]):
+            for name in (name for name, mask in members.items() if mask[place]):
                 for rank, (subject, distance) in enumerate(zip(subjects, distances), 1):
                     found = catalog.subjects[0][subject]
                     row = [name, probe, own, *where, rank, found, distance, int(found == own)]
@@ -65,7 +67,7 @@ def scores(folder: Path, plan: Plan, inputs: list[Path]) -> Iterator[Listener]:
         if scored.scores is None:
             return
         for name, mask in sets.items():
-            own = mask[scored.trials["sequence"]]
+            own = in_probe_set(scored.trials, mask, plan.gallery_set(name))
             kinds = (
                 ("genuine", 1, scored.trials["mate_distance"]),
                 ("impostor", -1, scored.scores),

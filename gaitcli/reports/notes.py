@@ -6,6 +6,7 @@ from typing import Any
 from gaitcli.core.errors import plural, some
 from gaitcli.core.selectors import parse_selector
 from gaitcli.core.settings import TemplateSettings, as_words
+from gaitcli.protocols.split_files import TEST_SET
 from gaitcli.reports.sheet import percent
 
 Record = dict[str, Any]
@@ -53,6 +54,7 @@ def facts(runs: list[Record]) -> list[tuple[str, str]]:
         "gallery": _gallery,
         "unused": _unused,
         "matching": matching,
+        "rules": _rules,
     }
     found = []
     for name, line in lines.items():
@@ -99,8 +101,26 @@ def _training(run: Record) -> str:
 
 
 def _gallery(run: Record) -> str:
-    terms = " ".join(run["protocol"].get(key, "") for key in ("gallery", "test"))
-    return f"{parse_selector(terms).brief() or 'every sequence'}: {counts(run['gallery'])}"
+    protocol = run["protocol"]
+
+    def brief(gallery: str) -> str:
+        return parse_selector(f"{gallery} {protocol.get('test', '')}").brief() or "every sequence"
+
+    words = brief(protocol.get("gallery", ""))
+    if own := protocol.get("galleries"):
+        words = "; ".join(
+            f"{n}, {brief(own[n]) if n in own else words}" for n in protocol["probes"]
+        )
+    return f"{words}: {counts(run['gallery'])}"
+
+
+def _rules(run: Record) -> str:
+    protocol = run["protocol"]
+    rules = [f"ranks count gallery {protocol.get('rank_by', 'subject')}s"]
+    if label := protocol.get("exclude_same"):
+        rules.append(f"mates with the probe's own {label} are excluded")
+    rules.append(f"probes with no mate are {_RULES[protocol['unmated']]}")
+    return "; ".join(rules)
 
 
 def _unused(run: Record) -> str:
@@ -162,6 +182,11 @@ def _notes(run: Record, alone: bool) -> list[str]:
         found.append(
             f"The {together['sequences']:,} sequences are {plural(together['walks'], 'walk')}. "
             "A walk's cameras, pictures and copies are held out together."
+        )
+    if TEST_SET in protocol.get("needs", ()) and not protocol.get("test"):
+        found.append(
+            f"No list of test subjects was given, so all {run['subjects']:,} subjects are scored. "
+            "That is the benchmark's figure only if the features are those of its test set."
         )
     if unmatched := run.get("unmatched"):
         found.append(f"Listed, but not in the data: {some(unmatched)}.")

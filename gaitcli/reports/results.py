@@ -56,12 +56,12 @@ def _without_empty_columns(table: Table) -> Table:
 def _one_run(run: Record) -> list[Table]:
     sets, axis = probe_sets(run), run["protocol"].get("axis")
     header = ["probes", "rank 1", "95 % interval", "hits", "count"]
-    header += [*(f"rank {rank}" for rank in run["ranks"][1:]), "mAP", "chance"]
+    header += [*(f"rank {rank}" for rank in run["ranks"][1:]), "mAP", "mINP", "chance"]
     rows = [
         [
             *(name, _rank1(p), interval(p["rank1_interval"]), str(p["hits"]), str(p["count"])),
             *(percent(p[f"rank{rank}"]) for rank in run["ranks"][1:]),
-            *(percent(p.get("map")), percent(p["chance"])),
+            *(percent(p.get("map")), percent(p.get("minp")), percent(p["chance"])),
         ]
         for name, p in sets.items()
     ]
@@ -69,7 +69,7 @@ def _one_run(run: Record) -> list[Table]:
     tables = [_without_empty_columns(Table(f"Identification (%){pooled}", header, rows))]
     if axis and crosses(run):
         tables = [
-            _means(sets, axis),
+            *(_means(sets, axis, rank) for rank in _ranks_by_cell(run)),
             *tables,
             *(_square(n, p, axis) for n, p in sets.items() if p["count"]),
         ]
@@ -84,8 +84,13 @@ def crosses(run: Record) -> bool:
     return bool(protocol.get("axis")) and protocol["split"] != "leave-one-out"
 
 
-def _means(sets: dict[str, Record], axis: str) -> Table:
-    keys = [f"rank1_{which}_{axis}" for which in (_SAME, _CROSS)]
+def _ranks_by_cell(run: Record) -> list[int]:
+    """Papers give the means of a view table at rank 1, unless their benchmark names its ranks."""
+    return list(run["ranks"]) if run["protocol"].get("ranks") else [1]
+
+
+def _means(sets: dict[str, Record], axis: str, rank: int) -> Table:
+    keys = [f"rank{rank}_{which}_{axis}" for which in (_SAME, _CROSS)]
     header = ["probes", f"same {axis}", "95 % interval", f"cross {axis}", "95 % interval"]
     rows = [
         [
@@ -94,18 +99,24 @@ def _means(sets: dict[str, Record], axis: str) -> Table:
         ]
         for name, p in sets.items()
     ]
-    return Table(f"Rank 1 (%), means over the cells of each {axis} table", header, rows)
+    return Table(f"Rank {rank} (%), means over the cells of each {axis} table", header, rows)
 
 
 def _square(name: str, probes: Record, axis: str) -> Table:
-    table, rows = probes["table"], []
-    for place, (value, rates) in enumerate(zip(table["values"], table["rank1"])):
-        others = [rate for i, rate in enumerate(rates) if i != place and rate is not None]
-        rows.append(
-            [value, *map(percent, rates), percent(sum(others) / len(others) if others else None)]
-        )
+    values, cells = probes["table"]["values"], probes["table"]["rank1"]
+    # A view that the protocol drops has neither probes nor a gallery.
+    shown = [
+        place
+        for place, rates in enumerate(cells)
+        if any(rate is not None for rate in (*rates, *(row[place] for row in cells)))
+    ]
+    rows = []
+    for place in shown:
+        others = [rate for i, rate in enumerate(cells[place]) if i != place and rate is not None]
+        mean = sum(others) / len(others) if others else None
+        rows.append([values[place], *(percent(cells[place][i]) for i in shown), percent(mean)])
     heading = f"Rank 1 (%) of {name}: probe {axis} down, gallery {axis} across"
-    return Table(heading, [axis, *table["values"], _CROSS], rows)
+    return Table(heading, [axis, *(values[place] for place in shown), _CROSS], rows)
 
 
 def _diagonal(sets: dict[str, Record], axis: str) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaitcli.evaluation.run import Run
-from gaitcli.evaluation.trials import TRIAL
+from gaitcli.evaluation.trials import TRIAL, blank
 from gaitcli.protocols.protocol import OTHERS
 from gaitcli.store import hdf5
 
@@ -56,8 +56,8 @@ def read_results(path: Path) -> list[Run]:
         for number in range(len(file["runs"])):
             group = file[f"runs/{number}"]
             columns = hdf5.read_columns(group["trials"])
-            trials = np.zeros(len(columns["rank"]), TRIAL)
-            for name in _COLUMNS:
+            trials = blank(len(columns["rank"]))  # Older files lack some columns.
+            for name in columns.keys() & _COLUMNS:
                 trials[name] = columns[name]
             shared = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
             catalog = runs[-1].catalog if shared else hdf5.read_catalog(group["sequences"])

@@ -177,7 +177,7 @@ def test_every_option_preset_and_protocol_is_listed():
         if name.startswith("--") and name != "--help"
     }
     assert set(re.findall(r"`(--[\w-]+)", text("commands.md"))) == options
-    assert all(f"| `{name}` |" in text("data.md") for name in presets())
+    assert all(f"| `{name}` |" in text("datasets.md") for name in presets())
     assert all(f"`{name}`" in text("protocols.md") for name in built_in_protocols())
 
 

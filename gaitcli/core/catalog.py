@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from sys import intern
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,21 +60,14 @@ class Catalog:
         return Catalog(facts | {"path": paths}, labels)
 
     @staticmethod
-    def of_rows(given: dict[str, Any], count: int) -> "Catalog":
+    def of_rows(given: dict[str, Any], count: int, paths: Array | None = None) -> "Catalog":
         """A sequence for each of `count` rows, with a user's columns of labels, each (count,).
 
-        A sequence's path is its labels, and its number among those that share them.
+        Without `paths`, a path is the labels, and the number among the rows that share them.
         """
         labels = {name: texts([""] * count) for name in STANDARD_LABELS}
         labels |= {name: label_column(name, column, count) for name, column in given.items()}
-        names = ["/".join(filter(None, own)) for own in zip(*labels.values())]
-        repeats, seen, paths = Counter(names), Counter[str](), []
-        for name in names:
-            seen[name] += 1
-            paths.append(
-                f"{name}/{seen[name]}".lstrip("/") if repeats[name] > 1 or not name else name
-            )
-        catalog = Catalog.unread(texts(paths), labels)
+        catalog = Catalog.unread(_paths_from(labels) if paths is None else paths, labels)
         catalog.row_counts[:] = 1
         return catalog
 
@@ -137,7 +131,10 @@ class Catalog:
         """A hash of every sequence's files and labels, wherever they lie."""
         labels = [self.labels[name].tolist() for name in sorted(self.labels)]
         lines = sorted(map("\t".join, zip(self.fingerprints.tolist(), *labels)))
-        return xxhash.xxh3_128_hexdigest("\n".join(lines).encode())
+        digest = xxhash.xxh3_128()
+        for place, line in enumerate(lines):
+            digest.update(f"\n{line}".encode() if place else line.encode())
+        return digest.hexdigest()
 
     def spellings(self) -> dict[str, list[list[str]]]:
         """By label, the values that are spelled in several ways."""
@@ -201,6 +198,15 @@ class Catalog:
         )
 
 
+def _paths_from(labels: dict[str, Array]) -> Array:
+    names = ["/".join(filter(None, own)) for own in zip(*labels.values())]
+    repeats, seen, paths = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        paths.append(f"{name}/{seen[name]}".lstrip("/") if repeats[name] > 1 or not name else name)
+    return texts(paths)
+
+
 def label_column(name: str, given: Any, count: int) -> Array:
     """Labels as text, from texts, bytes or numbers. One value alone serves every row."""
     column = np.array(given, object)
@@ -217,7 +223,7 @@ def label_column(name: str, given: Any, count: int) -> Array:
             value = int(value)
         if not isinstance(value, str | int | float) or value != value:
             raise GaitError(f"{name}: row {row} holds {value!r:.40}, which is no label")
-        labels.append(as_label(str(value).strip()))
+        labels.append(intern(as_label(str(value).strip())))
     if name == "subject" and "" in labels:
         raise GaitError(f"subject: row {labels.index('')} is empty")
     return texts(labels)

@@ -9,8 +9,10 @@ from gaitcli.datasets import names
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.listing import list_source
-from gaitcli.datasets.matching import apply_layout, recognise
+from gaitcli.datasets.matching import apply_layout
+from gaitcli.datasets.ranges import cut_to_ranges
 from gaitcli.datasets.sequences import SourceContents, sequence_in_file
+from gaitcli.datasets.trees import layout_for, numbered, prepared
 from gaitcli.runtime.machine import Machine
 
 
@@ -26,7 +28,9 @@ def find_sequences(
         return _one_file(source, kind, labelled)
 
     listing = list_source(source, machine)
-    layout = layout or recognise(listing.folders)
+    layout = layout_for(listing.folders, layout)
+    if layout:
+        listing.folders = prepared(listing.folders, layout)
     by_file = (kind or (layout and layout.kind)) == "image"
     found = apply_layout(layout, listing.folders, by_file, labelled)
     found.centre = layout.centre if layout else None
@@ -38,7 +42,11 @@ def find_sequences(
         cause = why_nothing_matches(layout, listing.folders, by_file, found.unmatched)
         raise GaitError(f"{source}: {cause}")
     found.aligned |= all(sequence.reader.aligned for sequence in filled)
+    if layout and layout.ranges and labelled:
+        cut_to_ranges(found, layout, source)
     found.sequences.sort(key=lambda sequence: natural_key(sequence.path))
+    if layout and layout.numbered:
+        found.sequences = numbered(found.sequences, layout.numbered)
     return found
 
 

@@ -1,7 +1,7 @@
 """Layouts: patterns that turn a path into labels."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ from gaitcli.core.textfiles import built_in, check_keys, read_toml
 from gaitcli.templates.kinds import KINDS
 
 _KEYS = {"pattern": str, "kind": str, "aligned": bool, "protocol": str, "recognise": bool}
-_KEYS |= {"centre": str}
+_KEYS |= {"centre": str, "labels": dict, "also": list, "ignore": list, "numbered": str}
+_KEYS |= {"ranges": str, "generic": bool}
+_ALSO_KEYS = {"pattern": str, "labels": dict, "recognise": bool}
 _TOKEN = re.compile(r"\{(?P<name>[^{}:]*)(?::(?P<form>(?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
+_REFERENCE = re.compile(r"\{(\w+)\}")
 
 
 @dataclass(frozen=True)
@@ -27,42 +30,71 @@ class Layout:
     protocol: str | None = None
     recognise: bool = True
     centre: str | None = None  # For aligned frames that are not well centred.
+    labels: tuple[tuple[str, str], ...] = ()  # Further labels, as texts like "{subject}train".
+    also: tuple["Layout", ...] = ()  # Other trees of the same data, tried in turn.
+    ignore: tuple[str, ...] = ()  # Wildcards for files and folders that hold no silhouettes.
+    numbered: str = ""  # A label that counts a subject's sequences, where paths do not give it.
+    ranges: str = ""  # A pattern for the names of the files that list ranges of frames.
+    generic: bool = False  # A preset that knows the data better gives the labels.
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
-        pieces: list[str] = []
-        seen: set[str] = set()
-        tokens = list(_TOKEN.finditer(_unpadded(self.pattern).removeprefix("./").strip("/")))
-        for token, following in zip(tokens, [*tokens[1:], None]):
-            if token["name"] is None:
-                if token[0] in "{}":
-                    raise UsageError(f"layout '{self.pattern}': a brace has no partner")
-                pieces.append({"*": "[^/]*", "\\": "/"}.get(token[0], re.escape(token[0])))
-                continue
-            name = token["name"].strip().lower()
-            if not name.isidentifier():
-                raise UsageError(f"layout '{self.pattern}': '{name}' cannot name a label")
-            # Two labels that touch part where the digits begin, as in `fn03`.
-            touching = following is not None and following["name"] is not None
-            form = token["form"] or (r"[^/\d]+" if touching else "[^/]+?")
-            pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>{form})")
-            seen.add(name)
-        if "subject" not in seen:
+        expression = compiled(self.pattern)
+        if "subject" not in expression.groupindex:
             raise UsageError(f"layout '{self.pattern}' has no {{subject}}")
-        try:
-            return re.compile(f"(?:^|/)(?P<_>{''.join(pieces)})$", re.IGNORECASE)
-        except (re.error, OverflowError, ValueError) as error:
-            raise UsageError(f"layout '{self.pattern}': {error}") from error
+        for name, text in self.labels:
+            if unknown := set(_REFERENCE.findall(text)) - set(expression.groupindex):
+                raise UsageError(
+                    f"layout '{self.pattern}': the label '{name}' uses {{{min(unknown)}}}, "
+                    "which the pattern does not have"
+                )
+        return expression
 
     def match(self, path: str) -> tuple[str, dict[str, str]] | None:
         """The folders above the part of `path` that matches, and the labels."""
         found = self._expression.search(_unpadded(path))
         if not found:
-            return None
-        labels = {name: (value or "").strip() for name, value in found.groupdict().items()}
-        del labels["_"]
+            return next(filter(None, (other.match(path) for other in self.also)), None)
+        labels = labels_in(found)
+        labels |= {
+            name: _REFERENCE.sub(lambda reference: labels[reference[1]], text)
+            for name, text in self.labels
+        }
         depth = found.string.count("/", 0, found.start("_"))
         return "".join(f"{name}/" for name in path.split("/")[:depth]), labels
+
+
+def compiled(pattern: str) -> re.Pattern[str]:
+    """The expression that finds `pattern` at the end of a path, with a group for each label."""
+    pieces: list[str] = []
+    seen: set[str] = set()
+    tokens = list(_TOKEN.finditer(_unpadded(pattern).removeprefix("./").strip("/")))
+    for token, following in zip(tokens, [*tokens[1:], None]):
+        if token["name"] is None:
+            if token[0] in "{}":
+                raise UsageError(f"layout '{pattern}': a brace has no partner")
+            pieces.append({"*": "[^/]*", "\\": "/"}.get(token[0], re.escape(token[0])))
+            continue
+        name = token["name"].strip().lower()
+        if not name and token["form"]:
+            pieces.append(f"(?:{token['form']})")
+            continue
+        if not name.isidentifier():
+            raise UsageError(f"layout '{pattern}': '{name}' cannot name a label")
+        # Two labels that touch part where the digits begin, as in `fn03`.
+        touching = following is not None and following["name"] is not None
+        form = token["form"] or (r"[^/\d]+" if touching else "[^/]+?")
+        pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>{form})")
+        seen.add(name)
+    try:
+        return re.compile(f"(?:^|/)(?P<_>{''.join(pieces)})$", re.IGNORECASE)
+    except (re.error, OverflowError, ValueError) as error:
+        raise UsageError(f"layout '{pattern}': {error}") from error
+
+
+def labels_in(found: re.Match[str]) -> dict[str, str]:
+    """The labels in a match of a `compiled` pattern."""
+    return {name: (value or "").strip() for name, value in found.groupdict().items() if name != "_"}
 
 
 def _unpadded(path: str) -> str:
@@ -71,16 +103,24 @@ def _unpadded(path: str) -> str:
 
 
 @cache
-def presets() -> dict[str, Layout]:
-    """The built-in layouts, by name."""
+def _whole_presets() -> dict[str, Layout]:
     records = built_in("gaitcli.datasets", "presets")
     return {name: _from_record(name, record) for name, record in records.items()}
+
+
+@cache
+def presets() -> dict[str, Layout]:
+    """The built-in layouts by name, less those further patterns that apply only on request."""
+    return {
+        name: replace(preset, also=tuple(other for other in preset.also if other.recognise))
+        for name, preset in _whole_presets().items()
+    }
 
 
 def named_layout(text: str) -> Layout:
     """A preset, a TOML file in a preset's form, or a pattern."""
     if text.lower() in presets():
-        return presets()[text.lower()]
+        return _whole_presets()[text.lower()]
     if "{" in text:
         layout = Layout(text, text)
     elif text.lower().endswith(".toml"):
@@ -97,12 +137,27 @@ def named_layout(text: str) -> Layout:
     return layout
 
 
-def _from_record(name: str, record: dict[str, Any]) -> Layout:
-    check_keys(record, _KEYS, name)
+def _from_record(name: str, record: dict[str, Any], keys: dict[str, type] = _KEYS) -> Layout:
+    check_keys(record, keys, name)
     if "pattern" not in record:
         raise GaitError(f"{name}: the key 'pattern' is missing")
     if record.get("kind", "gei") not in KINDS:
         raise GaitError(f"{name}: kind '{record['kind']}' is not one of {', '.join(KINDS)}")
     if record.get("centre", "upper") not in CENTRES:
         raise GaitError(f"{name}: centre '{record['centre']}' is not one of {', '.join(CENTRES)}")
+    labels, ignore, also = (
+        record.get("labels", {}),
+        record.get("ignore", []),
+        record.get("also", []),
+    )
+    check_keys(labels, dict.fromkeys(labels, str), f"{name}, labels")
+    if not all(isinstance(wildcard, str) for wildcard in ignore):
+        raise GaitError(f"{name}: 'ignore' lists names in quotes, as in ['*gei.png']")
+    if not all(isinstance(other, dict) for other in also):
+        raise GaitError(f"{name}: write each further pattern as a table under [[also]]")
+    record = record | {
+        "labels": tuple((label.lower(), text) for label, text in labels.items()),
+        "ignore": tuple(ignore),
+        "also": tuple(_from_record(name, other, _ALSO_KEYS) for other in also),
+    }
     return Layout(Path(name).stem, **record)

@@ -16,9 +16,7 @@ from gaitcli.datasets.folders import Folder, skip_at
 from gaitcli.datasets.formats import advice_for, why_not_read
 from gaitcli.datasets.listing import Listing, list_folder
 from gaitcli.datasets.sequences import Sequence, SourceContents, sequence_in_file
-from gaitcli.datasets.tables import read_table
-
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,30}(?:[.,]0{1,2})?")
+from gaitcli.datasets.tables import WHOLE_NUMBER, read_table
 
 
 def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
@@ -93,7 +91,7 @@ def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
 def _frame_number(text: str, column: str, where: str) -> int | None:
     if not text:
         return None
-    if not _WHOLE_NUMBER.fullmatch(text):
+    if not WHOLE_NUMBER.fullmatch(text):
         raise GaitError(f"{where}: {column} is '{text[:40]}'; write a frame number in plain digits")
     return int(re.split("[.,]", text)[0])
 

@@ -16,6 +16,7 @@ from gaitcli.core.walks import KNOWN_LABELS
 
 _TITLE_ROWS = 100  # The most that may stand above the header.
 _NUMBERED = re.compile(r"(.*?)\d+")
+WHOLE_NUMBER = re.compile(r"[0-9]{1,30}(?:[.,]0{1,2})?")  # A spreadsheet may add zeros.
 _LEAST_SERIES = 8  # So many columns such as f0, f1, ... are values even beside a column `path`.
 
 
@@ -41,6 +42,20 @@ def read_table(path: Path, needed: set[str]) -> Table | None:
                 raise GaitError(f"{path}, line {line}: the column '{twice}' stands twice")
             return Table(header, _body(rows, cells), delimiter)
     return None
+
+
+def rows_of_numbers(path: Path, columns: int) -> Iterator[tuple[int, list[int]]]:
+    """Each row's line and its first `columns` whole numbers. Titles or a header may come first."""
+    text = read_text(path)
+    started = False
+    for line, cells in _rows(path, text, max(",;\t|", key=text.count)):
+        first = cells[:columns]
+        if len(first) == columns and all(map(WHOLE_NUMBER.fullmatch, first)):
+            started = True
+            yield line, [int(re.split("[.,]", cell)[0]) for cell in first]
+        elif any(cells) and not cells[0].startswith("#") and (started or _is_number(cells[0])):
+            shown = ", ".join(first)[:60]
+            raise GaitError(f"{path}, line {line}: expected {columns} whole numbers, not '{shown}'")
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gaitcli.core.errors import GaitError
+from gaitcli.store.npz import stored_array
 
-Arrays = dict[str, Any]  # An array may also be a list, or an HDF5 dataset that is not yet read.
+Arrays = dict[str, Any]  # An array may also be a list, or one in a file that is not yet read.
 
 _PICKLED_DICTIONARY = re.compile(rb"(\x80.(\x95.{8})?)?\}", re.DOTALL)
 
@@ -23,7 +24,8 @@ def _from_npz(path: Path) -> Arrays:
     with np.load(path, allow_pickle=False) as archive:
         for name in archive.files:
             try:
-                arrays[name] = archive[name]
+                stored = stored_array(path, archive.zip, name)
+                arrays[name] = archive[name] if stored is None else stored
             except ValueError as error:
                 if "allow_pickle" not in str(error):
                     raise

@@ -1,28 +1,33 @@
 """Features or templates that were made elsewhere, as data of gaitcli's own."""
 
 import re
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from gaitcli.core.arrays import Array, checked_rows, flat, slices, texts
-from gaitcli.core.catalog import Catalog, label_column
-from gaitcli.core.errors import GaitError, some
+from gaitcli.core.arrays import Array, checked_rows, flat, run_starts, slices, texts
+from gaitcli.core.catalog import Catalog, Skip, label_column
+from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.datasets.layouts import presets
+from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.console import Console
 from gaitcli.runtime.rows import Rows
 from gaitcli.store.array_files import Arrays, read_arrays
 from gaitcli.store.data import Data, ModelCard
+from gaitcli.store.npz import StoredArray
 from gaitcli.subspaces.raw import Raw
 
 _ROW_ARRAYS = ("features", "templates", "embeddings")
 _SYNONYMS = {"labels": "subject", "label": "subject", "subjects": "subject", "views": "view"}
 _SYNONYMS |= {"conditions": "condition", "takes": "take", "sequences": "sequence"}
 _TYPE = re.compile(r"([^\W\d]+)-(\d+)")  # OpenGait's `nm-01`.
+_UNLABELLED = "probe"
 _BLOCK_VALUES = 1 << 20
 # Rows with fewer distinct values, such as codes of 0 and 1, may be equal without being copies.
 _TELLING_VALUES = 8
@@ -64,13 +69,25 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
             Raw(), settings, rows.shape, untrained, [rows.shape], digest, metric=metric
         )
     counts = np.ones(len(rows), np.int32)
-    return Data(name, catalog, rows, rows, counts, settings, protocol, [], card=card)
+    data = Data(name, catalog, rows, rows, counts, settings, protocol, [], card=card)
+    return _without_unlabelled(data, console) if protocol else data
+
+
+def _without_unlabelled(data: Data, console: Console) -> Data:
+    """A benchmark's unlabelled probes share a folder, but they are not one subject."""
+    unlabelled = data.catalog.labels["subject"] == _UNLABELLED
+    if unlabelled.all() or not unlabelled.any():
+        return data
+    count, reason = int(unlabelled.sum()), "in a folder of unlabelled probes"
+    console.note(f"skipped {plural(count, 'sequence')} {reason}")
+    labelled = data.take(np.flatnonzero(~unlabelled))
+    return replace(labelled, skips=[Skip(_UNLABELLED, reason, count, "")])
 
 
 def _rows(array: Any, name: str) -> tuple[Rows, list[str]]:
     """The checked rows, and a hash of each, which is empty where equal rows need not be copies."""
     if (
-        not (isinstance(array, np.ndarray) or hasattr(array, "chunks"))
+        not (isinstance(array, np.ndarray | StoredArray) or hasattr(array, "chunks"))
         or array.ndim < 2
         or not array.size
         or array.dtype == object
@@ -115,15 +132,28 @@ def _labels(
     # OpenGait's labels are the folders of its pickles, which a preset may know.
     types = labels.pop("types")
     columns = [labels["subject"], types, *([labels["view"]] if "view" in labels else [])]
-    paths = ["/".join(own) for own in zip(*columns)]
+    paths = texts(map("/".join, zip(*columns)))
+    if "sequence" not in labels and len(set(paths)) == count:
+        labels["sequence"] = paths
     for layout in presets().values():
-        if layout.recognise and not layout.kind and all(map(layout.match, paths)):
-            found = [match[1] for match in map(layout.match, paths) if match]
-            labels |= {key: texts(own[key] for own in found) for key in found[0]}
-            return labels, named_protocol(layout.protocol) if layout.protocol else None
+        if layout.recognise and not layout.kind and (found := _labels_under(layout, paths)):
+            labels.pop("view", None)
+            return labels | found, named_protocol(layout.protocol) if layout.protocol else None
     parted = [_TYPE.fullmatch(text) for text in types]
     labels["condition"] = texts(own[1] if own else text for own, text in zip(parted, types))
     return labels | {"take": texts(own[2] if own else "" for own in parted)}, None
+
+
+def _labels_under(layout: Layout, paths: Array) -> dict[str, Array]:
+    """Each label (paths,), or none at all unless the layout fits every path from end to end."""
+    labels: dict[str, Array] = defaultdict(lambda: np.full(len(paths), "", object))
+    for row, path in enumerate(paths.tolist()):
+        found = layout.match(path)
+        if found is None or found[0]:
+            return {}
+        for name, value in found[1].items():
+            labels[name][row] = intern(value)
+    return dict(labels)
 
 
 def _sequences(labels: dict[str, Array], hashes: list[str]) -> tuple[Catalog, Array]:
@@ -132,17 +162,21 @@ def _sequences(labels: dict[str, Array], hashes: list[str]) -> tuple[Catalog, Ar
     Each row is a sequence, unless a label `sequence` says which rows belong together.
     """
     names = labels.pop("sequence", None)
-    members: dict[object, list[int]] = {}
-    for row, key in enumerate(
-        range(len(hashes)) if names is None else zip(names, *labels.values())
-    ):
-        members.setdefault(key, []).append(row)
-    firsts = [rows[0] for rows in members.values()]
-    catalog = Catalog.of_rows({key: column[firsts] for key, column in labels.items()}, len(firsts))
-    if names is not None and len(set(names)) == len(firsts):
-        catalog.paths[:] = names[firsts]
-    for place, rows in enumerate(members.values()):
-        content = "".join(hashes[row] or catalog.paths[place] for row in rows)
+    owners = np.arange(len(hashes))
+    if names is not None and len(set(names)) < len(names):
+        places: dict[object, int] = {}
+        keys = zip(names, *labels.values())
+        owners = np.array([places.setdefault(key, len(places)) for key in keys])
+    order = np.argsort(owners, kind="stable")
+    starts = run_starts(owners[order])
+    firsts = order[starts]
+    paths = names[firsts] if names is not None and len(set(names)) == len(firsts) else None
+    columns = {key: column[firsts] for key, column in labels.items()}
+    catalog = Catalog.of_rows(columns, len(firsts), paths)
+    catalog.row_counts[:] = np.bincount(owners)
+    for place, (start, count) in enumerate(zip(starts, catalog.row_counts)):
+        content = "".join(
+            hashes[row] or catalog.paths[place] for row in order[start : start + count]
+        )
         catalog.fingerprints[place] = xxhash.xxh3_128_hexdigest(content.encode())
-        catalog.row_counts[place] = len(rows)
-    return catalog, np.concatenate(list(members.values()))
+    return catalog, order

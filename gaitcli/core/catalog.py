@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -129,11 +131,15 @@ class Catalog:
     @cached_property
     def digest(self) -> str:
         """A hash of every sequence's files and labels, wherever they lie."""
-        labels = [self.labels[name].tolist() for name in sorted(self.labels)]
-        lines = sorted(map("\t".join, zip(self.fingerprints.tolist(), *labels)))
-        digest = xxhash.xxh3_128()
-        for place, line in enumerate(lines):
-            digest.update(f"\n{line}".encode() if place else line.encode())
+        columns = [self.fingerprints, *(self.labels[name] for name in sorted(self.labels))]
+        order = np.argsort(self.fingerprints, kind="stable")
+        # The lines are hashed in sorted order, without holding more than those of equal files.
+        rows = zip(*(column[order] for column in columns))
+        digest, separator = xxhash.xxh3_128(), ""
+        for _, equal_files in groupby(rows, itemgetter(0)):
+            for line in sorted(map("\t".join, equal_files)):
+                digest.update(f"{separator}{line}".encode())
+                separator = "\n"
         return digest.hexdigest()
 
     def spellings(self) -> dict[str, list[list[str]]]:

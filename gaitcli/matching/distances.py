@@ -23,7 +23,7 @@ class _PlainTable:
             self._metric.between(probes, enrolled.astype(float))
             for _, enrolled in self._rows.blocks(self._machine)
         ]
-        distances = np.hstack(pieces)
+        distances = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
         return distances, 1e-6 * distances.max(1)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gaitcli.core.arrays import Array
 
-_HELD_BYTES = 128 << 20  # A smaller array is read whole.
+_HELD_BYTES = 32 << 20  # A smaller array is read whole.
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extras.
 
 

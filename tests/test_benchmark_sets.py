@@ -314,6 +314,14 @@ def test_grews_unlabelled_probes_are_a_counted_skip():
         assert "probe" not in data.labels["subject"]
 
 
+def test_a_named_protocol_serves_embeddings_that_no_preset_fits():
+    features, arrays = embeddings_of("grew")
+    arrays["views"] = [code[:3] for code in arrays["views"]]
+    data = gaitcli.from_arrays(**arrays)
+    assert data.protocol is None
+    assert_literal(gaitcli.evaluate(data, protocol="grew", jobs=1).summary, "grew", features)
+
+
 def test_a_missing_or_faulty_list_is_refused():
     write_pickled("gait3d", list(gait3d()))
     assert "(PROBE_SET)" in (message := refused("evaluate data -j 1", status=2))

@@ -53,7 +53,10 @@ def rows_of_numbers(path: Path, columns: int) -> Iterator[tuple[int, list[int]]]
         if len(first) == columns and all(map(WHOLE_NUMBER.fullmatch, first)):
             started = True
             yield line, [int(re.split("[.,]", cell)[0]) for cell in first]
-        elif any(cells) and not cells[0].startswith("#") and (started or _is_number(cells[0])):
+        elif any(cells) and not cells[0].startswith("#"):
+            is_title = not started and not _is_number(cells[0]) and sum(map(_is_number, first)) < 2
+            if is_title:
+                continue
             shown = ", ".join(first)[:60]
             raise GaitError(f"{path}, line {line}: expected {columns} whole numbers, not '{shown}'")
 

@@ -110,8 +110,9 @@ class Protocol:
         """Refuses to go on if it lacks any of the lists `keys`."""
         lacking = [f"{LISTS[key]} ({key})" for key in keys if key in self.lacking()]
         if lacking:
+            listed = " and ".join(filter(None, (", ".join(lacking[:-1]), lacking[-1])))
             raise UsageError(
-                f"protocol {self.name} needs the benchmark's {' and '.join(lacking)}, which "
+                f"protocol {self.name} needs the benchmark's {listed}, which "
                 "gaitcli does not ship; name the JSON file that lists them with `split`"
             )
 

@@ -84,7 +84,7 @@ def _without_unlabelled(data: Data, console: Console) -> Data:
     return replace(labelled, skips=[Skip(_UNLABELLED, reason, count, "")])
 
 
-def _rows(array: Any, name: str) -> tuple[Rows, list[str]]:
+def _rows(array: Any, name: str) -> tuple[Rows, Array]:
     """The checked rows, and a hash of each, which is empty where equal rows need not be copies."""
     if (
         not (isinstance(array, np.ndarray | StoredArray) or hasattr(array, "chunks"))
@@ -95,13 +95,13 @@ def _rows(array: Any, name: str) -> tuple[Rows, list[str]]:
         array = checked_rows(array, name)
     if name == "templates" and array.ndim != 3:
         raise GaitError(f"templates must have shape (n, height, width), not {array.shape}")
-    hashes, highest = [], 0.0
+    hashes, highest = np.zeros(array.shape[0], "S32"), 0.0
     for span in slices(array.shape[0], max(1, _BLOCK_VALUES // max(1, np.prod(array.shape[1:])))):
         block = flat(checked_rows(array[span], name, first_row=span.start))
         highest = max(highest, block.max())
         sample = np.sort(block[:, :: max(1, block.shape[1] // 255) | 1])
         telling = np.count_nonzero(np.diff(sample), axis=1) + 1 >= _TELLING_VALUES
-        hashes += [xxhash.xxh3_128_hexdigest(r) if t else "" for r, t in zip(block, telling)]
+        hashes[span] = [xxhash.xxh3_128_hexdigest(r) if t else "" for r, t in zip(block, telling)]
     # Pictures in 8 or 16 bits are scaled to 0..1, as picture files are.
     is_picture = name == "templates" and str(array.dtype) in ("uint8", "uint16") and highest > 1
     white = np.iinfo(array.dtype).max if is_picture else 1
@@ -141,7 +141,9 @@ def _labels(
             return labels | found, named_protocol(layout.protocol) if layout.protocol else None
     parted = [_TYPE.fullmatch(text) for text in types]
     labels["condition"] = texts(own[1] if own else text for own, text in zip(parted, types))
-    return labels | {"take": texts(own[2] if own else "" for own in parted)}, None
+    # A type that is only a number, as in GREW and OU-MVLP, counts the takes.
+    takes = (own[2] if own else text * text.isdigit() for own, text in zip(parted, types))
+    return labels | {"take": texts(takes)}, None
 
 
 def _labels_under(layout: Layout, paths: Array) -> dict[str, Array]:
@@ -156,27 +158,28 @@ def _labels_under(layout: Layout, paths: Array) -> dict[str, Array]:
     return dict(labels)
 
 
-def _sequences(labels: dict[str, Array], hashes: list[str]) -> tuple[Catalog, Array]:
+def _sequences(labels: dict[str, Array], hashes: Array) -> tuple[Catalog, Array]:
     """The table of sequences, and the order of rows that goes with it.
 
     Each row is a sequence, unless a label `sequence` says which rows belong together.
     """
     names = labels.pop("sequence", None)
     owners = np.arange(len(hashes))
-    if names is not None and len(set(names)) < len(names):
+    distinct = 0 if names is None else len(set(names))
+    if names is not None and distinct < len(names):
         places: dict[object, int] = {}
         keys = zip(names, *labels.values())
         owners = np.array([places.setdefault(key, len(places)) for key in keys])
     order = np.argsort(owners, kind="stable")
     starts = run_starts(owners[order])
     firsts = order[starts]
-    paths = names[firsts] if names is not None and len(set(names)) == len(firsts) else None
+    paths = names[firsts] if names is not None and distinct == len(firsts) else None
     columns = {key: column[firsts] for key, column in labels.items()}
     catalog = Catalog.of_rows(columns, len(firsts), paths)
     catalog.row_counts[:] = np.bincount(owners)
     for place, (start, count) in enumerate(zip(starts, catalog.row_counts)):
         content = "".join(
-            hashes[row] or catalog.paths[place] for row in order[start : start + count]
+            hashes[row].decode() or catalog.paths[place] for row in order[start : start + count]
         )
         catalog.fingerprints[place] = xxhash.xxh3_128_hexdigest(content.encode())
     return catalog, order

@@ -33,7 +33,7 @@ def _gei(body: int, view: int, size: tuple[int, int], variant: int) -> Array:
     frames = list(
         render(build, view, 13, condition=condition, seed=[body, view, variant], travel=0)
     )
-    walk = read_walk(frames.__getitem__, np.arange(len(frames)), TemplateSettings(size=size))
+    walk = read_walk(frames, np.arange(len(frames)), TemplateSettings(size=size))
     return np.asarray(walk.passes[0][0].mean(0) / 255, np.float32)
 
 

@@ -23,7 +23,7 @@ from gaitcli.core.arrays import Array
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.images import decode
 from gaitcli.datasets.numbering import frame_times, in_frame_order
-from gaitcli.datasets.pickles import read_frames
+from gaitcli.datasets.pickles import pickled_arrays
 from gaitcli.silhouettes.cycles import StepSigns, cycle_length, find_rhythm
 from gaitcli.silhouettes.walk import read_walk
 
@@ -47,15 +47,15 @@ class Example(NamedTuple):
 
 def _passes(frames: Iterable[Array], settings: TemplateSettings) -> Passes:
     listed = list(frames)
-    return read_walk(listed.__getitem__, np.arange(len(listed)), settings).passes
+    return read_walk(listed, np.arange(len(listed)), settings).passes
 
 
 def _read_folder(folder: Path, settings: TemplateSettings) -> Passes:
     if pickle := next(folder.glob("*.pkl"), None):
-        return _passes(read_frames(pickle.read_bytes()), settings)
+        return _passes(pickled_arrays(pickle.read_bytes())[""], settings)
     order = in_frame_order([file.name for file in folder.glob("*.png")])
     frames = [decode((folder / name).read_bytes()) for name in order.names]
-    return read_walk(frames.__getitem__, np.array(frame_times(order.numbers)), settings).passes
+    return read_walk(frames, np.array(frame_times(order.numbers)), settings).passes
 
 
 def _related_folders(root: Path) -> Iterator[tuple[Iterable[Path], TemplateSettings]]:

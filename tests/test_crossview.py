@@ -25,7 +25,7 @@ UNSEEN = "--train subject=1-5 --test subject=6-10"
 
 
 def aligned(frames, size=(64, 64)):
-    found = read_walk(frames.__getitem__, np.arange(len(frames)), TemplateSettings(size=size))
+    found = read_walk(frames, np.arange(len(frames)), TemplateSettings(size=size))
     return np.concatenate([own for own, _ in found.passes])
 
 

@@ -56,12 +56,12 @@ def test_grey_pictures_are_offered_kind_image(name):
     assert subjects == ["Ada"] * 3 + ["Ben"] * 3
 
 
-@pytest.mark.parametrize("layout", [None, "{subject}-{take}-*"])
-def test_many_walks_in_one_folder_are_not_offered_a_pattern(layout):
+@pytest.mark.parametrize("layout", [None, "casia-c"])
+def test_many_walks_in_one_folder_are_offered_a_pattern(layout):
     for subject, take in product(("Ada", "Ben"), (1, 2)):
         save("data", MASKS, name=f"{subject}-{take}-{{}}.png")
-    message = advice(layout)
-    assert "own folder" in message and "--" not in message
+    assert "`layout='{subject}-{take}'`" in advice(layout)
+    assert len(find("{subject}-{take}").sequences) == 4
 
 
 def test_a_tree_that_no_pattern_fits_is_pointed_to_a_manifest():

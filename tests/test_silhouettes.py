@@ -7,16 +7,17 @@ from scipy import ndimage
 from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body
 from gaitcli.core.errors import CUT, FRAGMENT, GREY, UnusableFrameError
+from gaitcli.core.frames import LazyFrames
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
-from gaitcli.silhouettes.masks import NOT_A_MASK, are_plain_masks
+from gaitcli.silhouettes.masks import NOT_A_MASK, plain_masks
 from gaitcli.silhouettes.medians import median
 from gaitcli.silhouettes.walk import read_walk
 
 
 def cleaned(frames, times=None, **settings):
     times = np.arange(len(frames)) if times is None else np.array(times)
-    return read_walk(frames.__getitem__, times, TemplateSettings(**{"size": (128, 88)} | settings))
+    return read_walk(frames, times, TemplateSettings(**{"size": (128, 88)} | settings))
 
 
 def aligned(frame, **settings):
@@ -143,7 +144,7 @@ def test_the_median_is_numpys(shape):
 def test_the_size_of_a_batch_changes_nothing(monkeypatch, aligned):
     frames = list(walk(frames=20))
     at_once = cleaned(frames, aligned=aligned)
-    monkeypatch.setattr("gaitcli.silhouettes.walk._BATCH_BYTES", 5000)
+    monkeypatch.setattr("gaitcli.silhouettes.cutouts._BATCH_BYTES", 5000)
     in_batches = cleaned(frames, aligned=aligned)
     assert np.array_equal(all_frames(in_batches), all_frames(at_once))
     assert in_batches.frame_hashes == at_once.frame_hashes
@@ -320,12 +321,12 @@ def test_a_mostly_grey_sequence_is_unusable():
 def test_thousands_of_photographs_are_not_all_decoded():
     decoded = []
 
-    def pixels_of(index):
-        decoded.append(index)
+    def decode():
+        decoded.append(True)
         return photograph()
 
     with pytest.raises(UnusableFrameError, match=GREY):
-        read_walk(pixels_of, np.arange(5000), TemplateSettings(size=(128, 88)))
+        read_walk(LazyFrames([decode] * 5000), np.arange(5000), TemplateSettings(size=(128, 88)))
     assert len(decoded) < 50
 
 
@@ -344,10 +345,10 @@ def test_the_chosen_part_lies_on_the_middle_column(centre, rows, came_aligned):
 def test_a_stack_of_plain_masks_gives_what_its_frames_give_one_by_one(soft):
     frames = all_frames(cleaned(walk(frames=12, size=(240, 320)), size=(64, 64)))
     settings, times = TemplateSettings(aligned=True), np.arange(12)
-    assert are_plain_masks(frames) and not are_plain_masks(~frames)
-    at_once = read_walk(frames.__getitem__, times, settings, soft)
+    assert plain_masks(frames).all() and not plain_masks(~frames).any()
+    at_once = read_walk(frames, times, settings, soft)
     for other in (~frames, frames.astype(np.uint16) * 257, np.stack([frames] * 3, axis=3)):
-        in_turn = read_walk(other.__getitem__, times, settings, soft)
+        in_turn = read_walk(other, times, settings, soft)
         assert np.array_equal(all_frames(in_turn), all_frames(at_once))
         assert in_turn.frame_hashes == at_once.frame_hashes
     assert np.array_equal(all_frames(at_once), frames if soft else 255 * (frames > 127))

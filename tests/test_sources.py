@@ -11,7 +11,7 @@ import pytest
 from helpers import info, read, refused, run, save, templates_of, walk
 
 from gaitcli.datasets.numbering import in_frame_order
-from gaitcli.datasets.pickles import read_frames
+from gaitcli.datasets.pickles import pickled_arrays
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_pickles_of_any_protocol_and_order(protocol):
     transposed = frames.transpose(1, 2, 0).copy().transpose(2, 0, 1)
     by_column = np.asfortranarray(frames)
     for stored in (frames, by_column, transposed, frames.astype(">u2"), list(frames)):
-        assert np.array_equal(read_frames(pickle.dumps(stored, protocol)), frames)
+        assert np.array_equal(pickled_arrays(pickle.dumps(stored, protocol))[""], frames)
 
 
 class MakesAFolder:
@@ -182,7 +182,7 @@ def test_opengait_pickles_load_as_aligned_and_never_run_code():
     assert list(found) == ["001/nm-01/090"]
     assert np.allclose(found["001/nm-01/090"], frames.mean(0) / 255, atol=1e-6)
     assert not Path("ran").exists()
-    assert {s["reason"] for s in info("made.h5")["skipped"]} == {"not a pickled array of frames"}
+    assert {s["reason"] for s in info("made.h5")["skipped"]} == {"not an array of frames"}
 
 
 @pytest.mark.parametrize(

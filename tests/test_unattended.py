@@ -8,11 +8,14 @@ import tarfile
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import psutil
 import pytest
 from helpers import SAMPLE, read, refused, run, save, walk, words
+
+from gaitcli.runtime.console import Console
 
 resource = pytest.importorskip("resource")
 pty = pytest.importorskip("pty")
@@ -258,3 +261,13 @@ def test_shards_together_give_what_one_run_gives(small):
     )
     assert "shard 7 of 7 is missing" in refused("fit", parts.removeprefix("part7.h5"), "-o m.h5")
     assert "counts from 1" in refused("templates", small, "--shard 0/7 -o x.h5", status=2)
+
+
+def test_a_long_job_logs_its_progress_and_the_time_left(monkeypatch, capsys):
+    clock = iter(range(0, 10_000, 20))  # Each item takes 20 seconds.
+    monkeypatch.setattr("gaitcli.runtime.console.time", SimpleNamespace(monotonic=clock.__next__))
+    assert list(Console().progress(range(100), 100, "folds")) == list(range(100))
+    first, *later = capsys.readouterr().err.splitlines()
+    assert first == "gaitcli: 2 of 100 folds done; about 33 min left" and len(later) == 9
+    list(Console(quiet=True).progress(range(100), 100, "folds"))
+    assert not capsys.readouterr().err

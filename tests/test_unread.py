@@ -19,7 +19,7 @@ from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.datasets.archives import open_archive
 from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.layouts import named_layout
-from gaitcli.datasets.pickles import read_frames
+from gaitcli.datasets.pickles import pickled_arrays
 from gaitcli.runtime.machine import Machine
 
 
@@ -90,8 +90,7 @@ def test_a_folder_that_cannot_be_listed_is_counted(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "remedy"),
     [
-        ("a.npy", "PNG"),
-        ("a.MAT", "PNG"),
+        ("a.PT", "numpy"),
         ("a.mp4", "segment"),
         ("a.7z", "unpack"),
         ("a.7z.001", "unpack"),
@@ -138,10 +137,10 @@ def test_one_of_several_pickles_is_read_only_if_its_name_is_clear(names, used):
     assert sum(skip.frames for skip in found.unmatched) == len(files) - len(chosen)
 
 
-def test_a_source_with_only_unclear_pickles_is_pointed_to_a_manifest():
+def test_a_source_with_only_unclear_pickles_is_not_read_by_guessing():
     content = pickle.dumps(walk(frames=3))
     touch("data/001/nm/000/a.pkl", "data/001/nm/000/b.pkl", content=content)
-    with pytest.raises(GaitError, match=r"several pickles.*manifest"):
+    with pytest.raises(GaitError, match=r"layout|manifest"):
         find("data")
 
 
@@ -217,13 +216,13 @@ def peak_bytes_until(error, message, function, *arguments):
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_a_pickle_that_repeats_one_array_is_refused_in_little_memory(protocol):
     content = pickle.dumps([np.zeros((1000, 1000), np.uint8)] * 600, protocol)
-    assert peak_bytes_until(GaitError, "repeats", read_frames, content) < 100 << 20
+    assert peak_bytes_until(GaitError, "repeats", pickled_arrays, content) < 100 << 20
 
 
 def test_a_pickle_of_endless_small_objects_is_refused():
     content = pickle.EMPTY_LIST * 900_000 + pickle.dumps(np.zeros((2, 2, 2), np.uint8))
     with pytest.raises(UnusableFrameError):
-        read_frames(content)
+        pickled_arrays(content)
 
 
 @pytest.mark.parametrize("record", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.XGLTYPE])
@@ -260,8 +259,26 @@ def test_a_zip_member_unpacks_no_further_than_it_declares():
         file.infolist()[1].file_size = 100
     touch("a.zip", content=packed.getvalue())
     with open_archive((("a.zip", 0, 0),)) as archive:
-        assert archive.read(0, 2304) == bytes(range(256)) * 9
+        places = [place for _, place, _, _ in archive.members()]
+        assert archive.read(places[0], 2304) == bytes(range(256)) * 9
         tracemalloc.start()
-        content, peak = archive.read(1, 100), tracemalloc.get_traced_memory()[1]
+        content, peak = archive.read(places[1], 100), tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert content == b"" and peak < 40 << 20
+
+
+@pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_is_listed_and_read_as_tarfile_does(form, monkeypatch):
+    monkeypatch.setattr("gaitcli.datasets.tars._WINDOW_BYTES", 3000)
+    random = np.random.default_rng(form)
+    contents = {}
+    with tarfile.open("a.tar.gz", "w:gz", format=form) as archive:
+        for number in range(200):
+            folder = random.choice(["a", "é", "b" * 90, "c" * 120])
+            entry = tarfile.TarInfo(f"{folder}/{number:0{random.integers(1, 12)}}.png")
+            contents[entry.name] = content = random.bytes(random.choice([0, 1, 512, 700, 9000]))
+            entry.size, entry.mtime = len(content), random.choice([5, 5.5]).item()
+            archive.addfile(entry, io.BytesIO(content))
+    with open_archive((("a.tar.gz", 0, 0),)) as archive:
+        members = list(archive.members())
+        assert {name: archive.read(place, size) for name, place, size, _ in members} == contents

@@ -6,11 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gaitcli.api.options import TEMPLATES
+from gaitcli.api.options import STACKS, TEMPLATES
 from gaitcli.core.errors import UsageError
 from gaitcli.core.selectors import Selector, parse_selector
 from gaitcli.core.settings import mention
 from gaitcli.core.values import one_of, parsed
+from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.layouts import named_layout
 from gaitcli.pipeline.accounting import report_unmatched
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
@@ -97,6 +98,7 @@ class Job:
             method.template_settings if method else {},
             self._layout,
             self._selectors.get("select"),
+            stacks=StackChoice(**self.given(*STACKS)),
             outputs=self._outputs,
             **self.given("strict", "shard", "update"),
         )

@@ -75,7 +75,8 @@ TEMPLATES: Group = {
     "min_frames": whole(),
     "mask_level": number(0.001, 1),
 }
-READING = RUNNING | FINDING | TEMPLATES
+STACKS: Group = {"array": _text, "frame_axis": one_of(("first", "last"))}
+READING = RUNNING | FINDING | TEMPLATES | STACKS
 OUTPUT: Group = {"output": Path}
 BUILDING: Group = {"protocol": _text, "update": switch, "shard": values.shard}
 MODEL: Group = {"model": _as_given}

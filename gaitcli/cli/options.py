@@ -135,6 +135,8 @@ reading = together(
     option("--frame-step", metavar="N", help="Use every Nth frame."),
     option("--min-frames", metavar="N", help="Skip shorter sequences. [default: 4]"),
     option("--mask-level", metavar="X", help="Cut soft masks at this contrast."),
+    option("--array", metavar="NAME", help="The frames, in a file with several arrays."),
+    option("--frame-axis", metavar="AXIS", help="In arrays of frames, time is: first or last."),
     switch("--strict", "Fail on any file left unread or listed value left unmatched."),
 )
 

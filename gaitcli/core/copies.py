@@ -22,12 +22,25 @@ def frame_hash(pixels: Array, left: int = 0, top: int = 0) -> int:
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed)
 
 
+def mask_hashes(masks: Array) -> list[int]:
+    """A hash of each of the `masks` (frames, height, width), by which of its pixels are set."""
+    bits = np.packbits(masks.reshape(len(masks), -1), axis=1)
+    return list(map(xxhash.xxh3_64_intdigest, bits.view(f"V{bits.shape[1]}").ravel().tolist()))
+
+
 def signature(frame_hashes: list[int]) -> bytes:
     """A sequence's signature, as the bytes of distinct little-endian 32-bit numbers."""
-    hashes = np.array(frame_hashes, "<u8")
+    hashes = _distinct(np.array(frame_hashes, "<u8"))
     # Four more numbers stand for the whole, so that copies of a single picture share enough.
-    whole = np.frombuffer(xxhash.xxh3_128_digest(np.unique(hashes).tobytes()), "<u4")
-    return np.unique(np.concatenate([hashes.astype("<u4"), whole])).tobytes()
+    whole = np.frombuffer(xxhash.xxh3_128_digest(hashes.tobytes()), "<u4")
+    return _distinct(np.concatenate([hashes.astype("<u4"), whole])).tobytes()
+
+
+def _distinct(values: Array) -> Array:
+    """As `np.unique`, whose checks take longer than sorting so few `values`."""
+    values.sort()
+    repeats = values[1:] == values[:-1]
+    return np.delete(values, np.flatnonzero(repeats)) if repeats.any() else values
 
 
 def overlapping(signatures: Array) -> Array:

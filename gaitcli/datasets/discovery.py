@@ -7,12 +7,14 @@ from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
+from gaitcli.datasets.grouping import arranged
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.listing import list_source
 from gaitcli.datasets.matching import apply_layout
 from gaitcli.datasets.ranges import cut_to_ranges
+from gaitcli.datasets.sampling import are_aligned
 from gaitcli.datasets.sequences import SourceContents, sequence_in_file
-from gaitcli.datasets.trees import layout_for, numbered, prepared
+from gaitcli.datasets.trees import numbered
 from gaitcli.runtime.machine import Machine
 
 
@@ -28,20 +30,18 @@ def find_sequences(
         return _one_file(source, kind, labelled)
 
     listing = list_source(source, machine)
-    layout = layout_for(listing.folders, layout)
-    if layout:
-        listing.folders = prepared(listing.folders, layout)
+    folders, layout = arranged(listing.folders, layout, kind, labelled)
     by_file = (kind or (layout and layout.kind)) == "image"
-    found = apply_layout(layout, listing.folders, by_file, labelled)
+    found = apply_layout(layout, folders, by_file, labelled)
     found.centre = layout.centre if layout else None
     found.unmatched = sorted(found.unmatched + listing.unread)
     filled = [s for s in found.sequences if s.single or s.folder.frame_count]
     if not filled:
         from gaitcli.datasets.hints import why_nothing_matches
 
-        cause = why_nothing_matches(layout, listing.folders, by_file, found.unmatched)
+        cause = why_nothing_matches(layout, folders, by_file, found.unmatched)
         raise GaitError(f"{source}: {cause}")
-    found.aligned |= all(sequence.reader.aligned for sequence in filled)
+    found.aligned = found.aligned or are_aligned(filled)
     if layout and layout.ranges and labelled:
         cut_to_ranges(found, layout, source)
     found.sequences.sort(key=lambda sequence: natural_key(sequence.path))
@@ -55,9 +55,9 @@ def _one_file(source: Path, kind: str | None, labelled: bool) -> SourceContents:
         raise GaitError(f"{source}: {why_not_read(source.name)}")
     readable = reader_for(source.name)
     if labelled or not (readable or kind == "image"):
-        cause = "list it in a manifest with its subject" if readable else why_not_read(source.name)
+        cause = "give its folder or a manifest" if readable else why_not_read(source.name)
         raise GaitError(
             f"{source}: not a folder, an archive, a manifest or a file of gaitcli's; {cause}"
         )
     alone = sequence_in_file(source.absolute(), as_label(source.name), kind)
-    return SourceContents([alone], aligned=alone.reader.aligned)
+    return SourceContents([alone], aligned=are_aligned([alone]))

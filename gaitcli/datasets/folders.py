@@ -13,7 +13,8 @@ from gaitcli.datasets.formats import PICTURES, Reader, ending_of, reader_for, wh
 from gaitcli.datasets.names import Chain, File
 
 BESIDE = "beside the silhouettes that were read"
-UNCLEAR = "one of several pickles (list the right ones in a manifest)"
+UNCLEAR = "one of several arrays (give a layout for their names, or list them in a manifest)"
+_FEW_FILES = 2  # So few take less room, and far less time, if they are not compressed.
 # OpenGait keeps other sensors and unaligned masks beside the silhouettes. Surest name first.
 _SILHOUETTE_NAMES = (
     r"camera-sils_aligned|aligned-sils",
@@ -31,10 +32,14 @@ class Folder(NamedTuple):
     reader: Reader
     frame_count: int  # The files that hold its sequence.
     file_count: int
-    packed: bytes  # Compressed, because a data set may hold tens of millions of names.
+    packed: bytes | tuple[File, ...]  # See `files`. A data set may hold tens of millions of names.
+    # For one of several walks in a real folder: the file name that the layout describes.
+    named_as: str = ""
 
     def files(self) -> list[File]:
         """Every file that may be data; those that hold the sequence come first."""
+        if isinstance(self.packed, tuple):
+            return list(self.packed)
         return list(marshal.loads(zlib.decompress(self.packed)))
 
     def frame_files(self) -> list[File]:
@@ -78,15 +83,18 @@ def folder_of(path: str, on_disk: str, chain: Chain, files: list[File]) -> Folde
             stacks.append(file)
         else:
             others.append(file)
-    # A lone picture beside a pickle is a preview.
+    # A lone picture beside an array is a preview.
     if stacks and len(pictures) <= 1:
-        used = _silhouettes_among(stacks, path.rpartition("/")[2])
+        # Other arrays beside OpenGait's pickles are poses or the like.
+        pickles = [file for file in stacks if (reader_for(file[0]) or PICTURES).aligned]
+        used = _silhouettes_among(pickles or stacks, path.rpartition("/")[2])
         reader = reader_for((used or stacks)[0][0]) or PICTURES
         others += [file for file in stacks if file not in used] + pictures
     else:
         used, reader = pictures, PICTURES
         others += stacks
-    packed = zlib.compress(marshal.dumps(used + others), 1)
+    listed = tuple(used + others)
+    packed = listed if len(listed) <= _FEW_FILES else zlib.compress(marshal.dumps(listed), 1)
     return Folder(as_label(path), on_disk, chain, reader, len(used), len(files), packed)
 
 

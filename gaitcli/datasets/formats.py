@@ -1,27 +1,46 @@
 """The kinds of file that hold frames: one reader for each, and advice for those without one."""
 
-from collections.abc import Callable
+from functools import cache
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gaitcli.core.arrays import Array
+from gaitcli.core.frames import Frames, LazyFrames
 
-# Decodes one frame, as (height, width) or (height, width, channels), when it is called.
-Frame = Callable[[], Array]
+
+class StackChoice(NamedTuple):
+    """What the user says of files that hold a walk as an array. Each field is an option."""
+
+    array: str | None = None
+    frame_axis: str | None = None  # "first" or "last".
 
 
 class Reader(NamedTuple):
-    """How to get the frames out of one kind of file."""
+    """How to get the frames out of one kind of file.
+
+    `function` is MODULE:NAME, and takes a file's bytes. It returns a call for each picture or,
+    for a `whole_sequence`, the file's arrays by name. Listing a source needs no reader, so the
+    function is imported on first use.
+    """
 
     endings: tuple[str, ...]
-    function: str  # MODULE:NAME. Listing a source needs no reader, so it is imported on first use.
+    function: str
     whole_sequence: bool = False  # One file is a sequence, so a folder's files are not joined.
-    aligned: bool = False
+    aligned: bool = False  # As OpenGait's are, which also have the frames on their first axis.
 
-    @property
-    def frames(self) -> Callable[[bytes], list[Frame]]:
-        """The function from a file's bytes to its frames."""
-        return resolve_name(self.function)
+    def contents(self, data: bytes) -> Any:
+        """What `function` gives."""
+        return _function(self.function)(data)
+
+    def frames(self, data: bytes, choice: StackChoice | None = None) -> Frames:
+        """The file's frames: as one array (frames, height, width, ...), or to be decoded."""
+        found = self.contents(data)
+        if not self.whole_sequence:
+            return LazyFrames(found)
+        stack_among = _function("gaitcli.datasets.stacks:stack_among")
+        return stack_among(found, choice or StackChoice(), "first" if self.aligned else None)
+
+
+_function = cache(resolve_name)
 
 
 def _endings(words: str) -> tuple[str, ...]:
@@ -37,17 +56,20 @@ READERS = (
     PICTURES,
     Reader(
         _endings("pkl pickle"),
-        "gaitcli.datasets.pickles:frames_in",
+        "gaitcli.datasets.pickles:pickled_arrays",
         whole_sequence=True,
         aligned=True,
     ),
+    Reader((".npy",), "gaitcli.datasets.stacks:npy_arrays", whole_sequence=True),
+    Reader((".npz",), "gaitcli.datasets.stacks:npz_arrays", whole_sequence=True),
+    Reader((".mat",), "gaitcli.datasets.stacks:mat_arrays", whole_sequence=True),
 )
 _READER_OF_ENDING = {ending: reader for reader in READERS for ending in reader.endings}
 
 FOREIGN_ARCHIVES = _endings("7z rar zst gz bz2 xz lz4 z01 iso dmg cab")
 _ADVICE = {
     FOREIGN_ARCHIVES: "unpack the archive first",
-    _endings("npy npz mat pt pth"): "save the array's frames as PNG files",
+    _endings("pt pth"): "save the frames with numpy.save",
     _endings("avi mp4 m4v mov mkv webm mpg mpeg wmv flv mts 3gp ogv"): (
         "segment the video and save the masks as PNG files"
     ),

@@ -3,18 +3,15 @@
 from collections import Counter
 
 from gaitcli.core.catalog import Skip
-from gaitcli.core.errors import UnusableFrameError
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder
-from gaitcli.datasets.formats import advice_for, reader_for
+from gaitcli.datasets.grouping import parted
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.matching import apply_layout, candidates_in
 from gaitcli.datasets.numbering import holds_several_walks
 from gaitcli.datasets.patterns import derived_pattern
-from gaitcli.datasets.sequences import Sequence, with_archived_files
-from gaitcli.silhouettes.masks import NOT_A_MASK, foreground
+from gaitcli.datasets.sampling import some_files, usual_content
 
-_FILES_OPENED = 7
 _LEAST_SHARE = 0.9  # Of the frames, for a pattern to count as fitting.
 _MANIFEST = "list the sequences in a CSV manifest with the columns path and subject"
 _OWN_FOLDERS = (
@@ -27,20 +24,18 @@ def why_nothing_matches(
     layout: Layout | None, folders: list[Folder], by_file: bool, unread: list[Skip]
 ) -> str:
     """The cause and the remedy, in one line."""
-    filled = [folder for folder in folders if folder.frame_count]
+    filled = [folder for folder in folders if folder.frame_count or folder.reader.whole_sequence]
     # Pictures may lack an extension, as the Yale faces do.
-    sample = _some_files(filled or [folder for folder in folders if folder.file_count])
-    contents = _look_into(sample)
-    if not filled and not contents:
+    sample = some_files(filled or [folder for folder in folders if folder.file_count])
+    content = usual_content(sample)
+    if not filled and not content:
         if not unread:
             return "holds no pictures"
         skip = max(unread, key=lambda skip: skip.frames)
         return skip.reason if skip.path == "." else f"nothing to read; {skip.path}: {skip.reason}"
 
     example = sample[0].path.partition("/")[2]
-    advice = _advice(
-        layout, filled or folders, by_file, max(contents, key=contents.count, default="")
-    )
+    advice = _advice(layout, filled or folders, by_file, content)
     if layout is None:
         return f"no preset fits paths such as '{example}'; {advice}"
     what = "files" if by_file else "folders of frames"
@@ -49,21 +44,22 @@ def why_nothing_matches(
 
 def _advice(layout: Layout | None, folders: list[Folder], by_file: bool, content: str) -> str:
     """`content` is what most of the files hold: "grey", "mask" or "walk"."""
-    fullest = max(folders, key=lambda folder: folder.frame_count)
-    if content == "walk" and fullest.frame_count > 1:
-        return f"each file holds a whole walk, so {_MANIFEST}"
+    fullest = max(folders, key=lambda folder: folder.frame_count or folder.file_count)
+    listed = [file[0] for file in fullest.frame_files() or fullest.files()]
+    if len(listed) > 1 and (
+        content == "walk" or (content == "mask" and holds_several_walks(listed))
+    ):
+        folders = parted(folders, None, animated=content == "walk", by_name=True)
     finished = content != "walk" and (by_file or content == "grey" or not fullest.frame_count)
-    if content == "mask" and not finished:
-        if holds_several_walks([file[0] for file in fullest.frame_files()]):
-            return f"one folder holds the frames of several walks; {_OWN_FOLDERS}"
-        if layout and _fits(layout, folders, by_file=True) and "/" not in layout.pattern:
-            return f"{_OWN_FOLDERS}; only if each file is a finished template, use `kind='image'`"
+    flat_layout = layout if layout and "/" not in layout.pattern else None
+    if content == "mask" and not finished and flat_layout and _fits(flat_layout, folders, True):
+        return f"{_OWN_FOLDERS}; only if each file is a finished template, use `kind='image'`"
     if layout and not by_file and content != "walk" and _fits(layout, folders, by_file=True):
         return "if each file is a finished template, use `kind='image'`"
 
     pattern = _pattern_for(folders, finished)
     if pattern is None or not _fits(Layout(pattern, pattern), folders, finished):
-        flat = "/" not in fullest.path and not finished
+        flat = "/" not in fullest.path and content == "mask" and not finished
         return _OWN_FOLDERS if flat else f"no one pattern fits them, so {_MANIFEST}"
     options = f"`layout='{pattern}'`" + " `kind='image'`" * finished
     cause = "the files are grey pictures, not masks, so " * (content == "grey")
@@ -88,30 +84,3 @@ def _fits(layout: Layout, folders: list[Folder], by_file: bool) -> bool:
     # An archive beside its unpacked copy counts once.
     frames = {folder.path: folder.frame_count for folder in folders}
     return used > 0 and used >= _LEAST_SHARE * sum(frames.values())
-
-
-def _some_files(folders: list[Folder]) -> list[Sequence]:
-    """A few files from across the source that may hold frames, each as a sequence."""
-    files = []
-    for folder in folders[:: max(1, len(folders) // _FILES_OPENED)]:
-        for file in sorted(folder.frame_files() or folder.files()):
-            if folder.frame_count or not (advice_for(file[0]) or reader_for(file[0])):
-                files.append(Sequence(f"{folder.path}/{file[0]}", {}, folder, file))
-    return files[:: max(1, len(files) // _FILES_OPENED)]
-
-
-def _look_into(files: list[Sequence]) -> list[str]:
-    """For each file that can be read, whether it holds a "walk", a "mask" or a "grey" picture."""
-    kinds = []
-    for place, archived in with_archived_files(files):
-        file = files[place]
-        [content] = archived or file.read_from_disk(file.frames().files)
-        try:
-            frames = file.reader.frames(content)
-            if len(frames) == 1:
-                foreground(frames[0](), None)
-            kinds.append("mask" if len(frames) == 1 else "walk")
-        except UnusableFrameError as unusable:
-            if str(unusable) == NOT_A_MASK:
-                kinds.append("grey")
-    return kinds

@@ -15,7 +15,7 @@ import numpy as np
 from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError
-from gaitcli.datasets.formats import Frame
+from gaitcli.core.frames import Decoder
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 # Bit depth and colour type of the PNGs that kornia-rs decodes, at five times OpenCV's speed.
@@ -24,7 +24,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _MAY_HOLD_SEVERAL = (b"GIF8", b"II", b"MM", b"RIFF")  # How GIF, TIFF and WebP files start.
 
 
-def pictures_in(data: bytes) -> list[Frame]:
+def pictures_in(data: bytes) -> list[Decoder]:
     """Every picture in a file: one, or the pages of a TIFF, or the frames of an animation."""
     animated_png = data.startswith(_PNG_START) and data.find(b"acTL", 0, data.find(b"IDAT")) > 0
     if not animated_png and not data.startswith(_MAY_HOLD_SEVERAL):

@@ -39,7 +39,8 @@ def list_source(source: Path, machine: Machine) -> Listing:
         listing = Listing(archives=[(names.archive_stem(top) or top, ((on_disk, 0, 0),))])
     for _ in range(limits.ARCHIVE_DEPTH):
         level, listing.archives = listing.archives, []
-        for inner in machine.units(_list_archive, _with_contents(level), small=len(level) < 2):
+        listed = machine.units(_list_archive, _with_contents(level), small=len(level) < 2)
+        for inner in machine.console.progress(listed, len(level), "archives"):
             listing.folders += inner.folders
             listing.unread += inner.unread
             listing.archives += inner.archives
@@ -145,7 +146,9 @@ def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
         folder, _, name = member.rpartition("/")
         if not shown[folder] or names.is_hidden(name):
             continue
-        if stem := names.archive_stem(name):
+        if names.is_image(name):
+            files[folder].append((name, place, size))
+        elif stem := names.archive_stem(name):
             listing.archives.append((f"{shown[folder]}/{stem}", (*chain, (member, place, size))))
         elif name.lower().endswith(FOREIGN_ARCHIVES):
             listing.unread.append(_skip_for(shown[folder], name, why_not_read(name)))

@@ -15,6 +15,7 @@ from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, skip_at
 from gaitcli.datasets.formats import advice_for, why_not_read
 from gaitcli.datasets.listing import Listing, list_folder
+from gaitcli.datasets.sampling import are_aligned
 from gaitcli.datasets.sequences import Sequence, SourceContents, sequence_in_file
 from gaitcli.datasets.tables import WHOLE_NUMBER, read_table
 
@@ -80,7 +81,7 @@ def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
     pictures = [s for s in ordered if s.is_picture]
     if pictures and len(pictures) < len(ordered):
         raise GaitError(f"{path}: lists both sequences and single files such as {pictures[0].path}")
-    aligned = all(sequence.reader.aligned for sequence in ordered)
+    aligned = are_aligned(ordered)
     unread = listing.unread + [skip for folder in listing.folders for skip in folder.left_out()]
     unread += [skip_at(archive, "in an archive among frames") for archive, _ in listing.archives]
     return SourceContents(

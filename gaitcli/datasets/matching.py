@@ -15,6 +15,7 @@ from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.datasets.names import File
 from gaitcli.datasets.sequences import Sequence, SourceContents
 
+FRAME_LABEL = "frame"  # In a pattern for the names of frames, it stands for their number.
 _FOLDERS_SAMPLED = 400
 _OUTSIDE = "outside the layout"
 _NO_SUBJECT = "in a folder of unlabelled probes"
@@ -47,7 +48,7 @@ def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
         if not by_file:
             yield Candidate(folder.path, folder, None, folder.frame_count)
             continue
-        place = folder._replace(packed=b"")  # Each file travels to a worker without the list.
+        place = folder._replace(packed=())  # Each file travels to a worker without the list.
         for file in folder.files():
             path = f"{folder.path}/{as_label(file[0])}"
             yield Candidate(path, place, file, bool(reader_for(file[0])))
@@ -55,26 +56,41 @@ def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
 
 def match(layout: Layout, candidate: Candidate) -> tuple[str, dict[str, str]] | None:
     """Like `Layout.match`; a picture may fit with or without its extension."""
+    if candidate.folder.named_as:
+        path = f"{candidate.path.rpartition('/')[0]}/{as_label(candidate.folder.named_as)}"
+        found = _match_file(layout, path)
+        return found and (found[0], {k: v for k, v in found[1].items() if k != FRAME_LABEL})
     if candidate.single and names.is_image(candidate.path):
-        return layout.match(candidate.path.rpartition(".")[0]) or (
-            layout.match(candidate.path) if "." in layout.pattern[-6:] else None
-        )
+        return _match_file(layout, candidate.path)
     if candidate.single and advice_for(candidate.path):
         return None
     return layout.match(candidate.path)
 
 
-def recognise(folders: list[Folder]) -> Layout | None:
-    """The preset that accounts for the most frames, if that is over half of them."""
-    sample = [folder for folder in folders if folder.frame_count] or folders
-    sample = sample[:: max(1, len(sample) // _FOLDERS_SAMPLED)]
+def _match_file(layout: Layout, path: str) -> tuple[str, dict[str, str]] | None:
+    names_ending = "." in layout.pattern[-6:]
+    return layout.match(path.rpartition(".")[0]) or (layout.match(path) if names_ending else None)
+
+
+def sample_of(folders: list[Folder]) -> list[Folder]:
+    """A few hundred of the folders that hold frames, from all over the source."""
+    filled = [f for f in folders if f.frame_count or f.reader.whole_sequence] or folders
+    return filled[:: max(1, len(filled) // _FOLDERS_SAMPLED)]
+
+
+def recognise(folders: list[Folder], by_file: bool | None = None) -> Layout | None:
+    """The preset that accounts for the most frames, if that is over half of them.
+
+    `by_file` limits it to the presets of finished pictures, or to the others.
+    """
+    sample = sample_of(folders)
     # Presets of frames come first: they are the cheaper to try.
-    for by_file in (False, True):
-        candidates = list(candidates_in([*folders[:9], *sample] if by_file else sample, by_file))
+    for pictures in (False, True) if by_file is None else (by_file,):
+        candidates = list(candidates_in([*folders[:9], *sample] if pictures else sample, pictures))
         scores = {
-            layout: sum(max(c.weight, by_file) for c in candidates if match(layout, c))
+            layout: sum(max(c.weight, pictures) for c in candidates if match(layout, c))
             for layout in presets().values()
-            if layout.recognise and (layout.kind == "image") == by_file
+            if layout.recognise and (layout.kind == "image") == pictures
         }
         best = max(scores, key=scores.__getitem__)
         if scores[best] > sum(candidate.weight for candidate in candidates) / 2:

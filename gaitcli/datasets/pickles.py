@@ -4,7 +4,7 @@ import io
 import pickle
 import pickletools
 import re
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ import numpy as np
 from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError
-from gaitcli.datasets.formats import Frame
+from gaitcli.datasets.stacks import NOT_A_STACK
 
-_REFUSED = "not a pickled array of frames"
+_DICTIONARY = re.compile(rb"(\x80.(\x95.{8})?)?\}", re.DOTALL)
+_BYTES_LENGTH = re.compile(rb"(?=(B.{4}|\x96.{8}))", re.DOTALL)  # Of bytes, or of a bytearray.
+_MOST_WRAPPING = 400  # Bytes on either side of a plain array's values.
+_VALUES = b"the values"
 _MOST_STEPS = 40 * limits.SEQUENCE_FRAMES  # A frame in a list takes about 25.
 # Hashing a nested key can take for ever, so a dictionary is read as a list, and a set not at all.
 _HASHING_STEPS = {"DICT", "SETITEM", "SETITEMS", "ADDITEMS", "FROZENSET"}
@@ -93,35 +96,71 @@ def _repeats_too_much() -> GaitError:
     return GaitError(f"a pickle repeats its arrays past the limit of {most} MiB")
 
 
-def frames_in(data: bytes) -> list[Frame]:
-    """The frames of a pickled sequence."""
-    stack = read_frames(data)
-    return [partial(stack.__getitem__, index) for index in range(len(stack))]
+def is_dictionary(start: bytes) -> bool:
+    """Whether the pickle that begins with `start` holds a dictionary."""
+    return bool(_DICTIONARY.match(start))
 
 
-def read_frames(data: bytes) -> Array:
-    """The (frames, height, width) array in `data`."""
+def pickled_arrays(data: bytes) -> dict[str, Any]:
+    """The arrays of a pickled dictionary by name, or else the one array or list of frames."""
     if not data:
         raise UnusableFrameError("unreadable")
     try:
-        stored = _unpickled(data, _MOST_STEPS)
-        frames = np.asarray(_value(stored, len(data)))
+        if (plain := _plain_array(data)) is not None:
+            return {"": plain}
+        if not is_dictionary(data):
+            return {"": np.asarray(_value(_unpickled(data, _MOST_STEPS), len(data)))}
+        items = _unpickled(data, _MOST_STEPS, is_dictionary=True)
+        values = (_value(value, len(data)) for value in items[1::2])
+        return {str(key): np.asarray(value) for key, value in zip(items[::2], values)}
     except GaitError:
         raise
     except Exception as error:  # Any shape of object can come out of a pickle.
-        raise UnusableFrameError(_REFUSED) from error
-    if frames.dtype.kind not in "uifb" or frames.ndim != 3 or 0 in frames.shape[1:]:
-        raise UnusableFrameError(_REFUSED)
-    if len(frames) > limits.SEQUENCE_FRAMES:
-        raise GaitError(f"a pickle is past the limit of {limits.SEQUENCE_FRAMES:,} frames")
-    return frames
+        raise UnusableFrameError(NOT_A_STACK) from error
+
+
+def _plain_array(data: bytes) -> Array | None:
+    """A view of the values in a pickle that is one array and little else; None for any other.
+
+    What stands around the values is the same in thousands of files, so it is unpickled once.
+    """
+    for length in _BYTES_LENGTH.finditer(data, 0, _MOST_WRAPPING):
+        start, size = length.end(1), int.from_bytes(length[1][1:], "little")
+        if size > _MOST_WRAPPING and 0 < len(data) - start - size < _MOST_WRAPPING:
+            form = _form_of(data[: length.start()], data[start + size :])
+            return None if form is None else _shaped(memoryview(data)[start : start + size], *form)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _form_of(before: bytes, after: bytes) -> "_Form | None":
+    """How to shape the bytes that stand between `before` and `after` in a pickle."""
+    stand_in = pickle.SHORT_BINBYTES + bytes([len(_VALUES)]) + _VALUES
+    try:
+        stored = _unpickled(before + stand_in + after, _MOST_WRAPPING)
+        content, form = _taken_apart(stored)
+    except Exception:  # The pickle as a whole is read next, and says what is wrong with it.
+        return None
+    return form if content == _VALUES else None
+
+
+_Form = tuple[str, tuple[int, ...], Any, Any]  # The type, shape, order and axes of an array.
 
 
 def _array(stored: _Stored) -> Array:
-    axes = None
     if stored.state is None and len(stored.arguments) == 2:  # One number or text of numpy's.
         kind, content = stored.arguments
         return np.frombuffer(content, _type_code(kind))[0]
+    if stored.state is not None and isinstance(objects := stored.state[-1], list):
+        # An array of Python objects, as pandas keeps texts.
+        return np.array([item if isinstance(item, str | int) else None for item in objects], object)
+    content, form = _taken_apart(stored)
+    return _shaped(content, *form)
+
+
+def _taken_apart(stored: _Stored) -> tuple[Any, _Form]:
+    """The bytes of a stored array's values, and their form."""
+    axes = None
     if stored.state is None:
         content, kind, shape, order = stored.arguments[:4]
         if order == "K":  # Protocol 5 keeps a transposed array as it lies in memory.
@@ -133,9 +172,11 @@ def _array(stored: _Stored) -> Array:
         content = content.arguments[0]
     if isinstance(content, str):
         content = content.encode("latin1")
-    if isinstance(content, list):  # An array of Python objects, as pandas keeps texts.
-        return np.array([item if isinstance(item, str | int) else None for item in content], object)
-    values = np.frombuffer(content, _type_code(kind)).reshape(shape, order=order)
+    return content, (_type_code(kind), shape, order, axes)
+
+
+def _shaped(content: Any, type_code: str, shape: tuple[int, ...], order: Any, axes: Any) -> Array:
+    values = np.frombuffer(content, type_code).reshape(shape, order=order)
     if axes is not None:
         values = values.transpose(axes)
     return np.ascontiguousarray(values, values.dtype.newbyteorder("="))

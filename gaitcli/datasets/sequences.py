@@ -20,7 +20,7 @@ from gaitcli.datasets.numbering import in_frame_order
 NOT_A_FRAME = "not a numbered frame"
 
 
-class Frames(NamedTuple):
+class FrameFiles(NamedTuple):
     """The files of a sequence in order, their frame numbers, and the pictures left over."""
 
     files: list[File]
@@ -35,14 +35,15 @@ class Sequence:
     path: str
     labels: dict[str, str]
     folder: Folder
-    single: File | None = None  # The one file, if the sequence is a finished image or a pickle.
+    single: File | None = None  # The one file, if the sequence is a finished image or an array.
     span: tuple[int | None, int | None] = (None, None)  # First and last frame number.
 
     @property
     def where(self) -> str:
         """For messages: a path that the user can look up."""
         place = self.folder.on_disk or f"{names.chain_name(self.folder.chain)}: {self.path}"
-        return os.path.join(place, self.single[0]) if self.single and self.folder.on_disk else place
+        name = self.single[0] if self.single else self.folder.named_as
+        return os.path.join(place, name) if name and self.folder.on_disk else place
 
     @property
     def reader(self) -> Reader:
@@ -59,19 +60,19 @@ class Sequence:
         first, last = self.span
         return (first is None or number >= first) and (last is None or number <= last)
 
-    def frames(self) -> Frames:
+    def frames(self) -> FrameFiles:
         """The files to read. If there is only one, the span applies to the frames inside it."""
         listed = [self.single] if self.single else self.folder.frame_files()
         if len(listed) == 1:
             if listed[0][2] > limits.FILE_BYTES:
                 raise _too_large(self.where)
-            return Frames(listed, [0], [])
+            return FrameFiles(listed, [0], [])
         files = {file[0]: file for file in listed}
         order = in_frame_order(list(files))
         numbers = [number for number in order.numbers if self.covers(number)]
         used = [files[name] for name, n in zip(order.names, order.numbers) if self.covers(n)]
         self.check_size(len(used), sum(size for _, _, size in used))
-        return Frames(used, numbers, order.strays)
+        return FrameFiles(used, numbers, order.strays)
 
     def is_broken_link(self, name: str) -> bool:
         """Whether the file of this name is a link on disk that leads nowhere."""

@@ -92,7 +92,8 @@ class Matrix:
             if start < len(self._whole):
                 yield slice(start, len(self._whole)), self._whole[start:]
             return
-        for span in self._spans(start, scale):
+        spans = self._spans(start, scale)
+        for span in self.machine.console.progress(spans, len(spans), "panels"):
             yield span, self._prepare(self._read(span))
 
     @property

@@ -12,16 +12,18 @@ import xxhash
 
 from gaitcli import __version__
 from gaitcli.core import limits
+from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.copies import frame_hash, signature
 from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.core.frames import Frames, LazyFrames
 from gaitcli.core.labels import as_label
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.datasets.formats import Frame
+from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.images import as_grey, pictures_in
 from gaitcli.datasets.names import BROKEN_LINK
 from gaitcli.datasets.numbering import frame_times
-from gaitcli.datasets.sequences import NOT_A_FRAME, Frames, Sequence
+from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.walk import read_walk
 from gaitcli.store.spool import Built
@@ -43,6 +45,7 @@ class Recipe(NamedTuple):
 
     settings: TemplateSettings
     own_kind: OwnKind | None = None
+    stacks: StackChoice = StackChoice()
 
 
 class Task(NamedTuple):
@@ -59,10 +62,11 @@ def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]
     # Once it has freed so large a block, glibc keeps freed memory instead of giving it back after
     # every sequence and faulting it in again, which took a third of the time.
     np.empty(24 << 20, np.uint8)
-    return [(task.position, _build(task, recipe)) for task in tasks]
+    how = ascii((MADE_WITH, replace(recipe.settings, gabor=False), recipe.stacks))
+    return [(task.position, _build(task, recipe, how)) for task in tasks]
 
 
-def _build(task: Task, recipe: Recipe) -> Built | str:
+def _build(task: Task, recipe: Recipe, how: str) -> Built | str:
     sequence, settings = task.sequence, recipe.settings
     frames = sequence.frames()
     contents = sequence.read_from_disk(frames.files) if task.contents is None else task.contents
@@ -76,8 +80,7 @@ def _build(task: Task, recipe: Recipe) -> Built | str:
     # Only an empty file can be a broken link, so sound frames cost no system call.
     broken = [name for name, size in sizes if not size and sequence.is_broken_link(name)]
     files = (sizes, frames.strays, broken)
-    inputs = (MADE_WITH, replace(settings, gabor=False), sequence.path, files)
-    digest.update(ascii(inputs).encode())
+    digest.update(ascii((how, sequence.path, files)).encode())
     facts["build_key"] = digest.hexdigest()
     # Nothing tells whether a user's function still does what it did.
     if facts["build_key"] in task.known_keys and not recipe.own_kind:
@@ -113,19 +116,20 @@ def _from_picture(
 def _from_frames(
     facts: dict[str, Any],
     sequence: Sequence,
-    frames: Frames,
+    frames: FrameFiles,
     contents: list[bytes],
     broken: list[str],
     recipe: Recipe,
 ) -> Built:
     settings = recipe.settings
-    names, times, decoders = _frames_in(sequence, frames, contents)
+    names, times, pictures = frames_in(sequence, frames, contents, recipe.stacks)
     kind = kind_of(settings)
-    walk = read_walk(lambda i: decoders[i](), np.array(times, np.int64), settings, kind.soft_edges)
+    walk = read_walk(pictures, times, settings, kind.soft_edges)
 
     left_out = defaultdict(list, {NOT_A_FRAME: frames.strays} if frames.strays else {})
     for index, reason in walk.skipped:
-        left_out[BROKEN_LINK if names[index] in broken else reason].append(names[index])
+        name = str(names[index])
+        left_out[BROKEN_LINK if name in broken else reason].append(name)
     skips = [
         Skip(sequence.path, reason, len(files), as_label(", ".join(files)))
         for reason, files in left_out.items()
@@ -145,28 +149,28 @@ def _from_frames(
     return Built(facts, skips, made.frame_counts, made.templates)
 
 
-def _frames_in(
-    sequence: Sequence, frames: Frames, contents: list[bytes]
-) -> tuple[list[str], list[int], list[Frame]]:
-    """Each frame's name for messages, its time in frames, and the call that decodes it."""
-    read = sequence.reader.frames
+def frames_in(
+    sequence: Sequence, files: FrameFiles, contents: list[bytes], stacks: StackChoice
+) -> tuple[list[str] | range, Array, Frames]:
+    """Each frame's name or number for messages, its time in frames, and the frames themselves."""
     if len(contents) == 1:
-        inside = read(contents[0])
-        if (
-            len(inside) != 1 or sequence.reader.whole_sequence
-        ):  # The span counts the file's frames from 1.
-            numbers = [number for number in range(1, len(inside) + 1) if sequence.covers(number)]
-            decoders = [inside[number - 1] for number in numbers]
-            return list(map(str, numbers)), list(range(len(numbers))), decoders
+        inside = sequence.reader.frames(contents[0], stacks)
+        if len(inside) != 1 or sequence.reader.whole_sequence:
+            # The span counts the file's frames from 1.
+            first, last = sequence.span
+            span = slice(max((first or 1) - 1, 0), last)
+            numbers = range(1, len(inside) + 1)[span]
+            return numbers, np.arange(len(numbers)), inside[span]
+
     names, times, decoders = [], [], []
     delay = 0  # A file with several pictures makes all later files that much later.
-    for (name, _, _), time, content in zip(frames.files, frame_times(frames.numbers), contents):
-        inside = read(content)
-        for place, decoder in enumerate(inside):
-            names.append(f"{name}[{place + 1}]" if len(inside) > 1 else name)
+    for (name, _, _), time, content in zip(files.files, frame_times(files.numbers), contents):
+        pictures = pictures_in(content)
+        for place, decoder in enumerate(pictures):
+            names.append(f"{name}[{place + 1}]" if len(pictures) > 1 else name)
             times.append(time + delay + place)
             decoders.append(decoder)
-        if len(inside) > 1:
-            delay += len(inside) - 1
+        if len(pictures) > 1:
+            delay += len(pictures) - 1
             sequence.check_size(len(decoders), 0)
-    return names, times, decoders
+    return names, np.array(times, np.int64), LazyFrames(decoders)

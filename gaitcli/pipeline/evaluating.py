@@ -54,7 +54,7 @@ def evaluate_methods(
     scorer, runs = Scorer(plan, scoring, data.card), []
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
-    for method in methods:
+    for method in machine.console.progress(methods, len(methods), "methods"):
         variants = [method]
         if choices and "components" in method.get_params():
             variants = [method.unfitted(components=choice) for choice in choices]
@@ -84,12 +84,12 @@ def _all_folds(
     plan, by_branch = scorer.plan, defaultdict(list)
     for fold in plan.branched(folds, data.card.axis if data.card else ""):
         by_branch[fold.branch].append(fold)
-    for branch, own in by_branch.items():
+    for branch, own in machine.console.progress(by_branch.items(), len(by_branch), "models"):
         pool = training_set(method, data, plan.used(own), branch, machine)
         if len(own) > 1 or len(choices) > 1 or plan.protocol.refits or pool.inputs.transforms:
             inputs = pool.inputs.cached(machine, machine.memory.inputs)
             pool = replace(pool, inputs=reusable(inputs, machine) if len(own) > 1 else inputs)
-        for fold in own:
+        for fold in machine.console.progress(own, len(own), "splits"):
             if plan.protocol.split == "leave-one-out":
                 trains = np.isin(fold.groups[fold.probes], fold.groups[fold.train])
                 trains &= data.catalog.row_counts[fold.probes] > 0

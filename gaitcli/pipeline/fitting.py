@@ -43,7 +43,7 @@ def fit_model(
     shapes, digest = [], xxhash.xxh3_128(repr(method.record()).encode())
 
     def branches() -> Iterator[Method]:
-        for branch, sequences in sets.items():
+        for branch, sequences in machine.console.progress(sets.items(), len(sets), "models"):
             fitted = method.unfitted()
             training = training_set(fitted, data, sequences, branch, machine)
             fitted.learn(training)

@@ -101,8 +101,8 @@ def _blocks(
             rows = inputs.then(partial(side_by_side, list(group.values())), (width,))
         columns = slice(start, start + rows.shape[0])
         start = columns.stop
-        on = machine if card.method.parallel else machine.alone()
-        for span, block in machine.console.progress(rows.blocks(on), len(rows.spans(on)), "blocks"):
+        on = machine if card.method.parallel else machine.alone(machine.console)
+        for span, block in rows.blocks(on):
             yield (span, columns), block
 
 

@@ -14,6 +14,7 @@ from gaitcli.core.errors import GaitError
 from gaitcli.core.selectors import Selector
 from gaitcli.core.settings import TemplateSettings, mention, shown
 from gaitcli.core.shards import Shard, hashed, in_shard
+from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.layouts import Layout
 from gaitcli.pipeline.accounting import report_unmatched
 from gaitcli.protocols.protocol import Protocol
@@ -32,6 +33,7 @@ class ReadOptions:
     brought: dict[str, Any] = field(default_factory=dict)  # The settings that a method brings.
     layout: Layout | None = None
     select: Selector | None = None
+    stacks: StackChoice = StackChoice()  # noqa: RUF009  It is immutable.
     strict: bool = False
     shard: tuple[int, int] | None = None
     update: bool = False
@@ -43,14 +45,14 @@ class ReadOptions:
 
     def for_folders_only(self) -> list[str]:
         """The options that were given and that stored rows cannot take, as errors mention them."""
-        others = {"layout": self.layout, "update": self.update}
+        others = {"layout": self.layout, "update": self.update, **self.stacks._asdict()}
         given = [mention(name, value) for name, value in self.given.items() if name != "gabor"]
         return given + [mention(name) for name, value in others.items() if value]
 
     def for_stored_rows(self) -> "ReadOptions":
         """Without the options that only a folder can take."""
         given = {name: value for name, value in self.given.items() if name == "gabor"}
-        return replace(self, given=given, layout=None, update=False)
+        return replace(self, given=given, layout=None, stacks=StackChoice(), update=False)
 
 
 @dataclass(frozen=True)

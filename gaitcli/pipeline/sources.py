@@ -218,7 +218,11 @@ def _from_folders(
     wanted, shards = chosen(listed, options, paths, console)
 
     earlier = EarlierWork(options.outputs[0] if options.update else None)
-    recipe, sequences = Recipe(specs[0].settings, options.own_kind), [sequences[i] for i in wanted]
+    sequences = [sequences[i] for i in wanted]
+    for option, value in options.stacks._asdict().items():
+        if value and not any(sequence.reader.whole_sequence for sequence in sequences):
+            raise UsageError(f"`{option}` does not apply to {name}, which holds no arrays")
+    recipe = Recipe(specs[0].settings, options.own_kind, options.stacks)
     data = build_templates(name, sequences, recipe, machine, spool, earlier)
     data = replace(
         data,

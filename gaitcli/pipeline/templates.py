@@ -19,6 +19,7 @@ from gaitcli.store.spool import Spool
 
 _FRAMES_PER_TASK = 150
 _FRAMES_PER_PICTURE = 6  # What a finished image costs to read, by comparison.
+_FRAMES_PER_STACK = 6  # Likewise for a file that holds an array of frames.
 _FRAMES_WORTH_WORKERS = 3000
 
 
@@ -73,7 +74,7 @@ def build_templates(
 
 def _cost(sequence: Sequence) -> int:
     if sequence.reader.whole_sequence:
-        return _FRAMES_PER_TASK // 4
+        return _FRAMES_PER_STACK
     return _FRAMES_PER_PICTURE if sequence.single else sequence.folder.frame_count
 
 

@@ -1,7 +1,8 @@
 """Notes, warnings and progress, all on standard error."""
 
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,6 +10,8 @@ from typing import TypeVar
 from gaitcli.core.labels import printable
 
 Item = TypeVar("Item")
+FIRST_LINE_SECONDS = 30
+_BAR_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,33 @@ class Console:
             self.warn(text)
 
     def progress(self, items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
-        """The same items, with a progress bar if standard error is a terminal."""
-        if self.quiet or not sys.stderr or not sys.stderr.isatty():
-            return items
-        from tqdm import tqdm
+        """The same items. If they take long, it says how far they are and how much time is left.
 
-        return tqdm(items, total=total, unit=f" {unit}", leave=False)
+        A terminal gets a bar after a second, and a log gets a line now and then.
+        """
+        if self.quiet or not sys.stderr or total < 2:
+            return items
+        show = _with_bar if sys.stderr.isatty() else self._logged
+        return show(items, total, unit)
+
+    def _logged(self, items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
+        start = time.monotonic()
+        due = start + FIRST_LINE_SECONDS
+        for done, item in enumerate(items, 1):
+            yield item
+            if (now := time.monotonic()) >= due and done < total:
+                left = (now - start) / done * (total - done)
+                words = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
+                self.note(f"{done:,} of {total:,} {unit} done; about {words} left")
+                # At most ten more lines, however long the job takes.
+                due = now + max(2 * FIRST_LINE_SECONDS, (now - start + left) / 10)
+
+
+def _with_bar(items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
+    remaining, due = iter(items), time.monotonic() + _BAR_SECONDS
+    for done, item in enumerate(remaining, 1):
+        yield item
+        if time.monotonic() >= due:
+            from tqdm import tqdm
+
+            yield from tqdm(remaining, total=total, initial=done, unit=f" {unit}", leave=False)

@@ -74,9 +74,9 @@ class Machine:
     def __reduce__(self) -> tuple[type["Machine"], tuple[int, int]]:
         return Machine, (1, self.memory.total)
 
-    def alone(self) -> "Machine":
-        """For work that is itself one of several running at once."""
-        return Machine(1, self.memory.total, quiet=True)
+    def alone(self, console: Console | None = None) -> "Machine":
+        """One core, for work that is one of several at once. It is quiet without a `console`."""
+        return Machine(1, self.memory.total, quiet=console is None or console.quiet)
 
     def threads(
         self, function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None

@@ -127,14 +127,16 @@ class Rows:
         local: bool = False,
     ) -> Iterator[Result]:
         """`function(block, extra)` for each (rows, extra) in `pieces`, in parallel, in order."""
-        items = ((self.read(self.index[which]), extra) for which, extra in pieces)
-        return machine.blocks(partial(_apply, self.transforms, function), items, local)
+        listed = list(pieces)
+        items = ((self.read(self.index[which]), extra) for which, extra in listed)
+        results = machine.blocks(partial(_apply, self.transforms, function), items, local)
+        return iter(machine.console.progress(results, len(listed), "blocks"))
 
     def blocks(self, machine: Machine) -> Iterator[tuple[slice, Array]]:
         """Each span of rows in order, with its float32 block (rows, ...)."""
         spans = self.spans(machine)
         if len(spans) == 1 or not self.transforms:
-            machine = machine.alone()
+            machine = machine.alone(machine.console)
         return zip(spans, self.map(_unchanged, machine, ((span, None) for span in spans)))
 
     def load(self, machine: Machine) -> Array:

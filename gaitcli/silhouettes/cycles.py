@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, flat
 from gaitcli.silhouettes.lags import FramePairs, LagCurve, squared_distances
 
 # A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
@@ -55,13 +55,13 @@ class Rhythm(NamedTuple):
     signs: StepSigns
 
 
-class _Distances(NamedTuple):
-    """Between the frames of one pass, in each part of the body. All are (frames, frames)."""
+class _Curves(NamedTuple):
+    """A lag curve for each part of the body."""
 
-    upper: Array
-    legs: Array
-    shins: Array
-    widths: Array  # Of the legs, row by row.
+    upper: LagCurve
+    legs: LagCurve
+    shins: LagCurve
+    widths: LagCurve  # Of the legs, row by row.
 
 
 def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
@@ -89,27 +89,25 @@ def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
     if len(pairs.lags) < _LEAST_LAGS:
         return None
     small = [_thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
-    parts = [_distances(frames) for frames in small]
+    curves = _Curves(*pairs.curves([_distances(frames) for frames in small]))
     # The shins count twice: coats, bags and arms disturb them least.
-    strides = [part.legs + part.shins for part in parts]
-    curve = pairs.curve(strides)
+    curve = LagCurve(curves.legs.lags, curves.legs.change + curves.shins.change)
     period = _first_clear_dip(curve)
     if period is None:
         return None
-    two_periods = curve.lowest_near(2 * period) or 2 * period
-    signs = _step_signs(small, [pairs.curve(list(part)) for part in zip(*parts)], period)
-    return Rhythm(period, two_periods, signs)
+    second = curve.lowest_near(2 * period)
+    signs = _step_signs(small, curves, curve, period, second or period)
+    return Rhythm(period, second or 2 * period, signs)
 
 
-def _distances(frames: Array) -> _Distances:
-    """`frames` are thumbnails (frames, rows, columns)."""
-    shins = squared_distances(frames[:, _KNEES:])
-    return _Distances(
-        upper=np.sqrt(squared_distances(frames[:, :_WAIST])),
-        legs=np.sqrt(squared_distances(frames[:, _WAIST:_KNEES]) + shins),
-        shins=np.sqrt(shins),
-        widths=np.sqrt(squared_distances(np.einsum("frc->fr", frames[:, _WAIST:]))),
-    )
+def _distances(frames: Array) -> Array:
+    """From thumbnails (frames, rows, columns) to (parts, frames, frames), as in `_Curves`."""
+    frames = frames - frames[0]  # So that equal frames are at no distance at all.
+    widths = frames[:, _WAIST:] @ np.ones(frames.shape[2], np.float32)
+    bands = (frames[:, :_WAIST], frames[:, _WAIST:_KNEES], frames[:, _KNEES:])
+    squares = squared_distances([*map(flat, bands), widths])
+    squares[1] += squares[2]  # The legs are the thighs and the shins.
+    return np.sqrt(squares, out=squares)
 
 
 def _first_clear_dip(curve: LagCurve) -> float | None:
@@ -126,10 +124,11 @@ def _first_clear_dip(curve: LagCurve) -> float | None:
     return curve.lowest_near(deepest)
 
 
-def _step_signs(small: list[Array], curves: list[LagCurve], period: float) -> StepSigns:
-    """`small` holds the thumbnails of each pass, and `curves` one for each of `_Distances`."""
+def _step_signs(
+    small: list[Array], curves: _Curves, rhythm: LagCurve, period: float, second: float
+) -> StepSigns:
+    """`small` holds each pass's thumbnails. `rhythm` dips at `period`, and again at `second`."""
     upper, legs, shins, widths = curves
-    rhythm = LagCurve(legs.lags, legs.change + shins.change)
     spreads = np.concatenate([_shin_spread(frames) for frames in small])
 
     def motion(part: LagCurve) -> float:
@@ -137,22 +136,23 @@ def _step_signs(small: list[Array], curves: list[LagCurve], period: float) -> St
         share = float(part.at(period / 2)) / max(float(legs.at(period / 2)), 1e-7)
         return float(np.log(max(share, _LEAST_MOTION)))
 
-    second = rhythm.lowest_near(2 * period) or period
-    gain = rhythm.floor_at(period) - rhythm.floor_at(second)
+    first_floor, second_floor = rhythm.floor_at(np.array([period, second]))
+    width_repeat, width_half_repeat = widths.dip(np.array([period, period / 2])).tolist()
+    gain = first_floor - second_floor
     return StepSigns(
         stride=float(np.sort(spreads)[len(spreads) * 9 // 10]),
         shin_motion=motion(shins),
         upper_motion=motion(upper),
         repeat=float(legs.dip(period)),
-        width_repeat=float(widths.dip(period)),
-        width_half_repeat=float(widths.dip(period / 2)),
+        width_repeat=width_repeat,
+        width_half_repeat=width_half_repeat,
         closer_second_repeat=float(gain / max(float(rhythm.at(period / 2)), 1e-7)),
     )
 
 
 def _shin_spread(frames: Array) -> Array:
     """The horizontal deviation of the lowest quarter of each thumbnail, in frame heights."""
-    mass = np.einsum("frc->fc", frames[:, _KNEES:]) + 1e-6
+    mass = np.ones(_ROWS - _KNEES, np.float32) @ frames[:, _KNEES:] + 1e-6
     mass /= mass.sum(1, keepdims=True)
     columns = np.arange(mass.shape[1], dtype=np.float32) / _ROWS
     return np.sqrt(np.maximum(mass @ columns**2 - (mass @ columns) ** 2, 0))
@@ -161,11 +161,15 @@ def _shin_spread(frames: Array) -> Array:
 def _thumbnails(frames: Array) -> Array:
     """uint8 frames (frames, height, width) as float32 (frames, _ROWS, columns) in 0..1.
 
-    The aspect is kept, so a column is as wide as a row is high.
+    The aspect is kept, so a column is as wide as a row is high. Empty ones at the sides go.
     """
     count, height, width = frames.shape
     columns = max(1, round(width * _ROWS / height))
     # The frames are stacked into one tall picture, so that one call shrinks them all.
     stacked = frames.reshape(-1, width)
     small = cv2.resize(stacked, (columns, count * _ROWS), interpolation=cv2.INTER_AREA)
-    return small.reshape(count, _ROWS, columns) * np.float32(1 / 255)
+    # Half of an aligned frame's columns are never reached, and would only cost time.
+    left, _, used, _ = cv2.boundingRect(small.reshape(count, -1).max(0).reshape(_ROWS, -1))
+    reached = small[:, left : left + max(used, 1)].astype(np.float32)
+    reached *= np.float32(1 / 255)
+    return reached.reshape(count, _ROWS, -1)

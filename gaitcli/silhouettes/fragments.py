@@ -10,7 +10,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, flat
 from gaitcli.silhouettes.medians import median
 
 _ROWS = 32  # Of a profile.
@@ -43,11 +43,14 @@ def find_fragments(frames: Array, heights: Array | None) -> Array:
     `heights` (frames,) are those of the foreground before it was scaled, or None for frames that
     came aligned. The result is (frames,) booleans.
     """
+    jumps: list[int] = []
+    if heights is not None:
+        jumps = (np.flatnonzero(_ratio(heights[1:], heights[:-1]) > _JUMP) + 1).tolist()
+    if not jumps and _are_alike_in_area(frames):
+        return np.zeros(len(frames), bool)
     profiles = _profiles(frames)
-    if heights is None:
-        heights = np.ones(len(frames))
-    jumps = np.flatnonzero(_ratio(heights[1:], heights[:-1]) > _JUMP) + 1
-    starts = [0, *jumps.tolist()]
+    heights = np.ones(len(frames)) if heights is None else heights
+    starts = [0, *jumps]
     runs = [np.arange(start, end) for start, end in pairwise([*starts, len(frames)])]
 
     is_human = _looks_human(profiles)
@@ -74,6 +77,13 @@ def _profiles(frames: Array) -> Array:
     return cv2.resize(widths, (_ROWS, count), interpolation=cv2.INTER_AREA)
 
 
+def _are_alike_in_area(frames: Array) -> bool:
+    """Then `_is_misshapen` finds nothing, whichever frames it trusts. Most sequences end here."""
+    sums = cv2.reduce(flat(frames), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+    least, most = (own / (255 * frames.shape[1] ** 2) for own in cv2.minMaxLoc(sums)[:2])
+    return bool(most <= max(_SWOLLEN_AREA * least, _LARGE_AREA) and least >= _SCRAP_AREA * most)
+
+
 def _main_run(pixel_counts: Array, is_human: Array, starts: list[int]) -> int:
     """The run that is most surely the walker: the largest figure that lasts.
 
@@ -91,6 +101,11 @@ def _ratio(one: Array, other: Array) -> Array:
 
 def _head_width(profiles: Array) -> Array:
     return np.asarray(profiles[..., :_HEAD_ROWS].mean(-1))
+
+
+def is_human_shape(body: Array) -> bool:
+    """Whether a uint8 mask (height, width), cut to its bounding box, is built like a person."""
+    return bool(_looks_human(_profiles(body[None]))[0])
 
 
 def _looks_human(profiles: Array) -> Array:

@@ -9,6 +9,7 @@ from gaitcli.core.arrays import Array, flat
 # Long lags rest on a few frames at the ends of a pass, and are left out.
 _LEAST_PAIRS = 8
 _LEAST_PAIRS_PER_FRAME = 0.4
+_NEIGHBOURS = np.array([-1.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class LagCurve:
         has the shape of `lag`.
         """
         nearest = np.rint(lag)
-        before, middle, after = self.at(np.add.outer([-1, 0, 1], nearest)) ** 2
+        before, middle, after = self.at(np.add.outer(_NEIGHBOURS, nearest)) ** 2
         slope, bend = (after - before) / 2, (after + before) / 2 - middle
         offset = lag - nearest
         return np.asarray(np.sqrt(np.maximum(middle + slope * offset + bend * offset**2, 0)))
@@ -54,31 +55,63 @@ class LagCurve:
         lowest = near[self.change[near].argmin()]
         if lowest in (0, len(self.lags) - 1):
             return None
-        before, low, after = self.change[lowest - 1 : lowest + 2]
+        before, low, after = self.change[lowest - 1 : lowest + 2].tolist()
         if min(before, after) < low or before + after == 2 * low:
             return None
         return float(self.lags[lowest] + (before - after) / (2 * (before + after - 2 * low)))
 
 
-def squared_distances(values: Array) -> Array:
-    """Between all the frames of `values` (frames, ...), as (frames, frames)."""
-    centred = flat(values) - flat(values).mean(0)
-    products = centred @ centred.T
-    squares = products.diagonal()
-    return np.asarray(np.maximum(squares[:, None] + squares - 2 * products, 0))
+def squared_distances(parts: list[Array]) -> Array:
+    """Between all frames, in each of the float32 `parts` (frames, values).
+
+    The result is (parts, frames, frames).
+    """
+    count = len(parts[0])
+    products = np.empty((len(parts), count, count), np.float32)
+    for values, out in zip(parts, products):
+        # BLAS has a special routine for a matrix times itself, which at this size is the slower.
+        np.matmul(-2 * values, values.T, out=out)
+    squares = -0.5 * products.diagonal(0, 1, 2)
+    products += squares[:, None]
+    products += squares[:, :, None]
+    return np.abs(products, out=products)
 
 
 class FramePairs:
     """Every pair of frames within a pass, by its lag. `times` has a (frames,) array a pass."""
 
     def __init__(self, times: list[Array], longest_lag: int) -> None:
-        self._pair_lags = np.concatenate([np.abs(own[:, None] - own).ravel() for own in times])
-        # Pairs are counted both ways, and lag 0 pairs each frame with itself.
-        self._counts = np.bincount(self._pair_lags)[: longest_lag + 1]
+        self._places = [own - own[0] for own in times]
+        self._counts = np.zeros(longest_lag + 1)
+        for places in self._places:
+            present = np.bincount(places).astype(float)
+            pairs = np.correlate(present, present, "full")[len(present) - 1 :][: longest_lag + 1]
+            self._counts[: len(pairs)] += pairs
+        # Lag 0 pairs each frame with itself, and every other pair can be taken both ways.
         least = max(_LEAST_PAIRS, _LEAST_PAIRS_PER_FRAME * self._counts[0])
-        self.lags = np.flatnonzero(self._counts >= least)
+        both_ways = 2 * self._counts
+        both_ways[0] = self._counts[0]
+        self.lags = np.flatnonzero(both_ways >= least)
 
-    def curve(self, distances: list[Array]) -> LagCurve:
-        """The mean distance at each lag. `distances` has a (frames, frames) array a pass."""
-        totals = np.bincount(self._pair_lags, np.concatenate(distances, axis=None))
-        return LagCurve(self.lags, totals[self.lags] / self._counts[self.lags])
+    def curves(self, distances: list[Array]) -> list[LagCurve]:
+        """Each part's mean distance by lag. `distances` has (parts, frames, frames) a pass."""
+        totals = np.zeros((len(distances[0]), len(self._counts)))
+        for places, own in zip(self._places, distances):
+            sums = _diagonal_sums(own, places)[:, : len(self._counts)]
+            totals[:, : sums.shape[1]] += sums
+        means = totals[:, self.lags] / self._counts[self.lags]
+        lags = self.lags.astype(float)
+        return [LagCurve(lags, change) for change in means]
+
+
+def _diagonal_sums(distances: Array, places: Array) -> Array:
+    """(parts, lags), from `distances` (parts, frames, frames) between the frames at `places`."""
+    parts, length = len(distances), int(places[-1]) + 1
+    # With zeros to its right, a matrix read in rows that are one longer has its diagonals upright.
+    padded = np.zeros((parts, length + 1, 2 * length), np.float32)
+    if length == len(places):
+        padded[:, :length, :length] = distances
+    else:
+        padded[:, places[:, None], places] = distances
+    skewed = flat(padded)[:, : length * (2 * length + 1)].reshape(parts, length, -1)
+    return np.asarray(np.ones(length, np.float32) @ skewed[:, :, :length])

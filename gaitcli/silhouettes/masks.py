@@ -58,24 +58,39 @@ def foreground(pixels: Array, threshold: float | None = None, soft: bool = False
     return _bounded(_mask_of(contrast, threshold, soft), on_light)
 
 
-def are_plain_masks(frames: Array) -> bool:
-    """Whether `foreground` would take each of these uint8 (frames, height, width) as it is.
+def plain_masks(frames: Array) -> Array:
+    """Which of the uint8 `frames` (frames, height, width) `foreground` would take as they are.
 
     That needs a white walker between black sides, with grey at its edges only. This test of a whole
     stack is many times as fast as `foreground`, and leaves all doubtful cases to it.
     """
     count, height, width = frames.shape
-    if width >= 2 * height or frames[:, :, [0, -1]].any():
-        return False
-    if frames.reshape(count, -1).max(1).min() < 255:
-        return False
-    stacked = frames.reshape(-1, width)
-    grey = cv2.erode(cv2.inRange(stacked, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255), _square(2))
-    for frame in np.flatnonzero(grey.reshape(count, -1).max(1)).tolist():
-        grey_area = cv2.countNonZero(grey[frame * height : (frame + 1) * height])
-        if grey_area > _MOST_GREY * np.count_nonzero(frames[frame] > 127):
-            return False
-    return True
+    if width >= 2 * height:
+        return np.zeros(count, bool)
+    # With each frame as one long row, a pixel's neighbours lie 1 and `width` places on.
+    rows = frames.reshape(count, -1)
+    sides = rows[:, ::width] | rows[:, width - 1 :: width]
+    plain = (rows.max(1) == 255) & (sides.max(1) == 0)
+    # As bits, an eighth of the size, the squares of 2x2 grey pixels are found within the cache.
+    grey = np.packbits(cv2.inRange(rows, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255), axis=1)
+    pairs = grey & _shifted(grey, width)
+    squares = pairs & _shifted(pairs, 1)
+    flagged = np.flatnonzero(squares.max(1))
+    if len(flagged):
+        areas = cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[flagged, 0] / 255
+        plain[flagged] &= np.bitwise_count(squares[flagged]).sum(1) <= 0.9 * _MOST_GREY * areas
+    return np.asarray(plain)
+
+
+def _shifted(bits: Array, places: int) -> Array:
+    """Packed `bits` (frames, bytes), with each bit replaced by the one so many `places` on."""
+    whole, part = divmod(places, 8)
+    out = np.zeros(bits.size, np.uint8)
+    later = bits.ravel()[whole:]
+    out[: len(later)] = later * (1 << part) if part else later
+    if part:
+        out[: len(later) - 1] |= later[1:] >> (8 - part)
+    return out.reshape(bits.shape)
 
 
 def _mask_of(contrast: Array, threshold: float | None, soft: bool) -> Array:

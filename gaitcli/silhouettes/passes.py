@@ -16,7 +16,7 @@ _CLEAR_SPEED = 0.003  # Per frame. Drift on a treadmill is slower.
 
 def split_at_gaps(times: Array) -> list[slice]:
     """The stretches of `times` (frames,) without a long gap. Neighbouring frames differ by 1."""
-    steps = np.diff(times)
+    steps = times[1:] - times[:-1]
     gaps = np.flatnonzero((steps > _MOST_DROPPED_FRAMES + 1) | (steps < 1)) + 1
     return [slice(*ends) for ends in pairwise([0, *gaps.tolist(), len(times)])]
 

@@ -1,19 +1,20 @@
 """Reading named arrays from the files that other programs write."""
 
-import re
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gaitcli.core.errors import GaitError
+from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.store.npz import stored_array
 
 Arrays = dict[str, Any]  # An array may also be a list, or one in a file that is not yet read.
 
-_PICKLED_DICTIONARY = re.compile(rb"(\x80.(\x95.{8})?)?\}", re.DOTALL)
+_NAMES_OF_ROWS = {"features", "templates", "embeddings", "subject", "subjects", "labels", "y"}
+_LARGEST_WALK_BYTES = 32 << 20  # Telling the two apart reads the file, so a larger one has rows.
 
 
 def _from_npz(path: Path) -> Arrays:
@@ -76,8 +77,25 @@ def _is_foreign_hdf5(path: Path) -> bool:
 
 
 def _is_dictionary(path: Path) -> bool:
+    from gaitcli.datasets.pickles import is_dictionary
+
     with path.open("rb") as file:
-        return bool(_PICKLED_DICTIONARY.match(file.read(12)))
+        return is_dictionary(file.read(12)) and _has_rows(path)
+
+
+def _has_rows(path: Path) -> bool:
+    """Not so a file that holds the frames of one walk, and no names that stand for rows."""
+    from gaitcli.datasets.formats import reader_for
+
+    reader = reader_for(path.name)
+    assert reader
+    if path.stat().st_size > _LARGEST_WALK_BYTES:
+        return True
+    with suppress(GaitError, UnusableFrameError):
+        arrays = reader.contents(path.read_bytes())
+        if any(np.ndim(array) > 2 for array in arrays.values()):
+            return not _NAMES_OF_ROWS.isdisjoint(map(str.lower, arrays))
+    return True
 
 
 def _is_feature_table(path: Path) -> bool:
@@ -88,8 +106,8 @@ def _is_feature_table(path: Path) -> bool:
 
 # By ending: the reader, and the test for an ending that other sources have too.
 _READERS: dict[tuple[str, ...], tuple[Callable[[Path], Arrays], Callable[[Path], bool]]] = {
-    (".npz",): (_from_npz, Path.is_file),
-    (".mat",): (_from_mat, Path.is_file),
+    (".npz",): (_from_npz, _has_rows),
+    (".mat",): (_from_mat, _has_rows),
     (".h5", ".hdf5", ".hdf", ".he5"): (_from_hdf5, _is_foreign_hdf5),
     (".pkl", ".pickle"): (_from_pickle, _is_dictionary),
     (".csv", ".tsv", ".txt"): (_from_csv, _is_feature_table),

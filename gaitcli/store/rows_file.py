@@ -30,8 +30,7 @@ def write_data(output: Path, data: Data, machine: Machine) -> None:
             write_branches(file, map(model.fitted, model.card.branches), len(model.card.branches))
         for name, rows in stored.items():
             dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
-            total = len(rows.spans(machine))
-            for span, block in machine.console.progress(rows.blocks(machine), total, "blocks"):
+            for span, block in rows.blocks(machine):
                 dataset[span] = block
 
 

@@ -1,6 +1,7 @@
 """Energy images: one picture from many silhouettes."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -16,13 +17,14 @@ Passes = list[tuple[Array, Array]]
 
 def mean_image(runs: list[Array]) -> Array:
     """The mean (height, width), in 0..1, of `runs` of uint8 frames (frames, height, width)."""
-    total = sum(cv2.reduce(flat(run), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for run in runs)
-    return np.reshape(total, runs[0].shape[1:]) / (255 * sum(map(len, runs)))
+    sums = (cv2.reduce(flat(run), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for run in runs)
+    total = reduce(np.add, sums).reshape(runs[0].shape[1:])
+    return np.divide(total, 255 * sum(map(len, runs)), dtype=np.float32)
 
 
 def entropy_image(runs: list[Array]) -> Array:
     """The entropy of each pixel, in bits."""
-    shares = np.stack([mean := mean_image(runs), 1 - mean])
+    shares = np.stack([mean := mean_image(runs).astype(float), 1 - mean])
     return 0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(0)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -24,7 +25,10 @@ class Kind(NamedTuple):
 
     def load(self) -> Callable[..., Any]:
         """The function itself."""
-        return resolve_name(self.function)
+        return _resolved(self.function)
+
+
+_resolved = cache(resolve_name)
 
 
 KINDS = {

@@ -108,6 +108,18 @@ def templates(root: str, output: str) -> None:
         file["templates"] = on_all_cores(walk_average, walks_in(root))
 
 
+def pickled_average(path: Path) -> Any:
+    import pickle
+
+    with path.open("rb") as file:
+        return average(pickle.load(file))
+
+
+def pickles(root: str, output: str) -> None:
+    with Pool() as pool, h5py.File(output, "w") as file:
+        file["templates"] = pool.map(pickled_average, sorted(Path(root).glob("*/*/*/*.pkl")), 64)
+
+
 def gabor(path: str, output: str) -> None:
     with h5py.File(output, "w") as file:
         file["templates"] = on_all_cores(magnitudes, stored(path)[0].reshape(-1, 128, 88))
@@ -154,5 +166,6 @@ def casia_c(root: str) -> None:
 
 
 if __name__ == "__main__":
-    jobs: list[Callable[..., None]] = [templates, gabor, pca, lda, match, leave_one_out, casia_c]
+    jobs: list[Callable[..., None]] = [templates, pickles, gabor, pca, lda]
+    jobs += [match, leave_one_out, casia_c]
     {job.__name__.replace("_", "-"): job for job in jobs}[sys.argv[1]](*sys.argv[2:])

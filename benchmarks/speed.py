@@ -36,6 +36,10 @@ COMPARED = {
         f"templates {source} theirs.h5": [f"templates {source} --kind agi -o out.h5"]
         for source in ("real/casia-c", "real/casia-a", "real/casia-b", "walkers", "large-frames")
     },
+    "pickles real/casia-b-full theirs.h5": [
+        "templates real/casia-b-full --kind agi -o out.h5",
+        "templates real/casia-b-full -o out.h5",
+    ],
     "gabor 2000.h5 theirs.h5": ["templates 2000.h5 --gabor -o out.h5"],
     "pca 500-gabor.h5 100": ["fit 500-gabor.h5 --method pca --components 100 -o out.h5"],
     "lda 500-gabor.h5": ["fit 500-gabor.h5 --method lda -o out.h5"],
@@ -52,14 +56,24 @@ COMPARED = {
     ],
 }
 
+LEAVE_ONE_OUT = "real/casia-b-gei --protocol leave-one-out --method"
+
+# A command of ours, and others whose time is given as a multiple of its time.
+RELATED = {
+    "templates walkers-x10 -o out.h5": [
+        f"templates walkers-x10{packed} -o out.h5" for packed in ("-packed", ".zip", ".tar.gz")
+    ],
+    **{
+        f"fit {LEAVE_ONE_OUT} {method} -o out.h5": [f"evaluate {LEAVE_ONE_OUT} {method}"]
+        for method in ("lda", "robust")
+    },
+}
+
 # In order: later commands read what earlier ones wrote.
 ALONE = [
     "templates walkers -o walkers.h5",
     "templates walkers-x10 -o x10.h5",
     "templates walkers-x10 --update -o x10.h5",
-    "templates walkers-x10-packed -o out.h5",
-    "templates walkers.zip -o out.h5",
-    "templates walkers.tar.gz -o out.h5",
     "fit x10.h5 -o model.h5",
     "project x10.h5 --model model.h5 -o features.h5",
     "evaluate features.h5 -o results.h5",
@@ -76,6 +90,10 @@ ALONE = [
     "project ou-mvlp.h5 --model ou-model.h5 -o ou-features.h5",
     "evaluate ou-features.h5 --protocol ou-mvlp",
     "evaluate ou-mvlp.h5",
+    "templates real/casia-b-full -o full.h5",
+    "fit full.h5 -o full-model.h5",
+    "project full.h5 --model full-model.h5 -o full-features.h5",
+    "evaluate full-features.h5",
     "templates real/casia-b-full --kind motion -o motion.h5",
     "fit motion.h5 --method crossview --protocol casia-b-lt -o cross-model.h5",
     "project motion.h5 --model cross-model.h5 -o cross-features.h5",
@@ -94,14 +112,14 @@ def prepare(folder: Path) -> None:
             subprocess.run([sys.executable, "-m", *words], cwd=ROOT, check=True)
             (folder / "making").rename(folder / name)
     for kind in ("zip", "gztar"):
-        shutil.make_archive(str(folder / "walkers"), kind, folder / "walkers")
+        shutil.make_archive(str(folder / "walkers-x10"), kind, folder / "walkers-x10")
     for subject in (folder / "walkers-x10").iterdir():
         if not (packed := folder / "walkers-x10-packed" / f"{subject.name}.tar.gz").exists():
             shutil.make_archive(str(packed).removesuffix(".tar.gz"), "gztar", subject)
 
 
 def _has_data(command: str, folder: Path) -> bool:
-    made_from_real = ("yale.h5", "motion.h5")
+    made_from_real = ("yale.h5", "motion.h5", "full.h5", "full-features.h5")
     words = command.partition(" -o ")[0].split()
     needed = [word for word in words if word.startswith("real/") or word in made_from_real]
     return all((folder / word).exists() for word in needed)
@@ -132,15 +150,26 @@ def main() -> None:
                 ratio = theirs.seconds / cost.seconds
                 print(f"| `{command}` | {' | '.join(cells)} | {ratio:.1f}x |", flush=True)
 
-    print("\n| Command | s | MB |\n|---|--:|--:|")
+    print("\n| Command | s | MB | Beside | s | Times as long |\n|---|--:|--:|---|--:|--:|")
+    for first, commands in RELATED.items():
+        commands = [command for command in commands if options.only in command]
+        if commands and _has_data(first, folder):
+            unit, *costs = best_of(list(map(_ours, [first, *commands])), folder, options.rounds)
+            for command, cost in zip(commands, costs):
+                both = f"{cost.seconds:.2f} | {cost.megabytes} | `{first}` | {unit.seconds:.2f}"
+                print(f"| `{command}` | {both} | {cost.seconds / unit.seconds:.2f} |", flush=True)
+
+    print("\n| Command | s | MB | Output, MB |\n|---|--:|--:|--:|")
     for command in ALONE:
         if options.only in command and _has_data(command, folder):
-            is_slow = any(word in command for word in ("ou-", "motion", "crossview"))
+            is_slow = any(word in command for word in ("ou-", "motion", "crossview", "full"))
             (cost,) = best_of([_ours(command)], folder, 1 if is_slow else options.rounds)
-            print(f"| `{command}` | {cost.seconds:.2f} | {cost.megabytes} |", flush=True)
+            output = command.partition(" -o ")[2]
+            size = f"{(folder / output).stat().st_size / 2**20:.0f}" if output else ""
+            print(f"| `{command}` | {cost.seconds:.2f} | {cost.megabytes} | {size} |", flush=True)
     starts = [[GAITCLI, "--help"], [sys.executable, "-c", "import click"]]
     for label, cost in zip(("--help", 'python -c "import click"'), best_of(starts, folder, 30)):
-        print(f"| `{label}` | {cost.seconds:.3f} | {cost.megabytes} |")
+        print(f"| `{label}` | {cost.seconds:.3f} | {cost.megabytes} | |")
 
 
 if __name__ == "__main__":

@@ -66,11 +66,11 @@ class City(Metric):
     def between(self, probes, enrolled):
         return abs(probes[:, None] - enrolled).sum(2)
 """,
-    "datasets/npy.py": """
-import io, numpy
+    "datasets/raw.py": """
+import numpy
 
-def frames(content):
-    return [frame.copy for frame in numpy.load(io.BytesIO(content))]
+def arrays(content):
+    return {"": numpy.frombuffer(content, "u1").reshape(5, 120, -1)}
 """,
 }
 LINES = {
@@ -82,7 +82,7 @@ LINES = {
     "matching/metrics.py": ("METRICS = {", '"city": "gaitcli.matching.city:City",'),
     "datasets/formats.py": (
         "READERS = (",
-        'Reader((".npy",), "gaitcli.datasets.npy:frames", whole_sequence=True),',
+        'Reader((".raw",), "gaitcli.datasets.raw:arrays", whole_sequence=True),',
     ),
 }
 
@@ -96,7 +96,7 @@ def test_a_method_a_kind_a_metric_and_a_reader_each_take_a_file_and_a_line():
         table.write_text(table.read_text("utf-8").replace(start, f"{start}\n{line}"), "utf-8")
     for subject, take in np.ndindex(3, 3):
         (folder := Path(f"data/{subject}/{take}")).mkdir(parents=True)
-        np.save(folder / "walk.npy", walk(frames=5, noise=1, seed=[subject, take]))
+        walk(frames=5, noise=1, seed=[subject, take], size=(120, 160)).tofile(folder / "walk.raw")
     source = "data --layout '{subject}/{take}' --kind first"
     done = shell(
         "gaitcli fit --help\n"

@@ -3,6 +3,7 @@
 A command parses, calls one function of `gaitcli.api` and prints.
 """
 
+import gc
 import os
 
 from gaitcli.runtime import ONE_THREAD
@@ -13,6 +14,7 @@ def main() -> None:
     os.environ.update(ONE_THREAD)
     # Files are replaced whole and never changed, so they need no locks, which some clusters lack.
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
+    gc.set_threshold(50_000)  # Listing a data set makes many small objects, and no garbage.
     from gaitcli.cli.app import run
 
     run()

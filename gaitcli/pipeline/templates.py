@@ -19,7 +19,7 @@ from gaitcli.store.spool import Spool
 
 _FRAMES_PER_TASK = 150
 _FRAMES_PER_PICTURE = 6  # What a finished image costs to read, by comparison.
-_FRAMES_PER_STACK = 6  # Likewise for a file that holds an array of frames.
+_FRAMES_PER_STACK = 3  # Likewise for a file that holds an array of frames.
 _FRAMES_WORTH_WORKERS = 3000
 
 
@@ -42,7 +42,8 @@ def build_templates(
     small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
     batches = machine.units(partial(build_all, recipe), _tasks(sequences, earlier), small)
     results = (result for batch in batches for result in batch)
-    for place, result in machine.console.progress(results, len(sequences), "sequences"):
+    shown_results = machine.console.progress(results, len(sequences), "sequences", at_once=True)
+    for place, result in shown_results:
         built = earlier.take(result) if isinstance(result, str) else result
         reused += isinstance(result, str)
         if len(built.templates):

@@ -32,15 +32,18 @@ class Console:
         if not self.quiet:
             self.warn(text)
 
-    def progress(self, items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
+    def progress(
+        self, items: Iterable[Item], total: int, unit: str, at_once: bool = False
+    ) -> Iterable[Item]:
         """The same items. If they take long, it says how far they are and how much time is left.
 
-        A terminal gets a bar after a second, and a log gets a line now and then.
+        A terminal gets a bar, `at_once` or after a second, and a log gets a line now and then.
         """
         if self.quiet or not sys.stderr or total < 2:
             return items
-        show = _with_bar if sys.stderr.isatty() else self._logged
-        return show(items, total, unit)
+        if not sys.stderr.isatty():
+            return self._logged(items, total, unit)
+        return _with_bar(items, total, unit, 0 if at_once else _BAR_SECONDS)
 
     def _logged(self, items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
         start = time.monotonic()
@@ -55,8 +58,8 @@ class Console:
                 due = now + max(2 * FIRST_LINE_SECONDS, (now - start + left) / 10)
 
 
-def _with_bar(items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
-    remaining, due = iter(items), time.monotonic() + _BAR_SECONDS
+def _with_bar(items: Iterable[Item], total: int, unit: str, delay: float) -> Iterator[Item]:
+    remaining, due = iter(items), time.monotonic() + delay
     for done, item in enumerate(remaining, 1):
         yield item
         if time.monotonic() >= due:

@@ -71,26 +71,24 @@ def plain_masks(frames: Array) -> Array:
     rows = frames.reshape(count, -1)
     sides = rows[:, ::width] | rows[:, width - 1 :: width]
     plain = (rows.max(1) == 255) & (sides.max(1) == 0)
-    # As bits, an eighth of the size, the squares of 2x2 grey pixels are found within the cache.
-    grey = np.packbits(cv2.inRange(rows, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255), axis=1)
-    pairs = grey & _shifted(grey, width)
-    squares = pairs & _shifted(pairs, 1)
-    flagged = np.flatnonzero(squares.max(1))
-    if len(flagged):
-        areas = cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[flagged, 0] / 255
-        plain[flagged] &= np.bitwise_count(squares[flagged]).sum(1) <= 0.9 * _MOST_GREY * areas
-    return np.asarray(plain)
+    # As bits, 64 to a word, the squares of 2x2 grey pixels are found in a few short steps.
+    grey = cv2.inRange(rows, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255)
+    bits = np.packbits(grey, axis=1, bitorder="little")
+    if bits.shape[1] % 8:
+        bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
+    pairs = _and_later(bits.view("<u8").ravel(), width)
+    grey_areas = np.bitwise_count(_and_later(pairs, 1)).reshape(count, -1).sum(1)
+    white = cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+    return np.asarray(plain & (grey_areas <= 0.9 * _MOST_GREY / 255 * white))
 
 
-def _shifted(bits: Array, places: int) -> Array:
-    """Packed `bits` (frames, bytes), with each bit replaced by the one so many `places` on."""
-    whole, part = divmod(places, 8)
-    out = np.zeros(bits.size, np.uint8)
-    later = bits.ravel()[whole:]
-    out[: len(later)] = later * (1 << part) if part else later
-    if part:
-        out[: len(later) - 1] |= later[1:] >> (8 - part)
-    return out.reshape(bits.shape)
+def _and_later(words: Array, places: int) -> Array:
+    """The bits of `words` (n,) that are set together with the bit so many `places` on."""
+    whole, part = divmod(places, 64)
+    later = np.concatenate([words[whole:], np.zeros(whole + 1, words.dtype)])
+    if not part:
+        return np.asarray(words & later[:-1])
+    return np.asarray(words & (later[:-1] >> part | later[1:] << 64 - part))
 
 
 def _mask_of(contrast: Array, threshold: float | None, soft: bool) -> Array:

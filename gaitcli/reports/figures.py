@@ -29,6 +29,7 @@ def _having(key: str) -> Callable[[Runs], bool]:
 # For each kind of file, the most telling figure comes first.
 FIGURES = {
     "sheet": FigureKind("templates", "pictures:contact_sheet"),
+    "walk": FigureKind("walk", "walk_figure:walk_figure"),
     "axes": FigureKind("model", "pictures:model_axes"),
     "features": FigureKind("features", "pictures:feature_map"),
     "components": FigureKind(

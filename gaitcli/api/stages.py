@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from gaitcli.api import options as groups
 from gaitcli.api.options import Group, parse_options
 from gaitcli.core.errors import UsageError
+from gaitcli.core.values import one_of
 from gaitcli.runtime.console import Console
 from gaitcli.runtime.machine import Machine, allowed_cores
 
@@ -140,10 +141,11 @@ def evaluate(*sources: "Source | Results", **options: Any) -> "Results":
 def identify(*sources: Source, enrolled: Source, **options: Any) -> "Identification":
     """Ranks the `enrolled` subjects for each sequence of the sources, which need no labels.
 
-    The options are those of `gaitcli identify`, such as `model`, `top` or `threshold`.
+    The options are those of `gaitcli identify`, such as `model`, `top` or `fpir`.
     """
     allowed = groups.READING | groups.LEARNING | groups.MODEL | groups.MATCHING | groups.IDENTIFYING
-    with started(sources, options | {"enrolled": enrolled}, allowed) as job:
+    allowed |= groups.OUTPUT | {"format": one_of(("text", "json", "csv", "markdown", "latex"))}
+    with started(sources, options | {"enrolled": enrolled}, allowed, "text") as job:
         from gaitcli.api.identifying import identify_job
 
         return identify_job(job)

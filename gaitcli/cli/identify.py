@@ -12,6 +12,9 @@ from gaitcli.cli.printing import print_result
 @options.sources
 @click.option("--enrolled", type=options.FILE, required=True, help="The known subjects.")
 @options.model()
+@click.option("--fpir", metavar="RATE", help="Turn strangers away, but for this share, as in 0.01.")
+@options.switch("--allow-empty", "Succeed without a word if the folder holds no walk.")
+@options.output("Also write the answers, in --format or by the ending.", required=False)
 @click.option("--top", metavar="N", help="Subjects to list. [default: 5]")
 @click.option("--threshold", metavar="X", help="No match beyond this distance.")
 @options.output_format(*options.FORMATS)
@@ -27,4 +30,7 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
     """
     from gaitcli.api.stages import identify
 
-    print_result(identify(sources, **options.given(given)).table(style))
+    answers = identify(sources, format=None if style == "text" else style, **options.given(given))
+    is_needless = (given["quiet"] and given["output"]) or not answers.summary["sequences"]
+    if style != "text" or not is_needless:
+        print_result(answers.table(style))

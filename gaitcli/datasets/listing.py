@@ -28,6 +28,11 @@ class Listing:
     unread: list[Skip] = field(default_factory=list)  # What is there, but could not be listed.
     archives: list[tuple[str, Chain]] = field(default_factory=list)  # Still to list, by path.
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing was found that could be data."""
+        return not self.unread and not any(folder.file_count for folder in self.folders)
+
 
 def list_source(source: Path, machine: Machine) -> Listing:
     """Lists a folder or an archive, and the archives within it."""

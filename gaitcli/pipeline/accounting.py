@@ -14,8 +14,8 @@ from gaitcli.store.data import Data
 _ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
-def report_skips(data: Data, strict: bool, console: Console) -> None:
-    """Sums up the sequences and frames that were skipped."""
+def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = True) -> None:
+    """Sums up what was skipped. With `needs_rows`, it is an error if that was everything."""
     catalog, summary = data.catalog, _skip_summary(data)
     reasons = Counter(catalog.facts["skipped"].tolist())
     if reasons[GREY] > reasons[""]:
@@ -24,7 +24,7 @@ def report_skips(data: Data, strict: bool, console: Console) -> None:
             f"{GREY}; use `kind='image'` for photographs and ready-made GEIs, or `mask_level` for "
             "soft masks"
         )
-    if len(catalog) and not reasons[""] and not data.shards:
+    if len(catalog) and not reasons[""] and not data.shards and needs_rows:
         raise GaitError(f"{data.name}: nothing usable; skipped {summary}")
     if strict:
         require_no_skips(data)

@@ -1,24 +1,26 @@
-"""Ranking the enrolled subjects for new sequences."""
+"""The identify stage: a verdict and candidates for each new sequence."""
 
-from collections import defaultdict
-from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.core.catalog import Catalog
-from gaitcli.core.errors import GaitError, UsageError, plural
-from gaitcli.evaluation.matching import MatchOptions, match
-from gaitcli.pipeline.projecting import features_of
-from gaitcli.protocols.folds import Fold
+from gaitcli.core.arrays import Array, among
+from gaitcli.core.errors import GaitError, UsageError, plural, some
+from gaitcli.core.labels import canonical
+from gaitcli.evaluation.matching import MatchOptions
+from gaitcli.pipeline.ranking import Ranking, rankings
+from gaitcli.pipeline.strangers import calibrate
 from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.rows import Rows, Subset
-from gaitcli.store.data import Data, Model, card_of
+from gaitcli.store.data import Data, Model, ModelCard, card_of
+from gaitcli.templates.kinds import kind_of
 
+MATCH, NO_MATCH, TOO_SHORT, UNUSABLE = "match", "no match", "too short to say", "unusable"
 # LDA has one axis fewer than there are subjects. On so few, strangers land among them by chance.
 _TOO_FEW_VALUES = 3
+_CYCLES_TO_FIND_ONE = 1.5  # A walk this long that shows no cycle is irregular rather than short.
+_SHORT_SHARE = 1 / 3  # Of the enrolled walks' frames, where templates know nothing of cycles.
 
 
 def identify(
@@ -28,48 +30,48 @@ def identify(
     machine: Machine,
     top: int = 5,
     threshold: float | None = None,
+    fpir: float | None = None,
     classifier: str | None = None,
     metric: str | None = None,
 ) -> dict[str, Any]:
     """The `top` candidates for each new sequence. Without `model`, both must hold features."""
-    if model is None and not (new.card and enrolled.card):
-        raise UsageError("features are compared with templates only through `model`")
-    card = card_of(enrolled, model)
-    assert card
-    if model is None and new.card and new.card.digest != card.digest:
-        raise GaitError(f"{new.name} and {enrolled.name} do not go with the same model")
+    card = _card_for(new, enrolled, model)
     method, length = card.method, min(map(prod, card.feature_shapes))
-    if threshold is not None and length <= _TOO_FEW_VALUES and method.learns:
+    if (threshold is not None or fpir) and length <= _TOO_FEW_VALUES and method.learns:
         raise GaitError(
             f"{method.name} describes a walk by {plural(length, 'value')} here, so a stranger "
-            "may lie as near as anyone, and no `threshold` can turn them away; use "
-            "`method='robust'`, or a `model` fitted to more people"
+            f"may lie as near as anyone, and no `{'fpir' if fpir else 'threshold'}` can turn them "
+            "away; use `method='robust'`, or a `model` fitted to more people"
+        )
+    if gone := _no_longer_enrolled(enrolled, card):
+        machine.console.warn(
+            f"{model.name if model else enrolled.name} was trained on {some(gone)}, who "
+            f"{'is' if len(gone) == 1 else 'are'} not enrolled, and still holds their data; "
+            "if they were removed, fit the model again"
         )
     # The cosine of one value is only its sign.
     metric = metric or card.metric or (method.metric if length > 1 else "euclidean")
-    options = MatchOptions(classifier or method.classifier, metric, top=top)
+    options = MatchOptions(classifier or method.classifier, metric, top=max(top, 2))
 
+    about: dict[str, Any] = {"threshold": threshold, "fpir": fpir, "calibration": None}
+    about["threshold_on"] = "ratio" if fpir else "distance"
+    if fpir and len(new):
+        found = calibrate(enrolled, model, options, fpir, machine)
+        about["threshold"] = found.ratio
+        about["calibration"] = {"people": found.people, "walks": found.walks}
+        about["calibration"]["too_few"] = found.walks * fpir < 1
+
+    short = _too_short(new, enrolled)
     records = []
-    for place, nearest in enumerate(_nearest(new, enrolled, model, options, machine)):
-        ranked = sorted(nearest, key=nearest.__getitem__)[:top]
-        accepted = ranked and (threshold is None or nearest[ranked[0]] <= threshold)
-        records.append(
-            {
-                "sequence": new.catalog.paths[place],
-                "match": ranked[0] if accepted else None,
-                "skipped": new.catalog.facts["skipped"][place] or None,
-                "candidates": [
-                    {"rank": rank, "subject": subject, "distance": nearest[subject]}
-                    for rank, subject in enumerate(ranked, 1)
-                ],
-            }
-        )
+    for place, ranking in enumerate(rankings(new, enrolled, model, options, machine)):
+        limit = about["threshold"] * ranking[1][1] if fpir and len(ranking) > 1 else threshold
+        records.append(_record(new, place, ranking[:top], limit, bool(short[place])))
     return {
         "sequences": records,
         "method": method.name,
         "classifier": options.classifier,
         "metric": options.metric,
-        "threshold": threshold,
+        **about,
         "gaitcli_version": __version__,
         "input_digest": new.catalog.digest,
         "enrolled_digest": enrolled.catalog.digest,
@@ -77,28 +79,58 @@ def identify(
     }
 
 
-def _nearest(
-    new: Data, enrolled: Data, model: Model | None, options: MatchOptions, machine: Machine
-) -> list[dict[str, float]]:
-    """For each new sequence, its nearest subjects' distances: the least over the branches."""
+def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:
+    if model is None and len(new) and not (new.card and enrolled.card):
+        raise UsageError("features are compared with templates only through `model`")
     card = card_of(enrolled, model)
     assert card
-    catalog = Catalog.joined([enrolled.catalog, replace(new.catalog, labels={})])
-    known = enrolled.catalog.usable(np.arange(len(enrolled.catalog)))
-    probes = np.arange(len(enrolled.catalog), len(catalog))
-    branches = catalog.label(card.axis)[known]
-    nearest: dict[int, dict[str, float]] = defaultdict(dict)
-    for branch in sorted(set(branches.tolist())):
-        pieces = [features_of(data, model, branch, machine) for data in (enrolled, new)]
-        rows = Rows.joined([piece.cached(machine, machine.memory.features) for piece in pieces])
-        # Each sequence is a group of its own, so an enrolled walk that is asked about finds itself.
-        fold = Fold(known[:0], {0: known[branches == branch]}, probes, np.arange(len(catalog)))
-        features = Subset(rows, np.arange(len(rows)))
-        for scored in match(features, catalog, fold, {}, card.method, options, machine):
-            for probe, (subjects, distances) in zip(
-                scored.trials["sequence"].tolist(), scored.best
-            ):
-                for subject, distance in zip(subjects.tolist(), distances.tolist()):
-                    name = catalog.subjects[0][subject]
-                    nearest[probe][name] = min(distance, nearest[probe].get(name, np.inf))
-    return [nearest[probe] for probe in probes.tolist()]
+    if model is None and new.card and new.card.digest != card.digest:
+        raise GaitError(f"{new.name} and {enrolled.name} do not go with the same model")
+    return card
+
+
+def _no_longer_enrolled(enrolled: Data, card: ModelCard) -> list[str]:
+    """Who else trained a model of the enrolled walks. One of other people's walks is as meant."""
+    if not among(card.seen.fingerprints, set(enrolled.catalog.fingerprints.tolist())).any():
+        return []
+    present = set(map(canonical, enrolled.labels["subject"].tolist()))
+    return [name for name in card.seen.subjects[0] if canonical(name) not in present]
+
+
+def _too_short(new: Data, enrolled: Data) -> Array:
+    """(sequences,): which new walks show too little of a stride to be turned away."""
+    facts, known = new.catalog.facts, enrolled.catalog.facts
+    cycles = known["cycle_frames"][known["cycle_frames"] > 0]
+    if len(cycles):
+        short = facts["frames_used"] < _CYCLES_TO_FIND_ONE * np.median(cycles)
+    else:
+        usual = np.median(known["frames_used"][known["rows"] > 0])
+        short = facts["frames_used"] < _SHORT_SHARE * usual
+    short &= (facts["cycle_frames"] == 0) & (facts["frames_used"] > 0)
+    return np.asarray(short | (facts["skipped"] == "too short"))
+
+
+def _record(
+    new: Data, place: int, ranking: Ranking, limit: float | None, is_short: bool
+) -> dict[str, Any]:
+    facts = {name: column[place] for name, column in new.catalog.facts.items()}
+    if ranking and (limit is None or ranking[0][1] <= limit):
+        verdict = MATCH
+    elif is_short:
+        verdict = TOO_SHORT
+    else:
+        verdict = NO_MATCH if ranking else UNUSABLE
+    cycles = int(facts["rows"]) if facts["cycle_frames"] else 0
+    return {
+        "sequence": facts["path"],
+        "match": ranking[0][0] if verdict == MATCH else None,
+        "verdict": verdict,
+        "skipped": facts["skipped"] or None,
+        "frames": int(facts["frames_used"]) if facts["frames_found"] else None,
+        "cycles": cycles if kind_of(new.settings).per_cycle else None,
+        "threshold": limit,
+        "candidates": [
+            {"rank": rank, "subject": subject, "distance": distance}
+            for rank, (subject, distance) in enumerate(ranking, 1)
+        ],
+    }

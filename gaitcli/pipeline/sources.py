@@ -83,7 +83,7 @@ def open_sources(
             data = replace(data, shards=shards)
         if options.strict:
             accounting.require_no_skips(data)
-    if required and not data.card:
+    if required and not data.card and len(data):
         required.check(TemplateSpec.of(data))
     return data
 
@@ -232,7 +232,7 @@ def _from_folders(
         shards=shards,
     )
     earlier.account_for_losses(data, set(listed.paths.tolist()), console)
-    accounting.report_skips(data, options.strict, console)
+    accounting.report_skips(data, options.strict, console, needs_rows=options.labelled)
     return data if len(paths) == 1 else _in_order(data, machine)
 
 

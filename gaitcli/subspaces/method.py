@@ -59,6 +59,8 @@ class Method:
     learns: ClassVar[bool] = True  # Whether it needs a training set at all.
     wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
     parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
+    # A stranger's mean margin under that matching, if it is much the same in every data set.
+    stranger_margin: ClassVar[float | None] = None
     # The template settings that it brings, where it is given frames and the user says nothing.
     template_settings: ClassVar[dict[str, Any]] = {}
 

@@ -54,6 +54,7 @@ class Robust(Subspace):
     classifier = "class-mean"
     metric = "cosine"
     wants_images = True
+    stranger_margin = 0.12  # Measured on side views of CASIA-B's subjects 1 to 74.
 
     def prepare(self, templates: Templates) -> Rows:
         """Rows (strips, values) that describe the unfiltered templates."""

@@ -21,7 +21,10 @@ INSTALLED := $(filter $(BIN)/gaitcli,$(GAITCLI))
 .DELETE_ON_ERROR:
 
 demo: $(OUT)/results.h5 $(OUT)/report.html
-	@$(GAITCLI) evaluate $(OUT)/results.h5
+	@echo; $(GAITCLI) evaluate $(OUT)/results.h5
+	@if [ "$(DATA)" = sample_data ]; then echo; \
+	echo "sample_data is synthetic: drawn walkers in folders that are named like CASIA-B's."; \
+	echo "Its rates show that gaitcli works, and say nothing about real people."; fi
 	@echo; echo "The report is $(OUT)/report.html"
 
 $(OUT)/templates.h5: $(OUT)/templates.options

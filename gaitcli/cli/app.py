@@ -15,7 +15,16 @@ from gaitcli.cli.printing import print_error
 from gaitcli.core.errors import GaitError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _InOrderOfWork(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """As they were added, and not by the alphabet."""
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrderOfWork,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="gaitcli")
 def gaitcli() -> None:
     """Gait recognition experiments, from silhouette folders to a paper's tables.
@@ -23,6 +32,12 @@ def gaitcli() -> None:
     A SOURCE is a folder, archive or CSV manifest of silhouettes, or an earlier stage's file.
     Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the whole
     experiment: templates, fit, project, evaluate.
+
+    \b
+    Examples:
+      gaitcli info sample_data
+      gaitcli evaluate sample_data --report report.html
+      gaitcli evaluate --help
     """
     import logging
     import warnings
@@ -33,7 +48,7 @@ def gaitcli() -> None:
     warnings.filterwarnings("ignore", "Sending large graph")
 
 
-for module in (templates, fit, project, evaluate, identify, info, plot):
+for module in (info, templates, fit, project, evaluate, plot, identify):
     gaitcli.add_command(module.command)
 
 

@@ -15,7 +15,16 @@ from gaitcli.cli import options
 @options.reading
 @options.running
 def command(sources: tuple[str, ...], **given: Any) -> None:
-    """Learn a subspace from the training set."""
+    """Learn a model from the training set.
+
+    A SOURCE is raw data, templates or features. The model turns templates into features, in which
+    one person's walks lie close together.
+
+    \b
+    Examples:
+      gaitcli fit templates.h5 -o model.h5
+      gaitcli fit sample_data --method lda --train 'condition=nm take=1-4' -o model.h5
+    """
     from gaitcli.api.stages import fit
 
     fit(sources, **options.given(given))

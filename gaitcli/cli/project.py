@@ -14,7 +14,14 @@ from gaitcli.cli import options
 @options.reading
 @options.running
 def command(sources: tuple[str, ...], **given: Any) -> None:
-    """Turn templates into features with a model."""
+    """Turn templates into features with a model.
+
+    A SOURCE is raw data or templates. Raw data gets the template settings that the model remembers.
+
+    \b
+    Example:
+      gaitcli project templates.h5 --model model.h5 -o features.h5
+    """
     from gaitcli.api.stages import project
 
     project(sources, **options.given(given))

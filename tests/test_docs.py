@@ -139,11 +139,11 @@ def test_the_nightly_job_is_silent_until_a_recording_vanishes(small):
         return done.stdout + done.stderr
 
     assert mail() == ""
-    assert "3 of 124 subjects" in Path("gait/report.html").read_text("utf-8")
+    assert "3 subjects, protocol casia-b" in Path("gait/report.html").read_text("utf-8")
     save("gait/recordings/004/nm-01/090", walk())
     shutil.rmtree("gait/recordings/002/bg-01")
     assert mail() == "gaitcli: 1 sequence vanished from recordings: 002/bg-01/090\n"
-    assert "4 of 124 subjects" in Path("gait/report.html").read_text("utf-8")
+    assert "4 subjects, protocol casia-b" in Path("gait/report.html").read_text("utf-8")
 
 
 def test_make_demo_redoes_only_what_changed(small):

@@ -29,7 +29,7 @@ OPTIONS = "--gallery take=1-2 --probe p:take!=1-2"
 
 def experiment(data, protocol=SPLIT, memory=1 << 30, **scoring):
     plan = Plan(protocol_from({"name": "test"} | protocol, "test"), data.catalog)
-    return evaluate_methods(data, [Raw()], [], plan, Scoring(**scoring), Machine(2, memory))[0]
+    return evaluate_methods(data, [Raw()], [], plan, [Scoring(**scoring)], Machine(2, memory))[0]
 
 
 def literal(probe, others, classifier, metric):

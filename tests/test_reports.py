@@ -37,7 +37,7 @@ def test_markdown_keeps_its_columns(awkward):
     text = run("evaluate", awkward, "--format markdown").stdout
     assert "<script>" not in text and "[a](b)" not in text
     tables = [block.splitlines() for block in text.split("\n\n") if block.startswith("|")]
-    assert len(tables) == 4
+    assert len(tables) == 5
     assert all(
         len({len(re.findall(r"(?<!\\)\|", line)) for line in table}) == 1 for table in tables
     )
@@ -75,9 +75,9 @@ def test_the_page_is_self_contained_and_labels_stay_text(awkward):
 
 def test_every_figure_is_drawn_and_the_same_each_time(sample_templates):
     run("evaluate", sample_templates, "--method pca,none --components 3,9 -o r.h5")
-    for figure in ("cmc", "roc", "det", "views", "components"):
+    for figure in ("cmc", "roc", "det", "views", "components", "distances"):
         run(f"plot r.h5 --figure {figure} -o {figure}.png")
-    assert len({Path(p).read_bytes() for p in Path().glob("*.png")}) == 5
+    assert len({Path(p).read_bytes() for p in Path().glob("*.png")}) == 6
     for name, start in (("a.svg", b"<?xml"), ("a.pdf", b"%PDF")):
         contents = [(run("plot r.h5 -o", name), Path(name).read_bytes())[1] for _ in range(2)]
         assert contents[0] == contents[1] and contents[0].startswith(start)

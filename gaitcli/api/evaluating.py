@@ -1,16 +1,19 @@
 """The steps of `evaluate`."""
 
 import json
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gaitcli.api import options as groups
 from gaitcli.api.job import Job, as_source
 from gaitcli.api.results import Results
-from gaitcli.core.errors import GaitError, RefitNeededError, UsageError
+from gaitcli.api.sweeps import SWEPT_OPTIONS, require_few_runs
+from gaitcli.core.errors import GaitError, RefitNeededError, UsageError, plural
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.summary import summarise
 from gaitcli.pipeline.accounting import require_whole
@@ -29,7 +32,7 @@ from gaitcli.store.outputs import whole_or_nothing
 from gaitcli.subspaces.foreign import chosen_settings
 from gaitcli.subspaces.method import Method
 
-_FOR_RESULTS = {*groups.RUNNING, "output", "ranks", "report", "pictures"}
+_FOR_RESULTS = {*groups.RUNNING, "output", "names", "ranks", "report", "pictures"}
 
 
 def evaluate_job(job: Job) -> Results:
@@ -39,27 +42,21 @@ def evaluate_job(job: Job) -> Results:
         if needed not in options:
             job.refuse([option], f"without `{needed}`")
     with ExitStack() as outputs:
-        data, earlier = None, _is_results(job.sources[0])
-        if earlier:
-            others = [name for name in options | job.parameters if name not in _FOR_RESULTS]
-            job.refuse(others, "to results, which are already scored")
-            runs = _earlier_runs(job.sources)
-        else:
-            data, runs = _new_runs(job, outputs)
+        templates, runs = _named_runs(job, outputs)
         ranks = options.get("ranks", runs[0].about.get("ranks", [1, 5]))
-        paired = earlier and len(job.sources) > 1
-        summary = summarise(runs, ranks, "ranks_only" not in options, paired)
+        summary = summarise(runs, ranks, "ranks_only" not in options, paired=True)
         results = Results(summary, result_sheet(summary), runs)
         if "report" in options:
             from gaitcli.reports.page import report_page
 
             if "pictures" in options:
-                data = open_sources([as_source(options["pictures"])], ReadOptions(), job.machine)
-                if data.card:
-                    raise GaitError(f"{data.name} holds features, but `pictures` takes templates")
-            page = report_page(
-                summary, results.sheet, runs, None if not data or data.card else data
-            )
+                source = as_source(options["pictures"])
+                templates = open_sources([source], ReadOptions(), job.machine)
+                if templates.card:
+                    raise GaitError(
+                        f"{templates.name} holds features, but `pictures` takes templates"
+                    )
+            page = report_page(summary, results.sheet, runs, templates)
             outputs.enter_context(whole_or_nothing(options["report"])).write_text(page, "utf-8")
         if "output" in options:
             results.save(options["output"])
@@ -70,39 +67,93 @@ def _is_results(source: Any) -> bool:
     return isinstance(source, Results) or kind_of_source(as_source(source)) == "results"
 
 
-def _earlier_runs(sources: list[Any]) -> list[Run]:
-    """With several sources, each run records the one that it came from."""
-    from gaitcli.store.results_file import compared, read_results
+def _named_runs(job: Job, outputs: ExitStack) -> tuple[Data | None, list[Run]]:
+    """The first templates that were scored, if any, and the runs of all sources.
 
-    named = {}
-    for number, source in enumerate(sources, 1):
-        if isinstance(source, Results):
-            named[f"run {number}"] = source.runs
-        else:
-            named[str(source)] = read_results(Path(source))
-    return compared(named)
+    Sources are joined, unless some are results or each has a name of its own.
+    """
+    names, sources = job.options.get("names", []), job.sources
+    scored = list(map(_is_results, sources))
+    if all(scored):
+        others = [name for name in job.options | job.parameters if name not in _FOR_RESULTS]
+        job.refuse(others, "to results, which are already scored")
+    by_source = len(names) == len(sources) > 1
+    apart = by_source or any(scored)
+    parts = [job.on(source) for source in sources] if apart else [job]
+    earlier = {place: _earlier_runs(sources[place]) for place, own in enumerate(scored) if own}
+    # All that can be refused is refused before the first frame is read.
+    new = (len(parts) - len(earlier)) * _run_count(job) if not all(scored) else 0
+    require_few_runs(new)
+    count = new + sum(map(len, earlier.values()))
+    if count > 1:
+        job.refuse(["matches", "scores"], "to a sweep or a comparison")
+    if names and not by_source and len(names) != count:
+        per_source = f", or for each of the {len(sources)} sources" if len(sources) > 1 else ""
+        raise UsageError(
+            f"`names` has {plural(len(names), 'name')} for {plural(count, 'run')}; "
+            f"give one for each run{per_source}"
+        )
+
+    templates, runs = None, []
+    for place, part in enumerate(parts):
+        own = earlier.get(place, [])
+        if place not in earlier:
+            data, own = _new_runs(part, outputs)
+            if templates is None and not data.card:
+                templates = data
+        if len(parts) > 1:
+            source = sources[place]
+            file = str(source) if isinstance(source, str | PathLike) else f"run {place + 1}"
+            own = [run.noting(file=file) for run in own]
+        runs += [run.noting(given_name=names[place]) for run in own] if by_source else own
+    if names and not by_source:
+        runs = [run.noting(given_name=name) for run, name in zip(runs, names)]
+    return templates, runs
+
+
+def _earlier_runs(source: Any) -> list[Run]:
+    from gaitcli.store.results_file import read_results
+
+    return source.runs if isinstance(source, Results) else read_results(Path(source))
+
+
+def _run_count(job: Job) -> int:
+    """The runs that one set of data will give."""
+    fits = 1
+    if "model" not in job.options:
+        choices = len(job.options.get("components", [None]))
+        fits = sum(choices if "components" in own.get_params() else 1 for own in job.methods())
+    elif len(job.swept("kind")) > 1:
+        raise UsageError("`model` has one kind of template, so `kind` cannot list several")
+    return fits * len(job.swept(*SWEPT_OPTIONS))
 
 
 def _new_runs(job: Job, outputs: ExitStack) -> tuple[Data, list[Run]]:
-    options, model = job.options, job.model()
-    methods = [] if model else job.methods()
+    """The first data that was read, and the runs of the whole sweep."""
+    model = job.model()
     job.check_protocol()
-    if "gallery" in options and "probe" not in options:
+    if "gallery" in job.options and "probe" not in job.options:
         raise UsageError("`gallery` needs at least one `probe`")
-    if _is_sweep(job):
-        job.refuse(["matches", "scores"], "to a sweep")
+    first, runs = None, []
+    for of_kind in job.swept("kind"):
+        for data, methods in _data_for_methods(of_kind, model):
+            first = data if first is None else first
+            for seeded in of_kind.swept("seed"):
+                own = [method.unfitted(**seeded.given("seed")) for method in methods]
+                runs += _score(seeded, data, model, own, outputs)
+    assert first is not None
+    return first, runs
+
+
+def _data_for_methods(job: Job, model: Model | None) -> Iterator[tuple[Data, list[Method]]]:
+    """Each method gets the templates that it brings, and neighbours that agree share them."""
+    methods = [] if model else job.methods()
     if not methods or SILHOUETTES not in map(kind_of_source, map(as_source, job.sources)):
-        return _score(job, job.data(model=model), model, methods, outputs)
-    # Each method gets the templates that it brings, and neighbours that agree share them.
-    scored = []
+        yield job.data(model=model), methods
+        return
     for _, neighbours in groupby(methods, lambda method: _brought(job, method)):
         own = list(neighbours)
-        scored.append(_score(job, job.data(own[0], lists=LISTS), None, own, outputs))
-    return scored[0][0], [run for _, runs in scored for run in runs]
-
-
-def _is_sweep(job: Job) -> bool:
-    return any(len(values) > 1 for values in job.given("method", "components").values())
+        yield job.data(own[0], lists=LISTS), own
 
 
 def _brought(job: Job, method: Method) -> dict[str, Any]:
@@ -111,8 +162,9 @@ def _brought(job: Job, method: Method) -> dict[str, Any]:
 
 def _score(
     job: Job, data: Data, model: Model | None, methods: list[Method], outputs: ExitStack
-) -> tuple[Data, list[Run]]:
+) -> list[Run]:
     options, choices = job.options, job.options.get("components", [])
+    is_sweep = len(choices) > 1 or len(options.get("method", [])) > 1 or len(methods) > 1
     require_whole(data)
     card = card_of(data, model)
     fits = card is None or "method" in options
@@ -135,14 +187,12 @@ def _score(
     unmatched = job.check_selectors(protocol.own_selectors(with_train=fits), data)
     if fits:
         job.suggest_method(protocol, data)
-    scoring = _scoring(job, plan, outputs)
+    scorings = [_scoring(own, plan, outputs) for own in job.swept("classifier", "metric")]
     try:
         if fits:
-            runs = evaluate_methods(
-                data, methods, choices, plan, scoring, job.machine, _is_sweep(job)
-            )
+            runs = evaluate_methods(data, methods, choices, plan, scorings, job.machine, is_sweep)
         else:
-            runs = [evaluate_model(data, model, plan, scoring, job.machine)]
+            runs = [evaluate_model(data, model, plan, own, job.machine) for own in scorings]
     except TrainedOnProbesError as error:
         problem = f"{model.name if model else data.name}: {error}"
         raise _with_advice(problem, job, protocol, data, None if fits else card) from error
@@ -151,9 +201,7 @@ def _score(
         "ranks": sorted({1, *options.get("ranks", protocol.ranks or [5])}),
     }
     # Through JSON, so that a run is the same whether it is new or read from a file.
-    return data, [
-        replace(r, about=json.loads(json.dumps(r.about | more, default=repr))) for r in runs
-    ]
+    return [replace(r, about=json.loads(json.dumps(r.about | more, default=repr))) for r in runs]
 
 
 def _scoring(job: Job, plan: Plan, outputs: ExitStack) -> Scoring:

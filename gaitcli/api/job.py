@@ -1,5 +1,6 @@
 """From the options of one call to the objects that the pipeline takes."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
@@ -7,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gaitcli.api.options import STACKS, TEMPLATES
+from gaitcli.api.sweeps import combinations, listed_values
 from gaitcli.core.errors import UsageError
 from gaitcli.core.selectors import Selector, parse_selector
 from gaitcli.core.settings import mention
-from gaitcli.core.values import one_of, parsed
+from gaitcli.core.values import one_of, parsed, several
 from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.layouts import named_layout
 from gaitcli.pipeline.accounting import report_unmatched
@@ -51,10 +53,34 @@ class Job:
         self._layout = named_layout(options["layout"]) if "layout" in options else None
         self._probes = _probe_sets(options.get("probe", ()))
         self._check_matching()
+        lists = listed_values(options, parameters)
+        self._choose({name: values[0] for name, values in lists.items()})
+        self._swept = {name: values for name, values in lists.items() if len(values) > 1}
+        if self._swept and writes != "results":
+            name = next(iter(self._swept))
+            raise UsageError(f"several values of `{name}` make a sweep, which evaluate runs")
         kinds = {"output": writes, "report": "text", "matches": "text"}
         outputs = [(path, kinds[name]) for name, path in self.given(*kinds).items()]
         self._outputs = tuple(path for path, _ in outputs)
         check_outputs(outputs, self.input_files())
+
+    def _choose(self, chosen: dict[str, Any]) -> None:
+        self.options = {name: chosen.get(name, own) for name, own in self.options.items()}
+        self.parameters = {name: chosen.get(name, own) for name, own in self.parameters.items()}
+
+    def swept(self, *names: str) -> list["Job"]:
+        """The job once for each combination of the values that were listed for `names`."""
+        jobs = []
+        for chosen in combinations({n: own for n, own in self._swept.items() if n in names}):
+            jobs.append(copy.copy(self))
+            jobs[-1]._choose(chosen)
+        return jobs
+
+    def on(self, source: Any) -> "Job":
+        """The same job with that source alone."""
+        job = copy.copy(self)
+        job.sources = [source]
+        return job
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the options and parameters `names` that were given."""
@@ -70,7 +96,8 @@ class Job:
         """Every file that the sources and options name."""
         files = self.given("model", "enrolled", "pictures", "layout", "split")
         named = [*self.sources, *files.values()]
-        code = [*self.options.get("method", []), self.options.get("kind")]
+        kinds = [job.options.get("kind") for job in self.swept("kind")]
+        code = [*self.options.get("method", []), *kinds]
         named += [text.rpartition(":")[0] for text in code if isinstance(text, str) and ":" in text]
         for selector in (*self._selectors.values(), *self._probes.values()):
             named += selector.files
@@ -84,7 +111,8 @@ class Job:
 
             for name, choices in (("classifier", CLASSIFIERS), ("metric", METRICS)):
                 if name in self.options:
-                    self.options[name] = parsed(name, self.options[name], one_of(choices))
+                    listed = ",".join(self.options[name])
+                    self.options[name] = parsed(name, listed, several(one_of(choices)))
 
     def reading(self, method: "Method | None" = None) -> ReadOptions:
         """How to read the sources, with the template settings that `method` brings."""
@@ -140,7 +168,10 @@ class Job:
         return read_model(Path(model))
 
     def methods(self, for_features: bool = False) -> list["Method"]:
-        """Unfitted, each with the parameters that it has. One that none of them has is an error."""
+        """Unfitted, once for each combination of the values of the parameters that it has.
+
+        A parameter that none of them has is an error.
+        """
         from gaitcli.subspaces.foreign import as_method
 
         default = DEFAULT_FOR_FEATURES if for_features else DEFAULT_METHOD
@@ -155,11 +186,12 @@ class Job:
                 raise UsageError(
                     f"{mention(name, value)} does not apply to the method {names}{hint}"
                 )
-        changes = self.parameters | self.given("seed")
-        return [
-            method.unfitted(**{k: v for k, v in changes.items() if k in method.record()})
-            for method in methods
-        ]
+        variants = []
+        for method in methods:
+            own = [name for name in self.parameters if name in method.record()]
+            for job in self.swept(*own):
+                variants.append(method.unfitted(**job.given(*own, "seed")))
+        return variants
 
     def method(self, for_features: bool = False) -> "Method":
         """The only method, with its only choice of components."""

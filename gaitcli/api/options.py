@@ -64,7 +64,7 @@ RUNNING: Group = {
 }
 FINDING: Group = {"layout": _text, "select": _text, "strict": switch}
 TEMPLATES: Group = {
-    "kind": _listed_or_own(KINDS, "FUNCTION"),
+    "kind": several(_listed_or_own(KINDS, "FUNCTION")),
     "size": values.size,
     **dict.fromkeys(("gabor", "aligned", "isolate", "align", "mirror"), switch),
     **dict.fromkeys(("keep_blank", "keep_cut"), switch),
@@ -83,9 +83,9 @@ MODEL: Group = {"model": _as_given}
 # Beside these, each parameter of a method is an option.
 LEARNING: Group = {
     "method": several(_listed_or_own(METHODS, "CLASS")),
-    "components": several(values.components),
+    "components": several(values.components, ranges=True),
     "param": _constructor_arguments,
-    "seed": whole(0, 2**63 - 1),
+    "seed": several(whole(0, 2**63 - 1), ranges=True),
 }
 SPLITTING: Group = dict.fromkeys(("protocol", "split", "train", "gallery", "test"), _text)
 PROBING: Group = {
@@ -95,9 +95,10 @@ PROBING: Group = {
     "per_subject": whole(1, MOST_REPEATS),
     "repeats": whole(1, MOST_REPEATS),
 }
-MATCHING: Group = {"classifier": _text, "metric": _text, "top": whole()}
+MATCHING: Group = {"classifier": several(_text), "metric": several(_text), "top": whole()}
 REPORTING: Group = {
-    "ranks": several(whole()),
+    "names": values.names,
+    "ranks": several(whole(), ranges=True),
     "ranks_only": switch,
     "pictures": _as_given,
     **dict.fromkeys(("report", "matches", "scores"), Path),

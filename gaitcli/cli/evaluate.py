@@ -10,32 +10,81 @@ from gaitcli.cli.printing import print_result
 
 @click.command("evaluate", cls=options.Command)
 @options.sources
-@options.output("Also write a results file.", required=False)
-@options.output_format(*options.FORMATS)
-@options.model()
-@options.splitting
-@click.option("--probe", multiple=True, metavar="NAME:SELECTOR", help="A probe set; repeatable.")
-@click.option("--axis", metavar="LABEL", help="Match against each value of this label separately.")
-@click.option("--unmated", metavar="RULE", help="Probes with no gallery mate: leave-out or miss.")
-@click.option("--per-subject", metavar="K", help="Repeated splits: walks to enrol. [default: 3]")
-@click.option("--repeats", metavar="N", help="Repeated splits: how many. [default: 10]")
-@options.learning
-@options.matching
-@click.option(
-    "--ranks", metavar="LIST", help="The ranks to report. [default: the protocol's, or 1,5]"
+@options.grouped(
+    "What to report",
+    options.output_format(*options.FORMATS),
+    click.option(
+        "--names",
+        metavar="LIST",
+        help="A name for each run, or for each source, as in 'LDA,Ours'. "
+        "[default: the method and what differs]",
+    ),
+    click.option(
+        "--ranks", metavar="LIST", help="The ranks to report. [default: the protocol's, or 1,5]"
+    ),
+    options.switch("--ranks-only", "Leave out mAP, mINP, verification and intervals."),
 )
-@options.switch("--ranks-only", "Leave out mAP, mINP, verification and intervals.")
-@click.option("--report", type=options.FILE, help="Write a self-contained HTML page.")
-@click.option("--pictures", type=options.FILE, help="Templates, for a report on later stages.")
-@click.option("--matches", type=options.FILE, help="Write the best matches of each probe as CSV.")
-@click.option("--top", metavar="N", help="Matches to list. [default: 5]")
-@click.option("--scores", type=options.FILE, help="A folder for scores, for pyeer and bob.measure.")
+@options.grouped(
+    "Files to write",
+    options.output("A results file, for later tables, figures and comparisons.", required=False),
+    click.option("--report", type=options.FILE, help="A self-contained HTML page."),
+    click.option(
+        "--pictures",
+        type=options.FILE,
+        help="Take the report's pictures from these templates, if SOURCE has none.",
+    ),
+    click.option("--matches", type=options.FILE, help="The best matches of each probe, as CSV."),
+    click.option("--top", metavar="N", help="How many matches --matches lists. [default: 5]"),
+    click.option(
+        "--scores", type=options.FILE, help="A folder of scores for pyeer and bob.measure."
+    ),
+)
+@options.splitting
+@options.grouped(
+    options.SPLITTING,
+    click.option(
+        "--probe",
+        multiple=True,
+        metavar="NAME:SELECTOR",
+        help="A set of test sequences to go with --gallery; repeatable.",
+    ),
+    click.option(
+        "--axis",
+        metavar="LABEL",
+        help="Match against each value of this label separately, as in a view table.",
+    ),
+    click.option(
+        "--unmated",
+        metavar="RULE",
+        help="What to do with probes of people who are not enrolled: leave-out or miss.",
+    ),
+    click.option(
+        "--per-subject",
+        metavar="K",
+        help="Split at random, with K walks of each subject enrolled. [default: 3]",
+    ),
+    click.option("--repeats", metavar="N", help="How many random splits to make. [default: 10]"),
+)
+@options.learning
+@options.grouped("Learning", options.model())
+@options.matching
 @options.reading
 @options.running
 def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
-    """Score probes against a gallery, or compare results files.
+    """Score probes against a gallery, or compare runs.
 
-    Lists, as in --method pca,lda --components 10,20,40, make a sweep.
+    A SOURCE is raw data, templates, features or results. The gallery holds the enrolled
+    sequences, the probes are the test sequences, and a protocol says which are which.
+
+    Lists make a sweep, with a run for each combination. --method, its parameters, --kind, --seed,
+    --classifier and --metric take them, and whole numbers may be ranges such as 1-14 or 10-100:10.
+
+    \b
+    Examples:
+      gaitcli evaluate sample_data
+      gaitcli evaluate sample_data --method lda,robust --format latex
+      gaitcli evaluate sample_data --method pca --components 1-14 -o sweep.h5
+      gaitcli evaluate lda.h5 embeddings.npz --names 'LDA,Ours'
     """
     from gaitcli.api.stages import evaluate
 

@@ -6,6 +6,7 @@ Each takes the text or the value itself, and raises a ValueError that says what 
 import math
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from gaitcli.core import limits
@@ -14,6 +15,7 @@ from gaitcli.core.errors import UsageError
 Parser = Callable[[Any], Any]
 
 MOST = 1_000_000_000  # Of anything that an option counts.
+MOST_LISTED = 1000  # Values of one option.
 _LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
 
 
@@ -67,21 +69,52 @@ def one_of(choices: Iterable[str]) -> Parser:
     return parse
 
 
-def several(parse_one: Parser) -> Parser:
-    """The parser for a list, or a text with commas, or one value. Repeats are dropped."""
+def several(parse_one: Parser, ranges: bool = False) -> Parser:
+    """The parser for a list, or a text with commas, or one value. Repeats are dropped.
+
+    With `ranges`, an item may be FIRST-LAST or FIRST-LAST:STEP, in whole numbers.
+    """
 
     def parse(value: Any) -> list[Any]:
-        if isinstance(value, str):
-            value = [item.strip() for item in value.split(",")]
+        items: list[Any] = []
+        for item in _items(value):
+            items += islice(_spelled_out(item) if ranges else [item], MOST_LISTED + 1)
+            if len(items) > MOST_LISTED:
+                raise ValueError(f"expected at most {MOST_LISTED:,} values")
         found: list[Any] = []
-        for item in map(parse_one, value if isinstance(value, list | tuple | range) else [value]):
-            if item not in found:
+        for item in map(parse_one, items):
+            # One component is not the same as the share 1.0 of them.
+            if not any(type(item) is type(other) and item == other for other in found):
                 found.append(item)
         if not found:
             raise ValueError("expected at least one value")
         return found
 
     return parse
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+def _spelled_out(item: Any) -> Iterable[Any]:
+    found = isinstance(item, str) and re.fullmatch(r"(\d{1,20})-(\d{1,20})(?::(\d{1,20}))?", item)
+    if not found:
+        return [item]
+    first, last, step = int(found[1]), int(found[2]), int(found[3] or 1)
+    if last < first or not step:
+        raise ValueError("expected a rising range, such as 1-14 or 10-100:10")
+    return range(first, last + 1, step)
+
+
+def names(value: Any) -> list[str]:
+    """Distinct names, from a list or from a text with commas."""
+    found = [str(item).strip() for item in _items(value)]
+    if not found or not all(found) or len(set(found)) < len(found):
+        raise ValueError("expected names that differ and are not empty, such as 'LDA,Ours'")
+    return found
 
 
 def size(value: Any) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """The outcome of one method under one protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gaitcli.core.arrays import Array
@@ -18,6 +18,10 @@ class Run:
     probe_sets: dict[str, Array]  # Masks over the catalog.
     trials: Array  # Empty in a sweep's cell beyond the method's rank.
     verification: dict[str, Any]  # By probe set.
+
+    def noting(self, **facts: Any) -> "Run":
+        """The same run, with `facts` added to `about`."""
+        return replace(self, about=self.about | facts)
 
     def in_set(self, probe_set: str) -> Array:
         """(trials,): a mask of the trials of that probe set."""

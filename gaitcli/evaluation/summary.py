@@ -7,8 +7,11 @@ import numpy as np
 
 from gaitcli.core.arrays import Array, encode
 from gaitcli.evaluation.bootstrap import Rate, rate
+from gaitcli.evaluation.naming import run_names
 from gaitcli.evaluation.pairing import Pairing, UnpairableError
 from gaitcli.evaluation.run import Run
+from gaitcli.evaluation.significance import holm, sign_flip_p
+from gaitcli.evaluation.verification import histogram
 from gaitcli.protocols.leaks import Unscored
 
 FALSE_ALARM_RATES = (0.1, 0.01)
@@ -24,20 +27,53 @@ def summarise(
     runs: list[Run], ranks: list[int], intervals: bool = True, paired: bool = False
 ) -> Record:
     """The record of one run, or of several. With `paired`, it holds their differences too."""
-    records = [_run_record(run, ranks, intervals) for run in runs]
+    names = run_names([run.about for run in runs])
+    records = [{"name": n} | _run_record(run, ranks, intervals) for n, run in zip(names, runs)]
     if len(records) == 1:
         return records[0]
-    pairs = list(combinations(range(len(runs)), 2)) if paired else []
-    if len(runs) > _MOST_RUNS_PAIRED:
-        pairs = [pair for pair in pairs if pair[0] == 0]
     differences, unpaired = [], []
-    for first, second in pairs:
-        which = {"first": first, "second": second}
+    for first, second in _pairs(records, intervals) if paired else []:
+        which: Record = {"first": first, "second": second}
+        which |= {"first_name": names[first], "second_name": names[second]}
         try:
             differences += [which | own for own in _differences(runs[first], runs[second])]
         except UnpairableError as reason:
             unpaired.append(which | {"reason": str(reason)})
-    return {"runs": records, "differences": differences, "unpaired": unpaired}
+    _correct_p_values(differences)
+    summary = {"runs": records, "differences": differences, "unpaired": unpaired}
+    return summary | {"tuned_on_probes": tries_settings(records)}
+
+
+def tries_settings(runs: list[Record]) -> bool:
+    """Whether the runs are a sweep that tries one method on one source with several settings."""
+    tried = {(run.get("file"), run["input_digest"], run["method"]) for run in runs}
+    return len(tried) < len(runs)
+
+
+def _pairs(runs: list[Record], intervals: bool) -> list[tuple[int, int]]:
+    """The runs to compare. Many pairs would leave no test any power after the correction."""
+    many, one_source = len(runs) > _MOST_RUNS_PAIRED, "file" not in runs[0]
+    if one_source and (not intervals or (many and tries_settings(runs))):
+        return []
+    if many:
+        return [(0, other) for other in range(1, len(runs))]
+    return list(combinations(range(len(runs)), 2))
+
+
+def _correct_p_values(differences: list[Record]) -> None:
+    """All the tests of one summary are one family."""
+    tests = [(own, key) for own in differences for key in own if key.endswith("_p")]
+    made = [(own, key) for own, key in tests if own[key] is not None]
+    for own, key in tests:
+        own[f"{key}_holm"] = None
+    for (own, key), corrected in zip(made, holm([own[key] for own, key in made])):
+        own[f"{key}_holm"] = corrected
+
+
+def crosses(run: Record) -> bool:
+    """Whether probes are matched against galleries at other values of the axis than their own."""
+    protocol = run["protocol"]
+    return bool(protocol.get("axis")) and protocol["split"] != "leave-one-out"
 
 
 def runs_in(summary: Record) -> list[Record]:
@@ -96,13 +132,28 @@ class _ProbeSet:
     def means(self, trials: Array, values: Array, figure: str = "rank1") -> Record:
         """A figure, and with an axis its means over the table's diagonal and over the rest."""
         record = _entry(figure, self.rate(trials, values))
-        if axis := self._protocol.get("axis"):
-            same = self._axis[trials["sequence"]] == trials["gallery"]
-            for name, mask in (("same", same), ("cross", ~same)):
-                key = f"{figure}_{name}_{axis}"
-                record |= _entry(key, self.rate(trials[mask], values[mask], True))
-                record[f"{key}_count"] = int(mask.sum())
+        for key, mask in self._same_and_cross(trials, figure).items():
+            record |= _entry(key, self.rate(trials[mask], values[mask], True))
+            record[f"{key}_count"] = int(mask.sum())
         return record
+
+    def _same_and_cross(self, trials: Array, figure: str) -> dict[str, Array]:
+        """Masks (trials,) of the table's diagonal and of the rest, by the keys of their means."""
+        if not (axis := self._protocol.get("axis")):
+            return {}
+        same = self._axis[trials["sequence"]] == trials["gallery"]
+        return {f"{figure}_same_{axis}": same, f"{figure}_cross_{axis}": ~same}
+
+    def p_values(self, trials: Array, gains: Array) -> Record:
+        """For the differences in rank 1 that the tables show."""
+        subjects, seed = self._run.catalog.subjects[1][trials["sequence"]], self._run.about["seed"]
+        if not crosses(self._run.about):
+            return {"rank1_p": sign_flip_p(gains, subjects, None, seed)}
+        cells = self._cells(trials)
+        return {
+            f"{key}_p": sign_flip_p(gains[mask], subjects[mask], cells[mask], seed)
+            for key, mask in self._same_and_cross(trials, "rank1").items()
+        }
 
     def record(self, ranks: list[int]) -> Record:
         counted, every = self.counted, self._all["rank"]
@@ -154,7 +205,11 @@ class _ProbeSet:
             for weights in (hit, None)
         )
         rates = [[h / n if n else None for h, n in zip(*row)] for row in zip(hits, counts)]
-        return {"values": values, "rank1": rates, "hits": hits, "count": counts}
+        across = []
+        for place, row in enumerate(rates):
+            others = [own for other, own in enumerate(row) if other != place and own is not None]
+            across.append(sum(others) / len(others) if others else None)
+        return {"values": values, "rank1": rates, "hits": hits, "count": counts, "cross": across}
 
     def _open_set(self) -> Record:
         """The share of enrolled probes named rightly, at thresholds that few strangers pass."""
@@ -180,6 +235,7 @@ class _ProbeSet:
             "fpir": (points / len(strangers)).tolist(),
             "dir": curve[points].tolist(),
         }
+        record["stranger_histogram"] = histogram(strangers)
         return {"open_set": record}
 
 
@@ -190,5 +246,6 @@ def _differences(first: Run, second: Run) -> list[Record]:
         mine, theirs = _ProbeSet(first, name), _ProbeSet(second, name)
         trials, others = pairing.shared(mine.counted, theirs.counted)
         gain = (others["rank"] == 1).astype(np.int8) - (trials["rank"] == 1)
-        records.append({"probes": name, "count": len(trials)} | mine.means(trials, gain))
+        figures = mine.means(trials, gain) | mine.p_values(trials, gain)
+        records.append({"probes": name, "count": len(trials)} | figures)
     return records

@@ -9,6 +9,7 @@ from gaitcli.core.arrays import Array
 MOST_EXACT_SCORES = 4_000_000
 _DROPPED_BITS = 12  # Of a float32's 23, which leaves bins at most 0.05 % wide.
 _CURVE_POINTS = 400
+_MOST_BARS = 50
 FALSE_MATCH_RATES = (0.01, 0.001)
 
 
@@ -51,6 +52,14 @@ class Impostors:
         return values[finite], counts[finite]
 
 
+def histogram(distances: Array, counts: Array | None = None) -> dict[str, list[Any]]:
+    """The `edges` (bars + 1) and `counts` (bars) of distances (n,) that came `counts` times."""
+    total = len(distances) if counts is None else counts.sum()
+    bars = int(np.clip(np.sqrt(total), 4, _MOST_BARS))
+    heights, edges = np.histogram(distances.astype(float), bars, weights=counts)
+    return {"edges": edges.tolist(), "counts": heights.tolist()}
+
+
 def verification(genuine: Array, impostors: Array, counts: Array) -> dict[str, Any] | None:
     """A claim is accepted when its distance is at most the threshold."""
     if not len(genuine) or not len(impostors):
@@ -77,6 +86,9 @@ def verification(genuine: Array, impostors: Array, counts: Array) -> dict[str, A
         measurable = accepted[-1] * rate >= 1
         point = fmr.searchsorted(rate, "right") - 1
         record[f"fnmr_at_fmr_{rate}"] = float(fnmr[point]) if measurable else None
+        record[f"threshold_at_fmr_{rate}"] = float(thresholds[point]) if measurable else None
+    record["genuine_histogram"] = histogram(genuine)
+    record["impostor_histogram"] = histogram(impostors, counts)
     steps = np.flatnonzero(np.diff(fnmr))
     corners = np.unique(np.r_[0, steps, steps + 1, len(fmr) - 1])
     if len(corners) > _CURVE_POINTS:

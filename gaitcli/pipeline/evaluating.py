@@ -19,7 +19,7 @@ from gaitcli.store.spool import reusable
 from gaitcli.subspaces.method import BeyondRankError, Components, Method
 from gaitcli.subspaces.training import Training
 
-Outcomes = Iterator[Outcome | BeyondRankError]  # One for each choice of components.
+Outcomes = Iterator[Outcome | BeyondRankError]  # For each choice of components, each scorer's.
 
 
 def evaluate_model(
@@ -43,15 +43,16 @@ def evaluate_methods(
     methods: list[Method],
     choices: Sequence[Components],
     plan: Plan,
-    scoring: Scoring,
+    scorings: Sequence[Scoring],
     machine: Machine,
     is_sweep: bool = False,
 ) -> list[Run]:
-    """Fits in every fold, and gives a run for each method and each of the `choices` it takes.
+    """Fits in every fold, and gives a run for each method, choice of components and scoring.
 
+    The `scorings` share their fits, and a method without components passes over the `choices`.
     Asking for more components than a method finds is an error, but in a sweep only an empty run.
     """
-    scorer, runs = Scorer(plan, scoring, data.card), []
+    scorers, runs = [Scorer(plan, scoring, data.card) for scoring in scorings], []
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
     for method in machine.console.progress(methods, len(methods), "methods"):
@@ -59,9 +60,13 @@ def evaluate_methods(
         if choices and "components" in method.get_params():
             variants = [method.unfitted(components=choice) for choice in choices]
         own = [getattr(variant, "components", None) for variant in variants]
-        recorders = [RunRecorder(data, scorer, variant, data.card) for variant in variants]
+        recorders = [
+            RunRecorder(data, scorer, variant, data.card)
+            for variant in variants
+            for scorer in scorers
+        ]
         folds = list(plan.folds(method.learns))
-        for outcomes in _all_folds(data, method, own, folds, scorer, machine):
+        for outcomes in _all_folds(data, method, own, folds, scorers, machine):
             for recorder, outcome in zip(recorders, outcomes):
                 recorder.add(outcome)
         if not is_sweep and recorders[0].beyond_rank:
@@ -77,11 +82,11 @@ def _all_folds(
     method: Method,
     choices: Sequence[Components],
     folds: list[Fold],
-    scorer: Scorer,
+    scorers: list[Scorer],
     machine: Machine,
 ) -> Iterator[Outcomes]:
     """The folds that read the same rows share their preparation."""
-    plan, by_branch = scorer.plan, defaultdict(list)
+    plan, by_branch = scorers[0].plan, defaultdict(list)
     for fold in plan.branched(folds, data.card.axis if data.card else ""):
         by_branch[fold.branch].append(fold)
     for branch, own in machine.console.progress(by_branch.items(), len(by_branch), "models"):
@@ -95,36 +100,37 @@ def _all_folds(
                 trains &= data.catalog.row_counts[fold.probes] > 0
                 if trains.any():
                     refitted = replace(fold, probes=fold.probes[trains])
-                    yield from _leave_each_out(method, choices, pool, refitted, scorer)
+                    yield from _leave_each_out(method, choices, pool, refitted, scorers)
                 fold = replace(fold, probes=fold.probes[~trains])
             if len(fold.probes):
-                yield _fit_and_score(method, choices, pool, fold, scorer)
+                yield _fit_and_score(method, choices, pool, fold, scorers)
 
 
 def _fit_and_score(
-    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorer: Scorer
+    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorers: list[Scorer]
 ) -> Outcomes:
-    matched = pool.of_sequences(scorer.plan.matched(fold)).inputs
+    matched = pool.of_sequences(scorers[0].plan.matched(fold)).inputs
     for features in method.sweep(pool.of_sequences(fold.train), choices, matched):
-        if isinstance(features, Rows):
-            yield scorer.score(method, features, fold, pool.machine)
-        else:
-            yield features
+        for scorer in scorers:
+            if isinstance(features, Rows):
+                yield scorer.score(method, features, fold, pool.machine)
+            else:
+                yield features
 
 
 def _leave_each_out(
-    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorer: Scorer
+    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorers: list[Scorer]
 ) -> Iterator[Outcomes]:
     """A fit for each walk among the probes, without that walk."""
     machine = pool.machine
-    pool = method.for_refits(pool.of_sequences(scorer.plan.used([fold])))
+    pool = method.for_refits(pool.of_sequences(scorers[0].plan.used([fold])))
     # Small folds run side by side; large ones use the cores one at a time.
     at_once = min(machine.jobs + 1, int(machine.memory.features / pool.inputs.nbytes))
     at_once = max(1, at_once) if method.parallel else 1
     pool = replace(pool, machine=machine if at_once == 1 else machine.alone())
 
     def without(walk: Array) -> Outcomes:
-        outcomes = _fit_and_score(method, choices, pool, held_out(fold, walk), scorer)
+        outcomes = _fit_and_score(method, choices, pool, held_out(fold, walk), scorers)
         return iter([own.finished() if isinstance(own, Outcome) else own for own in outcomes])
 
     probes = fold.probes[np.argsort(fold.groups[fold.probes], kind="stable")]

@@ -5,48 +5,43 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
-from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure, new_figure
-from gaitcli.reports.notes import title
-from gaitcli.reports.results import crosses, headline_keys, probe_sets, run_name
+from gaitcli.evaluation.naming import curve_names
+from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure
+from gaitcli.reports.cells import headline_keys, probe_sets
+from gaitcli.reports.panels import legend_below, panel_grid, titled
 
 Record = dict[str, Any]
 Panels = dict[str, dict[str, Any]]  # By title: each curve's data, by its name.
 
 _DET_TICKS = (0.01, 0.1, 1, 5, 20, 50, 80)  # Percent.
 _RANKS_SHOWN = 100
-_LEGEND_ROWS = 14
 
 
 def cmc(runs: list[Record]) -> Figure:
     """The identification rate at each rank."""
-    return _titled(_lines(_curves(runs, "cmc"), _cmc), runs, pooled=True)
+    return titled(_lines(_curves(runs, "cmc"), _cmc), runs, pooled=True)
 
 
 def roc(runs: list[Record]) -> Figure:
     """The true match rate against the false match rate."""
-    return _titled(_lines(_curves(runs, "curve"), _roc), runs, pooled=True)
+    return titled(_lines(_curves(runs, "curve"), _roc), runs, pooled=True)
 
 
 def det(runs: list[Record]) -> Figure:
     """The two error rates of verification against each other, on normal deviate axes."""
-    return _titled(_lines(_curves(runs, "curve"), _det), runs, pooled=True)
+    return titled(_lines(_curves(runs, "curve"), _det, rates=False), runs, pooled=True)
 
 
 def components(runs: list[Record]) -> Figure:
     """Rank 1 against the number of components, for each method of a sweep."""
-    return _titled(_lines(_sweeps(runs), _components), runs)
+    return titled(_lines(_sweeps(runs), _components), runs)
 
 
 def views(runs: list[Record]) -> Figure:
     """Each view table as a heat map."""
-    return _titled(_heat_maps(runs), runs)
-
-
-def _titled(figure: Figure, runs: list[Record], pooled: bool = False) -> Figure:
-    pairs = f", all pairs of {runs[0]['protocol']['axis']}s" if pooled and crosses(runs[0]) else ""
-    figure.suptitle(title(runs) + pairs, fontsize=9)
-    return figure
+    return titled(_heat_maps(runs), runs)
 
 
 def _curves(runs: list[Record], key: str) -> Panels:
@@ -54,36 +49,27 @@ def _curves(runs: list[Record], key: str) -> Panels:
     panels: Panels = {}
     for run in runs:
         for name, probes in probe_sets(run).items():
-            panel, curve = (run_name(run), name) if len(runs) == 1 else (name, run_name(run))
+            panel, curve = (run["name"], name) if len(runs) == 1 else (name, run["name"])
             if probes["count"] and key in probes:
-                panels.setdefault(panel, {})[curve] = probes
+                panels.setdefault(panel, {})[curve] = probes | {"label": curve}
     return panels
 
 
 def _sweeps(runs: list[Record]) -> Panels:
     panels: Panels = {}
-    for run in runs:
+    for run, curve in zip(runs, curve_names(runs)):
         for name, probes in probe_sets(run).items():
             for words, key in headline_keys(run).items():
                 if probes[key] is not None:
-                    curve = f"{run.get('file', '')} {run['method']}".strip()
                     points = panels.setdefault(name + words, {}).setdefault(curve, [])
                     points.append((run["components"], 100 * probes[key]))
     return panels
 
 
-def _grid(count: int, width: float, height: float, extra: float) -> tuple[Figure, list[Any]]:
-    columns = 2 if count == 4 else min(max(count, 1), 3)
-    rows = -(-max(count, 1) // columns)
-    figure = new_figure(width * columns + extra, height * rows + 0.3)
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-
-
-def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any]) -> Figure:
+def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any], rates: bool = True) -> Figure:
+    """With `rates`, the vertical axes are in percent."""
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
-    columns = max(1, -(-len(names) // _LEGEND_ROWS))
-    legend_width = columns * (0.6 + 0.065 * max(map(len, names), default=0))
-    figure, plots = _grid(len(panels), 3.3, 2.8, legend_width)
+    figure, plots = panel_grid(len(panels))
     handles = {}
     for axes, (heading, curves) in zip(plots, panels.items()):
         for name, data in curves.items():
@@ -92,17 +78,34 @@ def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any]) -> Figure:
             handles[name] = how(axes, data, style | {"marker": MARKERS[turn % len(MARKERS)]})
         axes.set_title(heading)
         axes.grid(True)
-    figure.legend(list(handles.values()), list(handles), loc="outside right center", ncols=columns)
+    if rates and plots:
+        _share_rate_axis(plots)
+    legend_below(figure, handles)
     return figure
 
 
+def _share_rate_axis(plots: list[Any]) -> None:
+    """One scale for all panels, within 0 to 100 %."""
+    lines = [line for axes in plots for line in axes.lines]
+    lowest, highest = (
+        min(min(own.get_ydata()) for own in lines),
+        max(max(own.get_ydata()) for own in lines),
+    )
+    margin = max(5, 0.05 * (highest - lowest))
+    for axes in plots:
+        axes.set_ylim(max(0, lowest - margin), min(100, highest + margin))
+    for line in lines:  # A curve along 100 % would lose its upper half.
+        line.set(clip_on=False, in_layout=False)
+
+
 def _cmc(axes: Any, probes: Record, style: Record) -> Any:
-    shown = 100 * np.array(probes["cmc"][:_RANKS_SHOWN])
+    shown = 100 * np.array(probes["cmc"][:_RANKS_SHOWN] or [0])
+    ranks = np.arange(len(shown)) + 1
     axes.set(xlabel="Rank", ylabel="Identification rate (%)")
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    return axes.plot(np.arange(len(shown)) + 1, shown, markevery=max(1, len(shown) // 10), **style)[
-        0
-    ]
+    # Rank 1 is the one that readers look for, and there is no rank 0.
+    ticks = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(1, max(2, len(shown)))
+    axes.set_xticks([1, *(tick for tick in ticks if 1 < tick <= len(shown))])
+    return axes.plot(ranks, shown, markevery=max(1, len(shown) // 10), **style)[0]
 
 
 def _roc(axes: Any, probes: Record, style: Record) -> Any:
@@ -124,23 +127,41 @@ def _det(axes: Any, probes: Record, style: Record) -> Any:
     curve = probes["curve"]
     ticks, labels = _deviate(np.array(_DET_TICKS) / 100), [f"{tick:g}" for tick in _DET_TICKS]
     axes.set(xticks=ticks, xticklabels=labels, yticks=ticks, yticklabels=labels)
-    axes.set(xlim=(ticks[0], ticks[-1]), ylim=(ticks[0], ticks[-1]), aspect="equal")
+    axes.set(xlim=(ticks[0], ticks[-1]), ylim=(ticks[0], ticks[-1]))
     axes.set(xlabel="False match rate (%)", ylabel="False non-match rate (%)")
+    axes.tick_params(labelsize=7)
+    edge = _DET_TICKS[0] / 100
+    if not any(min(errors) >= edge for errors in zip(curve["fmr"], curve["fnmr"])):
+        # The whole curve lies off the axes, and must not seem to be missing.
+        words = f"{probes['label']}: EER {100 * probes['eer']:.2g} %, off the scale"
+        place = (0.97, 0.95 - 0.08 * len(axes.texts))
+        axes.text(
+            *place,
+            words,
+            color=style["color"],
+            size=7,
+            ha="right",
+            va="top",
+            transform=axes.transAxes,
+            in_layout=False,
+        )
     return axes.plot(_deviate(curve["fmr"]), _deviate(curve["fnmr"]), **style | {"marker": ""})[0]
 
 
 def _components(axes: Any, points: list[tuple[Any, float]], style: Record) -> Any:
     axes.set(xlabel="Components", ylabel="Rank 1 (%)")
-    if points[0][0] is None:  # A method without components is a level to compare with.
+    counted = sorted(point for point in points if point[0])
+    if not counted:  # A method without components is a level to compare with.
         return axes.axhline(points[0][1], **style | {"marker": ""})
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    return axes.plot(*zip(*sorted(point for point in points if point[0])), **style)[0]
+    if isinstance(counted[-1][0], int):
+        axes.xaxis.get_major_locator().set_params(integer=True)
+    return axes.plot(*zip(*counted), **style)[0]
 
 
 def _heat_maps(runs: list[Record]) -> Figure:
     tables = [
         (
-            name if len(runs) == 1 else f"{name}, {run_name(run)}",
+            name if len(runs) == 1 else f"{name}, {run['name']}",
             run["protocol"]["axis"],
             probes["table"],
         )
@@ -148,8 +169,8 @@ def _heat_maps(runs: list[Record]) -> Figure:
         for name, probes in probe_sets(run).items()
         if probes["count"] and "table" in probes
     ]
-    side = 1.3 + 0.2 * max(len(table["values"]) for *_, table in tables)
-    figure, plots = _grid(len(tables), side, side, 0.7)
+    side = max(2.1, 0.7 + 0.16 * max(len(table["values"]) for *_, table in tables))
+    figure, plots = panel_grid(len(tables), (side + 0.1, side))
     for axes, (heading, axis, table) in zip(plots, tables):
         rates = 100 * np.array(table["rank1"], float)
         image = axes.imshow(rates, cmap="cividis", vmin=0, vmax=100, interpolation="none")
@@ -157,7 +178,14 @@ def _heat_maps(runs: list[Record]) -> Figure:
             if not np.isnan(rate):
                 ink = "white" if rate < 55 else "black"
                 place = {"ha": "center", "va": "center", "in_layout": False}
-                axes.text(column, row, f"{rate:.0f}", color=ink, fontsize=6, **place)
+                axes.text(
+                    column,
+                    row,
+                    f"{rate:.0f}",
+                    color=ink,
+                    fontsize=5 if len(rates) > 6 else 8,
+                    **place,
+                )
         axes.set_xticks(range(len(rates)), table["values"], rotation=90, fontsize=7)
         axes.set_yticks(range(len(rates)), table["values"], fontsize=7)
         axes.set(title=heading, xlabel=f"Gallery {axis}", ylabel=f"Probe {axis}")

@@ -19,7 +19,8 @@ class FigureKind(NamedTuple):
 
 
 def _sweeps_components(runs: Runs) -> bool:
-    return len({run["components"] for run in runs} - {None}) > 1
+    tried = {(run["method"], run["components"]) for run in runs if run["components"]}
+    return len(tried) > len({method for method, _ in tried})
 
 
 def _having(key: str) -> Callable[[Runs], bool]:
@@ -41,6 +42,12 @@ FIGURES = {
     "cmc": FigureKind("results", "curves:cmc", "Cumulative match characteristic"),
     "det": FigureKind("results", "curves:det", "Detection error trade-off", _having("eer")),
     "roc": FigureKind("results", "curves:roc", "Receiver operating characteristic", _having("eer")),
+    "distances": FigureKind(
+        "results",
+        "distances:distances",
+        "Genuine and impostor distances",
+        _having("genuine_histogram"),
+    ),
     "views": FigureKind(
         "results", "curves:views", "Rank 1 for each pair of probe and gallery", _having("table")
     ),

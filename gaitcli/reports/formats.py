@@ -4,31 +4,25 @@ import csv
 import io
 import json
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import replace
 from html import escape
 from typing import Any
 
 from gaitcli.core.labels import printable
-from gaitcli.reports.sheet import Sheet, Table
-
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
-}
-
+from gaitcli.reports.latex import as_latex
+from gaitcli.reports.sheet import Best, Sheet, Table
 
 FORMATS = ("text", "json", "csv", "markdown", "latex")
+_LEGEND_WIDTH = 96
 
 
 def render(record: dict[str, Any], sheet: Sheet, style: str) -> str:
     """In one of `FORMATS`: the record as JSON, or else the sheet."""
     if style == "json":
         return as_json(record)
-    writers = {"text": _as_text, "markdown": _as_markdown, "latex": _as_latex, "csv": _as_csv}
+    writers = {"text": _as_text, "markdown": _as_markdown, "latex": as_latex, "csv": _as_csv}
     return writers[style](sheet)
 
 
@@ -66,12 +60,20 @@ def _text_rows(rows: Iterable[Iterable[str]], text_columns: int) -> str:
     return "\n".join("  ".join(row).rstrip() for row in cells)
 
 
+def _text_table(table: Table) -> str:
+    marked = [[f"*{c}" if isinstance(c, Best) else c for c in row] for row in table.rows]
+    legend = table.legend + " * marks the best." * (marked != table.rows)
+    rows = _text_rows([table.header, *marked], table.text_columns)
+    lines = textwrap.wrap(printable(legend).strip(), _LEGEND_WIDTH, break_on_hyphens=False)
+    return "\n".join([printable(table.title), rows, *(f"  {line}" for line in lines)])
+
+
 def _as_text(sheet: Sheet) -> str:
-    blocks = [f"{printable(sheet.title)}\n{_text_rows(sheet.facts, 2)}"]
-    for table in sheet.tables:
-        rows = _text_rows([table.header, *table.rows], table.text_columns)
-        blocks.append(f"{printable(table.title)}\n{rows}")
-    return "\n\n".join(filter(None, [*blocks, "\n".join(map(printable, sheet.notes))])) + "\n"
+    tables, lead = list(map(_text_table, sheet.tables)), sheet.headlines
+    title, facts = printable(sheet.title), _text_rows(sheet.facts, 2)
+    blocks = [title, *tables[:lead], facts] if lead else [f"{title}\n{facts}"]
+    blocks += [*tables[lead:], "\n".join(map(printable, sheet.notes))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _markdown(text: str) -> str:
@@ -79,63 +81,56 @@ def _markdown(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def _markdown_table(table: Table) -> str:
+    cells = [
+        [f"**{_markdown(cell)}**" if isinstance(cell, Best) else _markdown(cell) for cell in row]
+        for row in (table.header, *table.rows)
+    ]
+    header, *rows = _padded(cells, table.text_columns)
+    rule = [
+        "-" * max(2, _width(cell) - 1) + ("-" if i < table.text_columns else ":")
+        for i, cell in enumerate(header)
+    ]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    return "\n\n".join(
+        filter(None, [f"**{_markdown(table.title)}**", lines, _markdown(table.legend)])
+    )
+
+
 def _as_markdown(sheet: Sheet) -> str:
+    tables, lead = list(map(_markdown_table, sheet.tables)), sheet.headlines
     facts = "\n".join(f"- {name}: {_markdown(value)}" for name, value in sheet.facts)
-    blocks = [f"## {_markdown(sheet.title)}", facts]
-    for table in sheet.tables:
-        cells = [list(map(_markdown, row)) for row in (table.header, *table.rows)]
-        header, *rows = _padded(cells, table.text_columns)
-        rule = [
-            "-" * max(2, _width(cell) - 1) + ("-" if i < table.text_columns else ":")
-            for i, cell in enumerate(header)
-        ]
-        lines = (f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-        blocks += [f"**{_markdown(table.title)}**", "\n".join(lines)]
     notes = "\n".join(f"- {_markdown(note)}" for note in sheet.notes)
-    return "\n\n".join(filter(None, [*blocks, notes])) + "\n"
-
-
-def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(c, c) for c in printable(text)))
-
-
-def _latex_table(table: Table) -> str:
-    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
-    tight = r"\footnotesize\setlength{\tabcolsep}{3pt}" if len(table.header) > 7 else ""
-    lines = [r"\begin{table}[htbp]", rf"\centering{tight}", rf"\caption{{{_latex(table.title)}}}"]
-    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
-
-
-def _as_latex(sheet: Sheet) -> str:
-    """Needs no package. The settings are comments; the title and the notes are printed."""
-    comments = "\n".join(f"% {name}: {_latex(value)}" for name, value in sheet.facts)
-    tables = [_latex_table(replace(t, title=f"{sheet.title}. {t.title}")) for t in sheet.tables]
-    notes = [rf"\noindent{{\footnotesize {_latex(' '.join(sheet.notes))}\par}}"] * bool(sheet.notes)
-    return "\n\n".join([comments, *tables, *notes]) + "\n"
+    blocks = [f"## {_markdown(sheet.title)}", *tables[:lead], facts, *tables[lead:], notes]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def as_html(sheet: Sheet, heading: str = "h4") -> str:
     """A piece of a page or of a notebook, with the title in a `heading` element."""
     facts = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in sheet.facts)
-    tables = "\n".join(map(_html_table, sheet.tables))
+    tables = list(map(_html_table, sheet.tables))
+    first, rest = "\n".join(tables[: sheet.headlines]), "\n".join(tables[sheet.headlines :])
     notes = "".join(f"<li>{escape(note)}</li>" for note in sheet.notes)
     return (
-        f"<{heading}>{escape(sheet.title)}</{heading}>\n<dl>{facts}</dl>\n"
-        f'<div class="flow">\n{tables}\n</div>\n<ul class="quiet">{notes}</ul>'
+        f'<{heading}>{escape(sheet.title)}</{heading}>\n<div class="flow">{first}</div>\n'
+        f'<dl>{facts}</dl>\n<div class="flow">\n{rest}\n</div>\n<ul class="quiet">{notes}</ul>'
     )
 
 
 def _html_table(table: Table) -> str:
     def row(cells: list[str], tag: str) -> str:
         kinds = [' class="text"'] * table.text_columns + [""] * len(cells)
-        return "".join(f"<{tag}{kind}>{escape(cell)}</{tag}>" for cell, kind in zip(cells, kinds))
+        inner = [f"<b>{escape(c)}</b>" if isinstance(c, Best) else escape(c) for c in cells]
+        joined = "".join(f"<{tag}{kind}>{text}</{tag}>" for text, kind in zip(inner, kinds))
+        return f"<tr>{joined}</tr>\n"
 
-    body = "\n".join(f"<tr>{row(cells, 'td')}</tr>" for cells in table.rows)
+    bodies = "".join(
+        f"<tbody>{''.join(row(cells, 'td') for cells in block)}</tbody>" for block in table.blocks()
+    )
+    legend = f'<p class="legend">{escape(table.legend)}</p>' if table.legend else ""
     return (
         f"<div><table><caption>{escape(table.title)}</caption>\n"
-        f"<thead><tr>{row(table.header, 'th')}</tr></thead>\n<tbody>{body}</tbody></table></div>"
+        f"<thead>{row(table.header, 'th')}</thead>\n{bodies}</table>{legend}</div>"
     )
 
 

@@ -26,23 +26,30 @@ def matching(record: Record) -> str:
 
 
 def title(runs: list[Record]) -> str:
-    """The protocol and the number of subjects."""
-    return "; ".join(dict.fromkeys(map(_protocol, runs)))
+    """The sources, the number of subjects and the protocol."""
+    sources = some(list(dict.fromkeys(run["source"] for run in runs if "source" in run)), 3)
+    setups = "; ".join(dict.fromkeys(map(_setup, runs)))
+    return f"{sources}: {setups}" if sources else setups
 
 
-def _protocol(run: Record) -> str:
+def _setup(run: Record) -> str:
+    return f"{plural(run['subjects'], 'subject')}, protocol {run['protocol']['name']}{_splits(run)}"
+
+
+def _splits(run: Record) -> str:
+    protocol = run["protocol"]
+    if protocol["split"] != "repeated":
+        return ""
+    return f", {plural(protocol['repeats'], 'split')} with {protocol['per_subject']} enrolled each"
+
+
+def protocol_in_brief(run: Record) -> str:
+    """The protocol, and how many subjects it had of those that it is meant for."""
     protocol, present = run["protocol"], run["subjects"]
-    complete = protocol.get("subjects", 0)
-    text = (
-        f"{present:,} of {complete:,} subjects"
-        if present < complete
-        else plural(present, "subject")
-    )
-    if protocol["split"] == "repeated":
-        text += (
-            f", {plural(protocol['repeats'], 'split')} with {protocol['per_subject']} enrolled each"
-        )
-    return f"{protocol['name']} ({text})"
+    complete, subjects = protocol.get("subjects", 0), plural(present, "subject")
+    if present < complete:
+        subjects = f"{present:,} of {complete:,} subjects"
+    return f"{protocol['name']} ({subjects}{_splits(run)})"
 
 
 def facts(runs: list[Record]) -> list[tuple[str, str]]:
@@ -58,13 +65,15 @@ def facts(runs: list[Record]) -> list[tuple[str, str]]:
     }
     found = []
     for name, line in lines.items():
-        owners: dict[str, dict[str, None]] = {}
+        owners: dict[str, list[str]] = {}
         for run in runs:
-            owners.setdefault(line(run), {})[str(run.get("file", run["method"]))] = None
-        named = len(owners) > 1 and (name != "method" or "file" in runs[0])
+            owners.setdefault(line(run), []).append(run["name"])
+        # A method's line needs no owner where the names begin with the method anyway.
+        named = len(owners) > 1
+        if name == "method":
+            named = any("given_name" in run or "file" in run for run in runs) and len(runs) > 1
         found += [
-            (name, f"{value} ({', '.join(own)})" if named else value)
-            for value, own in owners.items()
+            (name, f"{value} ({some(own, 4)})" if named else value) for value, own in owners.items()
         ]
     return found
 
@@ -142,7 +151,7 @@ def _notes(run: Record, alone: bool) -> list[str]:
     protocol, found, absent = run["protocol"], [], []
     axis = protocol.get("axis")
     unit = f"probe-and-gallery-{axis} pair" if axis and protocol["split"] == "fixed" else "probe"
-    whose = "" if alone else f"{run.get('file', run['method'])}, "
+    whose = "" if alone else f"{run['name']}, "
     for name, probes in run["probes"].items():
         reasons = [
             f"{plural(probes[key], unit)} {why}" for key, why in _LEFT_OUT.items() if probes[key]
@@ -172,6 +181,11 @@ def _notes(run: Record, alone: bool) -> list[str]:
             found.append(
                 f"{name}: {plural(probes['count'], unit)}, chance {percent(probes['chance'])} %."
             )
+    if run["subjects"] < protocol.get("subjects", 0):
+        found.append(
+            f"Protocol {protocol['name']} is meant for {protocol['subjects']:,} subjects and this "
+            f"source has {run['subjects']:,}, so these rates do not compare with published ones."
+        )
     if absent:
         found.append(f"The data holds no probes for {some(absent)}.")
     if lone := run["galleries_of_one_subject"]:

@@ -14,7 +14,6 @@ from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.summary import runs_in
 from gaitcli.reports.figures import FIGURES, available, drawn
 from gaitcli.reports.formats import as_html
-from gaitcli.reports.results import run_name
 from gaitcli.reports.sheet import Sheet, distance
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data
@@ -43,7 +42,7 @@ def report_page(
         title=escape(sheet.title),
         tables=as_html(sheet, heading="h1"),
         curves="\n".join(curves),
-        misses_of=escape(run_name(records[best])),
+        misses_of=escape(records[best]["name"]),
         remark=remark,
         misses="\n".join(misses),
         version=__version__,

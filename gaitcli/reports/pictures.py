@@ -1,17 +1,26 @@
 """Pictures of templates, models and features."""
 
+from typing import Any
+
 import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError
-from gaitcli.reports.canvas import COLOURS, MARKERS, Figure, new_figure
+from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure, new_figure
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model
+from gaitcli.subspaces.dlda import DirectLDA
 from gaitcli.subspaces.subspace import Subspace
 
 _AXES_SHOWN = 6
 _SUBJECTS_SHOWN = 14
 _SHEET_WIDTH = 8.0
+# What the projections of a method with several are. The others' are numbered as parts.
+_PART_NAMES = {
+    "robust": lambda number: f"Strip {number}" + " (head)" * (number == 1),
+    "han-bhanu": lambda number: "Real templates" if number == 1 else "Cut copies",
+    "rsm": lambda number: f"Subspace {number}",
+}
 
 
 def contact_sheet(data: Data, machine: Machine) -> Figure:
@@ -64,7 +73,7 @@ def model_axes(model: Model) -> Figure:
     method = model.fitted(branch)
     if not isinstance(method, Subspace):
         raise GaitError(f"{model.name}: the method {method.name} has no axes to draw")
-    parts, (pictures, meaning) = method.projections_, method.axis_pictures(_AXES_SHOWN)
+    pictures, meaning = method.axis_pictures(_AXES_SHOWN)
     height, width = pictures[0].shape
     picture_height = 1.1 * min(height / width, 2) + 0.5
     figure = new_figure(7, picture_height + 2.2)
@@ -79,28 +88,46 @@ def model_axes(model: Model) -> Figure:
         )
         axes.set_axis_off()
         axes.set_title(f"Axis {place + 1}")
-    axes = figure.add_subplot(grid[1, :])
-    # `robust` keeps hundreds of axes along which the training subjects do not differ.
-    spectra = [np.trim_zeros(part.spectrum, "b") for part in parts[: len(COLOURS)]]
-    for number, values in enumerate(spectra):
-        axes.plot(
-            np.arange(len(values)) + 1,
-            values,
-            color=COLOURS[number],
-            marker="." * (len(values) < 60),
-        )
-    if 0 < parts[0].axes < len(spectra[0]):
-        axes.axvline(parts[0].axes + 0.5, color="0.5", linestyle=":")
-    if len(spectra[0]) and spectra[0].min() > 0:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
-        axes.yaxis.set_minor_formatter("")
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    axes.set(xlabel="Axis" + " (one curve a part)" * (len(parts) > 1), ylabel="Eigenvalue")
-    axes.grid(True)
+    _spectra(figure.add_subplot(grid[1, :]), method)
     served = f", {card.axis} {branch}" if card.axis else ""
     figure.suptitle(f"{method.name}{served}: {meaning}", fontsize=9)
     return figure
+
+
+def _spectra(axes: Any, method: Subspace) -> None:
+    """The eigenvalues of the method's projections, and where its axes are cut off."""
+    parts = method.projections_
+    # Of many parts, some from the first to the last.
+    places = np.unique(np.linspace(0, len(parts) - 1, len(COLOURS)).round().astype(int))
+    # `robust` keeps hundreds of axes along which the training subjects do not differ.
+    spectra = [np.trim_zeros(parts[place].spectrum, "b") for place in places]
+    part_name = _PART_NAMES.get(method.name, "Part {}".format)
+    for turn, (place, values) in enumerate(zip(places, spectra)):
+        axes.plot(
+            np.arange(len(values)) + 1,
+            values,
+            color=COLOURS[turn],
+            linestyle=DASHES[turn % len(DASHES)],
+            marker="." * (len(values) < 60),
+            label=part_name(int(place) + 1) if len(parts) > 1 else "Eigenvalues",
+        )
+    if 0 < parts[0].axes < len(spectra[0]):
+        label = f"Cut after axis {parts[0].axes}"
+        axes.axvline(parts[0].axes + 0.5, color="0.5", linestyle=":", label=label)
+    if len(spectra[0]) and spectra[0].min() > 0:
+        axes.set_yscale("log")
+        if spectra[0].max() < 30 * spectra[0].min():  # Too few powers of ten to read by.
+            axes.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+        axes.yaxis.set_minor_formatter("")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    meaning = "Eigenvalues: the largest are the best"
+    if isinstance(method, DirectLDA):
+        meaning = "Eigenvalues of the within-subject scatter: the smallest are the best"
+    axes.set(xlabel="Axis", ylabel="Eigenvalue", title=meaning)
+    axes.grid(True)
+    some = f"{len(places)} of {len(parts)}" if len(places) < len(parts) else None
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title=some, title_fontsize=8)
 
 
 def feature_map(data: Data, machine: Machine) -> Figure:
@@ -130,5 +157,5 @@ def feature_map(data: Data, machine: Machine) -> Figure:
     figure.legend(
         handles, [names[s] for s in np.unique(owners)], loc="outside right center", title="Subject"
     )
-    axes.set(xlabel="First principal axis of the features", ylabel="Second")
+    axes.set(xlabel="First principal axis of the features", ylabel="Second principal axis")
     return figure

@@ -1,9 +1,14 @@
 """What a command has to say, before it takes the shape of text, Markdown, LaTeX, CSV or HTML."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 EMPTY = "-"
+
+
+class Best(str):
+    """A cell that holds the best value of those that it is compared with."""
 
 
 @dataclass
@@ -14,6 +19,29 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # Those on the left; the others hold numbers.
+    legend: str = ""  # What its terms mean, in plain words.
+    in_blocks: bool = False  # Whether neighbouring rows with the same first cell belong together.
+
+    def with_columns(self, kept: list[int]) -> "Table":
+        """Only the columns at the places `kept`, which begin with those of text."""
+        header, *rows = ([row[place] for place in kept] for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows)
+
+    def without_empty_columns(self) -> "Table":
+        """The first column of numbers stays in any case."""
+        kept = [
+            place
+            for place in range(len(self.header))
+            if place <= self.text_columns or any(row[place] != EMPTY for row in self.rows)
+        ]
+        return self.with_columns(kept)
+
+    def blocks(self) -> list[list[list[str]]]:
+        """The rows, block by block. A block's label stands in its first row only."""
+        if not self.in_blocks:
+            return [self.rows]
+        blocks = [list(rows) for _, rows in groupby(self.rows, lambda row: row[0])]
+        return [[first, *(["", *row[1:]] for row in rest)] for first, *rest in blocks]
 
 
 @dataclass
@@ -25,6 +53,7 @@ class Sheet:
     tables: list[Table]
     notes: list[str] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)  # Unrounded, for CSV.
+    headlines: int = 0  # How many of the tables come before the settings.
 
 
 def percent(rate: float | None, sign: str = "") -> str:
@@ -35,6 +64,13 @@ def percent(rate: float | None, sign: str = "") -> str:
 def interval(ends: list[float] | None, sign: str = "") -> str:
     """Both ends as percentages, in brackets."""
     return f"[{percent(ends[0], sign)}, {percent(ends[1], sign)}]" if ends else EMPTY
+
+
+def p_value(value: float | None) -> str:
+    """With three decimals."""
+    if value is None:
+        return EMPTY
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def distance(value: float | None) -> str:

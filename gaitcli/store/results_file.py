@@ -1,7 +1,6 @@
 """Results files: every trial of every run, from which all figures can be computed again."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +33,11 @@ def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> Non
                 hdf5.write_catalog(group.create_group("sequences"), run.catalog)
 
 
-def compared(sources: dict[str, list[Run]]) -> list[Run]:
-    """The runs of several sources, by name. Each records its source, unless there is only one."""
-    named = len(sources) > 1
-    return [
-        replace(run, about=run.about | {"file": name}) if named else run
-        for name, runs in sources.items()
-        for run in runs
-    ]
-
-
 def read_runs(paths: list[Path]) -> list[Run]:
-    """The runs in several results files, side by side."""
-    return compared({str(path): read_results(path) for path in paths})
+    """The runs in several results files. Each records its file, unless there is only one."""
+    if len(paths) == 1:
+        return read_results(paths[0])
+    return [run.noting(file=str(path)) for path in paths for run in read_results(path)]
 
 
 def read_results(path: Path) -> list[Run]:

@@ -56,7 +56,10 @@ def histogram(distances: Array, counts: Array | None = None) -> dict[str, list[A
     """The `edges` (bars + 1) and `counts` (bars) of distances (n,) that came `counts` times."""
     total = len(distances) if counts is None else counts.sum()
     bars = int(np.clip(np.sqrt(total), 4, _MOST_BARS))
-    heights, edges = np.histogram(distances.astype(float), bars, weights=counts)
+    low, high = float(distances.min()), float(distances.max())
+    if low == high:  # A single distance still needs a bar of some width.
+        low, high = 0.99 * low, 1.01 * high or 0.01
+    heights, edges = np.histogram(distances.astype(float), bars, (low, high), weights=counts)
     return {"edges": edges.tolist(), "counts": heights.tolist()}
 
 

@@ -42,6 +42,10 @@ def titled(figure: Figure, runs: list[dict[str, Any]], pooled: bool = False) -> 
     """With the source and the protocol on top. `pooled` figures mix all pairs of views."""
     pairs = f", all pairs of {runs[0]['protocol']['axis']}s" if pooled and crosses(runs[0]) else ""
     letters = int(figure.get_figwidth() / _LETTER_WIDTH)
+    for axes in figure.axes:  # A run's name may be wider than its panel.
+        if place := axes.get_subplotspec():
+            room = int(0.85 * letters / place.get_gridspec().ncols)
+            axes.set_title(textwrap.fill(axes.get_title(), max(room, 20), break_on_hyphens=False))
     lines = textwrap.wrap(title(runs) + pairs, letters, break_on_hyphens=False)
     figure.set_figheight(figure.get_figheight() + len(lines) * _LINE_HEIGHT)
     figure.suptitle("\n".join(lines), fontsize=8)

@@ -10,10 +10,11 @@ from gaitcli.api.results import Identification
 from gaitcli.core.errors import UsageError
 from gaitcli.datasets.listing import list_source
 from gaitcli.pipeline.accounting import require_whole
+from gaitcli.pipeline.finding import find
 from gaitcli.pipeline.fitting import fit_model
 from gaitcli.pipeline.identifying import identify
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec
-from gaitcli.pipeline.sources import SILHOUETTES, Source, find, kind_of_source, open_sources
+from gaitcli.pipeline.sources import SILHOUETTES, Source, kind_of_source, open_sources
 from gaitcli.reports.candidates import candidate_sheet, too_few_enrolled
 from gaitcli.store.outputs import whole_or_nothing
 
@@ -67,7 +68,7 @@ def _read_options(
     job: Job, options: ReadOptions, new: list[Source], enrolled: list[Source]
 ) -> tuple[ReadOptions, ReadOptions]:
     """How to read the new walks, and the enrolled ones. Each option reaches all that it can."""
-    for_new, for_enrolled = replace(options, labelled=False), options
+    for_new, for_enrolled = replace(options, labelled=False, needs_rows=False), options
     folders = [s for s in new if isinstance(s, Path) and kind_of_source(s) == SILHOUETTES]
     if SILHOUETTES not in map(kind_of_source, enrolled):
         for_enrolled = for_enrolled.for_stored_rows()

@@ -58,6 +58,7 @@ def load(*sources: Source, **options: Any) -> "Data":
             job.refuse(["update"], "without `output`")
             data = job.data()
             return replace(data, protocol=job.protocol(data.protocol))
+        from gaitcli.store.holders import report_holders, subjects_in
         from gaitcli.store.rows_file import read_data, write_data
         from gaitcli.store.spool import spool_beside
 
@@ -67,7 +68,10 @@ def load(*sources: Source, **options: Any) -> "Data":
             data = open_sources(listed, job.reading(), job.machine, spool=spool)
             if data.card:
                 raise UsageError(f"{data.name} holds features, where templates are expected")
+            before = subjects_in(output) if "update" in job.options else []
             write_data(output, replace(data, protocol=job.protocol(data.protocol)), job.machine)
+        if removed := sorted(set(before) - set(data.catalog.subjects[0])):
+            report_holders(output, removed, job.machine.console)
         return read_data(output)
 
 

@@ -10,8 +10,10 @@ from gaitcli.cli.printing import print_result
 
 @click.command("info", cls=options.Command)
 @options.sources
-@options.output_format("text", "json")
-@options.finding
+@options.switch("--sequences", "List each sequence with its frames, passes, cycle and quality.")
+@click.option("--holding", metavar="SUBJECTS", help="Say which of the files hold these people.")
+@options.output_format(*options.FORMATS)
+@options.reading
 @options.running
 def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
     """Say what a folder or a file holds."""

@@ -31,6 +31,15 @@ FACTS = {
     "passes": np.int32,
     "mirrored_passes": np.int32,
     "cycle_frames": np.float32,
+    "quality": np.float32,  # NaN where it was not measured.
+}
+# The facts that a selector can name, as `info` shows them.
+MEASURES = {
+    "frames": "frames_used",
+    "passes": "passes",
+    "cycle": "cycle_frames",
+    "templates": "rows",
+    "quality": "quality",
 }
 # What a model keeps of the sequences that trained it.
 IDENTIFYING_FACTS = ("path", "fingerprint", "signature", "rows")
@@ -59,6 +68,7 @@ class Catalog:
             n: np.full(len(paths), "" if kind is object else 0, kind) for n, kind in FACTS.items()
         }
         facts["signature"][:] = b""
+        facts["quality"][:] = np.nan
         return Catalog(facts | {"path": paths}, labels)
 
     @staticmethod
@@ -108,7 +118,13 @@ class Catalog:
     @property
     def selectable(self) -> dict[str, Array]:
         """The columns that a selector can name."""
-        return {**self.labels, "sequence": self.paths}
+        return {**self.measures, **self.labels, "sequence": self.paths}
+
+    @cached_property
+    def measures(self) -> dict[str, Array]:
+        """What was measured of each sequence, as numbers (sequences,), rounded as it is shown."""
+        known = {name: self.facts[fact] for name, fact in MEASURES.items() if fact in self.facts}
+        return {name: values.astype(float).round(2) for name, values in known.items()}
 
     @cached_property
     def subjects(self) -> tuple[list[str], Array]:

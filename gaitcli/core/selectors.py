@@ -1,5 +1,6 @@
 """Selectors: 'condition=nm take=01-04 view=072,090'."""
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _RANGE = re.compile(rf"({_NUMBER})[-–]({_NUMBER})(?:/([1-9][0-9]*))?")
 _VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s,"'](?:[^\s,])*)"""
 _TERM = re.compile(rf"\s*(\w+)\s*(!=|=)\s*({_VALUE}(?:\s*,\s*{_VALUE})*)(?:\s+|$)")
+_COMPARISON = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+)(?:\s+|$)")
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,11 @@ class _Term:
     label: str
     negated: bool
     values: tuple[str, ...]
+    comparison: str = ""  # One of `_OPERATORS`, in place of equality with the values.
 
     def __str__(self) -> str:
+        if self.comparison:
+            return f"{self.label}{self.comparison}{self.values[0]}"
         values = ",".join(v if re.fullmatch(r"[^\s,\"'@]+", v) else _quoted(v) for v in self.values)
         return f"{self.label}{'!=' if self.negated else '='}{values}"
 
@@ -37,6 +43,8 @@ class _Term:
     def columns(self, labels: dict[str, Array]) -> list[Array]:
         """What its values are compared with. `condition=nm-01` names a condition and its take."""
         own = labels[self.label]
+        if own.dtype != object:  # Measured numbers.
+            return [texts(f"{number:g}" for number in own.tolist())]
         if self.label != "condition" or not any("-" in value for value in self.values):
             return [own]
         pairs = zip(own.tolist(), labels["take"].tolist())
@@ -44,12 +52,18 @@ class _Term:
 
     def matching(self, present: set[str]) -> set[str]:
         """The labels among `present` that any of the values stands for."""
+        if self.comparison:
+            holds, limit = _OPERATORS[self.comparison], float(self.values[0])
+            numbers = (label for label in present if re.fullmatch(_NUMBER, canonical(label)))
+            return {label for label in numbers if holds(float(canonical(label)), limit)}
         exact = {self._key(value) for value in self.values}
         tests = [test for value in self.values if (test := _pattern(value))]
         return {v for v in present if self._key(v) in exact or any(test(v) for test in tests)}
 
     def unmatched(self, present: set[str]) -> list[str]:
         """The values that stand for none of the labels in `present`."""
+        if self.comparison:
+            return []
         exact = {self._key(label) for label in present}
         others = ((v, _pattern(v)) for v in self.values if self._key(v) not in exact)
         return [value for value, test in others if not (test and any(map(test, present)))]
@@ -92,8 +106,8 @@ class Selector:
             for column in term.columns(labels):
                 named |= among(column, term.matching(set(column.tolist())))
             if strict and (not named.any() or (term.negated and named.all())):
-                present = set(labels[term.label].tolist())
-                values = some(sorted(present - {""}, key=natural_key), 24) or "empty"
+                present = set(term.columns(labels)[0].tolist())
+                values = some(sorted(present - {"", "nan"}, key=natural_key), 24) or "empty"
                 brief = Selector((term,)).brief()
                 raise GaitError(f"'{brief}' matches nothing; {term.label} is {values}")
             mask &= named != term.negated
@@ -112,6 +126,10 @@ class Selector:
         """These terms and all those of `other`."""
         return Selector((*other.terms, *self.terms), (*other.files, *self.files))
 
+    def only(self, labels: set[str]) -> "Selector":
+        """Its terms on these labels."""
+        return Selector(tuple(term for term in self.terms if term.label in labels), self.files)
+
     def over(self, other: "Selector") -> "Selector":
         """These terms, and those of `other` on the labels that these leave open."""
         kept = [term for term in other.terms if term.label not in self.labels]
@@ -122,6 +140,10 @@ def parse_selector(text: str, folder: Path = Path()) -> Selector:
     """Lists given as `@file` are read here, relative to `folder`."""
     terms, files, position = [], [], 0
     while text[position:].strip() not in ("", "*"):
+        if found := _COMPARISON.match(text, position):
+            terms.append(_Term(found[1].lower(), False, (found[3],), found[2]))
+            position = found.end()
+            continue
         found = _TERM.match(text, position)
         if not found or re.search(r",\s*\w+!?=", found[3]) or found[3].startswith("="):
             raise UsageError(

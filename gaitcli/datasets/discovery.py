@@ -7,7 +7,7 @@ from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
-from gaitcli.datasets.grouping import arranged
+from gaitcli.datasets.grouping import arranged, is_one_walk
 from gaitcli.datasets.layouts import Layout
 from gaitcli.datasets.listing import list_source
 from gaitcli.datasets.matching import apply_layout
@@ -19,18 +19,28 @@ from gaitcli.runtime.machine import Machine
 
 
 def find_sequences(
-    source: Path, layout: Layout | None, kind: str | None, machine: Machine, labelled: bool = True
+    source: Path,
+    layout: Layout | None,
+    kind: str | None,
+    machine: Machine,
+    labelled: bool = True,
+    lone_walk: bool = False,
 ) -> SourceContents:
-    """Without `labelled`, whatever fits no layout is still a sequence, with empty labels."""
+    """Without `labelled`, whatever fits no layout is still a sequence, with empty labels.
+
+    With `lone_walk`, so is a source that is a single walk.
+    """
     if source.suffix.lower() in (".csv", ".tsv", ".txt"):
         from gaitcli.datasets.manifest import read_manifest
 
         return read_manifest(source, kind)
     if source.is_file() and not names.archive_stem(source.name):
-        return _one_file(source, kind, labelled)
+        return _one_file(source, kind, labelled and not lone_walk)
 
     listing = list_source(source, machine)
     folders, layout = arranged(listing.folders, layout, kind, labelled)
+    if lone_walk and layout is None and kind != "image" and is_one_walk(folders):
+        labelled = False
     by_file = (kind or (layout and layout.kind)) == "image"
     found = apply_layout(layout, folders, by_file, labelled)
     found.centre = layout.centre if layout else None

@@ -92,6 +92,16 @@ def _may_hold_several(folder: Folder) -> bool:
     return holds_several_walks(listed) or (len(listed) > 1 and are_animations([folder]))
 
 
+def is_one_walk(folders: list[Folder]) -> bool:
+    """Whether all the frames in `folders` are the masks of a single walk."""
+    from gaitcli.datasets.sampling import some_files, usual_content
+
+    filled = [folder for folder in folders if folder.frame_count]
+    if len(filled) != 1 or _may_hold_several(filled[0]):
+        return False
+    return usual_content(some_files(filled)) in ("mask", "walk")
+
+
 def are_animations(folders: list[Folder]) -> bool:
     """Whether the pictures in `folders` are files of several frames each."""
     from gaitcli.datasets.sampling import some_files, usual_content

@@ -11,7 +11,7 @@ from gaitcli.core.selectors import Selector
 from gaitcli.runtime.console import Console
 from gaitcli.store.data import Data
 
-_ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
+ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
 def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = True) -> None:
@@ -29,7 +29,8 @@ def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = 
     if strict:
         require_no_skips(data)
     if summary:
-        console.note(f"skipped {summary}")
+        lost = catalog.paths[catalog.row_counts == 0].tolist()
+        console.note(f"skipped {summary}" + (f"; no template from {some(lost, 3)}" if lost else ""))
 
 
 def require_no_skips(data: Data) -> None:
@@ -40,7 +41,7 @@ def require_no_skips(data: Data) -> None:
     faults += [
         f"{skip.path}{skip.files and '/'}{skip.files.partition(', ')[0]}: {skip.reason}"
         for skip in data.skips
-        if skip.reason not in _ROUTINE
+        if skip.reason not in ROUTINE
     ]
     if faults:
         raise GaitError(

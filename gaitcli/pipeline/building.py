@@ -15,7 +15,7 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.copies import frame_hash, signature
-from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.core.errors import CUT, GaitError, UnusableFrameError
 from gaitcli.core.frames import Frames, LazyFrames
 from gaitcli.core.labels import as_label
 from gaitcli.core.settings import TemplateSettings
@@ -25,9 +25,11 @@ from gaitcli.datasets.names import BROKEN_LINK
 from gaitcli.datasets.numbering import frame_times
 from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence
 from gaitcli.silhouettes.align import resize
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.silhouettes.masks import BLANK
+from gaitcli.silhouettes.quality import quality
+from gaitcli.silhouettes.walk import Walk, read_walk
 from gaitcli.store.spool import Built
-from gaitcli.templates.energy import templates_of
+from gaitcli.templates.energy import WalkTemplates, templates_of
 from gaitcli.templates.kinds import kind_of
 from gaitcli.templates.own import OwnKind
 
@@ -140,6 +142,7 @@ def _from_frames(
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
     made = templates_of(walk.passes, settings, recipe.own_kind or kind.load())
     facts |= {
+        "quality": quality_of(walk, made),
         "signature": signature(walk.frame_hashes),
         "frames_used": walk.frame_count,
         "passes": len(walk.passes),
@@ -147,6 +150,12 @@ def _from_frames(
         "cycle_frames": made.cycle_frames,
     }
     return Built(facts, skips, made.frame_counts, made.templates)
+
+
+def quality_of(walk: Walk, made: WalkTemplates) -> float:
+    """Frames without the walker, or with one who is just entering, do not count against it."""
+    spoiled = sum(reason not in (BLANK, CUT) for _, reason in walk.skipped)
+    return quality(made.mean, walk.frame_count, spoiled)
 
 
 def frames_in(

@@ -38,6 +38,8 @@ class ReadOptions:
     shard: tuple[int, int] | None = None
     update: bool = False
     labelled: bool = True
+    needs_rows: bool = True  # Whether it is an error if no sequence gives a template.
+    lone_walk: bool = False  # Whether a source that is one walk may do without labels.
     most: int | None = None  # Sequences, spread evenly.
     outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.
     # Called with the layout's protocol as soon as that is known, to fail before a long read.

@@ -9,19 +9,13 @@ import numpy as np
 
 from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError, UsageError, plural
-from gaitcli.core.labels import as_label
-from gaitcli.core.settings import TemplateSettings
 from gaitcli.pipeline import accounting
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec, chosen
-from gaitcli.protocols.protocol import named_protocol
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.array_files import holds_arrays
 from gaitcli.store.data import Data
-from gaitcli.store.overwriting import protect_frames
-from gaitcli.templates.kinds import KINDS, kind_of, with_options
 
 if TYPE_CHECKING:
-    from gaitcli.datasets.sequences import Sequence, SourceContents
     from gaitcli.store.spool import Spool
 
 Source = Path | Data
@@ -142,48 +136,6 @@ def _in_order(data: Data, machine: Machine) -> Data:
     return data.take(np.array(order, int))
 
 
-def find(
-    path: Path, options: ReadOptions, machine: Machine, kind: str | None = None
-) -> "SourceContents":
-    """The sequences in a folder, archive or manifest, from their names alone."""
-    from gaitcli.datasets.discovery import find_sequences
-
-    kind = options.given.get("kind", kind)
-    found = find_sequences(path, options.layout, kind, machine, options.labelled)
-    folders = (sequence.folder.on_disk for sequence in found.sequences)
-    protect_frames(options.outputs, folders, any(s.single for s in found.sequences))
-    return found
-
-
-def _settings_for(
-    path: Path, found: "SourceContents", options: ReadOptions, like: TemplateSpec | None
-) -> TemplateSettings:
-    """What the options say, over a model's or a method's settings, over the layout's."""
-    start = TemplateSettings(found.kind or "gei", aligned=found.aligned, centre=found.centre)
-    if like:
-        start = like.settings if found.kind is None else replace(like.settings, kind=found.kind)
-        if kind_of(start).standardises:  # A model from aligned frames serves raw ones too.
-            start = replace(start, aligned=found.aligned, size=None, centre=found.centre)
-    elif options.given.get("kind", found.kind) == "image":
-        start = TemplateSettings("image")
-    elif found.kind != "image":
-        start = replace(start, **options.brought)
-    settings = with_options(start, options.given)
-    pictures = any(sequence.is_picture for sequence in found.sequences)
-    if pictures != (settings.kind == "image"):
-        held = "finished pictures; use `kind='image'`" if pictures else "sequences of frames"
-        raise GaitError(f"{path}: `kind={settings.kind!r}` does not apply to {held}")
-    if like and settings.kind not in KINDS and not options.own_kind:
-        raise UsageError(
-            f"{like.name} was made with {settings.kind}, and no file can make gaitcli run code; "
-            + (f"give `kind={settings.kind!r}`" if ":" in settings.kind else "give features")
-        )
-    if like:
-        gabor = settings.gabor or like.settings.gabor
-        like.check(TemplateSpec.planned(str(path), replace(settings, gabor=gabor)))
-    return settings
-
-
 def _from_folders(
     paths: list[Path],
     options: ReadOptions,
@@ -191,52 +143,24 @@ def _from_folders(
     like: TemplateSpec | None,
     spool: "Spool | None",
 ) -> Data:
-    from gaitcli.datasets.sequences import labels_of
     from gaitcli.pipeline.building import Recipe
+    from gaitcli.pipeline.finding import sequences_to_read
     from gaitcli.pipeline.reuse import EarlierWork
     from gaitcli.pipeline.templates import build_templates
 
-    name, console = ", ".join(map(str, paths)), machine.console
-    contents = [
-        find(path, options, machine, like.settings.kind if like else None) for path in paths
-    ]
-    protocol = next((named_protocol(found.protocol) for found in contents if found.protocol), None)
-    if options.check_protocol:
-        options.check_protocol(protocol)
-    specs = [
-        TemplateSpec(str(path), _settings_for(path, found, options, like), ())
-        for path, found in zip(paths, contents)
-    ]
-    for spec in specs[1:]:
-        specs[0].check(spec)
-    sequences = [
-        sequence if options.labelled or len(paths) == 1 else _named_from(path, sequence)
-        for path, found in zip(paths, contents)
-        for sequence in found.sequences
-    ]
-    listed = accounting.with_one_spelling(labels_of(sequences), name, console)
-    wanted, shards = chosen(listed, options, paths, console)
-
+    found, console = sequences_to_read(paths, options, machine, like), machine.console
     earlier = EarlierWork(options.outputs[0] if options.update else None)
-    sequences = [sequences[i] for i in wanted]
-    for option, value in options.stacks._asdict().items():
-        if value and not any(sequence.reader.whole_sequence for sequence in sequences):
-            raise UsageError(f"`{option}` does not apply to {name}, which holds no arrays")
-    recipe = Recipe(specs[0].settings, options.own_kind, options.stacks)
-    data = build_templates(name, sequences, recipe, machine, spool, earlier)
+    recipe = Recipe(found.settings, options.own_kind, options.stacks)
+    data = build_templates(found.name, found.sequences, recipe, machine, spool, earlier)
     data = replace(
         data,
-        catalog=replace(data.catalog, labels=listed.take(wanted).labels),
-        protocol=protocol,
-        skips=sorted(data.skips + [skip for found in contents for skip in found.unmatched]),
-        shards=shards,
+        catalog=replace(data.catalog, labels=found.catalog.labels),
+        protocol=found.protocol,
+        skips=sorted(data.skips + found.unmatched),
+        shards=found.shards,
     )
-    earlier.account_for_losses(data, set(listed.paths.tolist()), console)
-    accounting.report_skips(data, options.strict, console, needs_rows=options.labelled)
+    earlier.account_for_losses(data, found.present, console)
+    accounting.report_skips(data, options.strict, console, needs_rows=options.needs_rows)
+    if found.by_measure:
+        data = data.take(chosen(data.catalog, ReadOptions(select=found.by_measure), [], console)[0])
     return data if len(paths) == 1 else _in_order(data, machine)
-
-
-def _named_from(source: Path, sequence: "Sequence") -> "Sequence":
-    """Without labels, only its source tells one folder `090` from another."""
-    above = source.parent if sequence.path.split("/")[0] == source.name else source
-    return replace(sequence, path=as_label((above / sequence.path).as_posix()))

@@ -1,23 +1,27 @@
 """What a source holds, as a record."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gaitcli.core.arrays import encode
-from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.catalog import MEASURES, Catalog, Skip
 from gaitcli.core.errors import UsageError
 from gaitcli.core.settings import mention, shown
 from gaitcli.pipeline.accounting import with_one_spelling
+from gaitcli.pipeline.doubts import doubts_about
 from gaitcli.pipeline.reading import ReadOptions, chosen
-from gaitcli.pipeline.sources import SILHOUETTES, find, kind_of_source, open_sources
+from gaitcli.pipeline.sources import SILHOUETTES, kind_of_source, open_sources
 from gaitcli.reports.notes import counts, typed
 from gaitcli.runtime.machine import Machine
+from gaitcli.silhouettes.quality import LOW_QUALITY
 from gaitcli.store.data import Data, Model, ModelCard
 from gaitcli.templates.kinds import kind_of
 
 Record = dict[str, Any]
+_QUICKLY_COMPARED = 3000  # Templates. More are compared with each other only for `sequences`.
 
 
 def describe(path: Path, options: ReadOptions, machine: Machine) -> Record:
@@ -33,6 +37,7 @@ def describe(path: Path, options: ReadOptions, machine: Machine) -> Record:
     else:
         data = open_sources([path], options, machine)
         kind, record = data.kind, _rows(data)
+        record["doubts"] = doubts_about(data, machine, look_closely=len(data) <= _QUICKLY_COMPARED)
     return {"source": str(path), "kind": kind} | record
 
 
@@ -59,9 +64,12 @@ def _skipped(skips: list[Skip]) -> list[Record]:
 def _folder(path: Path, options: ReadOptions, machine: Machine) -> Record:
     """From the names alone: frames are read by `templates`."""
     from gaitcli.datasets.sequences import labels_of
+    from gaitcli.pipeline.finding import find
 
-    found = find(path, options, machine)
+    found = find(path, replace(options, lone_walk=True), machine)
     listed = with_one_spelling(labels_of(found.sequences), str(path), machine.console)
+    if options.select and options.select.labels & set(MEASURES) - set(listed.labels):
+        raise UsageError("to select by what is measured in the frames, add `sequences`")
     wanted, _ = chosen(listed, options, [path], machine.console)
     sequences = [found.sequences[place] for place in wanted]
     frames = [1 if s.single else s.folder.frame_count for s in sequences]
@@ -94,6 +102,8 @@ def _rows(data: Data) -> Record:
         "shards": [f"{shard.number}/{shard.shares}" for shard in data.shards],
         "made_with": data.made_with,
     }
+    if (low := int((facts["quality"] < LOW_QUALITY).sum())) > 0:
+        record["low_quality"] = low
     if facts["passes"].any():
         record["passes"] = {
             "all": int(facts["passes"].sum()),

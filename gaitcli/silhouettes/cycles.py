@@ -150,6 +150,11 @@ def _step_signs(
     )
 
 
+def step_signal(frames: Array) -> Array:
+    """(frames,): how far apart the shins are in aligned uint8 `frames` (frames, height, width)."""
+    return _shin_spread(_thumbnails(frames))
+
+
 def _shin_spread(frames: Array) -> Array:
     """The horizontal deviation of the lowest quarter of each thumbnail, in frame heights."""
     mass = np.ones(_ROWS - _KNEES, np.float32) @ frames[:, _KNEES:] + 1e-6

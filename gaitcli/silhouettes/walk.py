@@ -26,6 +26,8 @@ class Walk:
     mirrored: int = 0
     skipped: list[tuple[int, str]] = field(default_factory=list)  # Frame index and reason.
     frame_hashes: list[int] = field(default_factory=list)  # Of the walker in each frame used.
+    # (frames,): the place of each of the passes' frames among those that were given.
+    indices: Array = field(default_factory=lambda: np.zeros(0, int))
 
     @property
     def frame_count(self) -> int:
@@ -63,7 +65,7 @@ def read_walk(frames: Frames, times: Array, settings: TemplateSettings, soft: bo
         kept, indices, next_walker = _with_blank_frames(walk, kept, indices)
         scene = scene and scene.of(next_walker)
 
-    times = times[indices] // settings.frame_step
+    walk.indices, times = indices, times[indices] // settings.frame_step
     if scene:
         hidden = np.searchsorted(fragment_indices, indices)
         _add_scene_passes(walk, kept, times, hidden, scene, settings.mirror)

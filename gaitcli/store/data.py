@@ -21,6 +21,7 @@ from gaitcli.runtime.machine import Machine, allowed_cores
 from gaitcli.runtime.rows import Rows
 from gaitcli.store.overwriting import check_outputs
 from gaitcli.subspaces.training import Templates
+from gaitcli.templates.kinds import kind_of
 
 if TYPE_CHECKING:
     from gaitcli.subspaces.method import Method
@@ -128,7 +129,10 @@ class Data:
     def labels(self) -> dict[str, Array]:
         """For each label, and for `sequence`, an array (n,) with one text for each row."""
         owners = self.catalog.row_owners
-        return {name: values[owners] for name, values in self.catalog.selectable.items()}
+        return {
+            name: values[owners]
+            for name, values in (self.catalog.labels | {"sequence": self.catalog.paths}).items()
+        }
 
     def array(self) -> Array:
         """All rows, as float32 (n, height, width) for templates and (n, ...) for features."""
@@ -195,9 +199,7 @@ class Data:
 
     def as_pictures(self, templates: Array) -> Array:
         """Some of its `templates` (n, ...) as pictures (n, height, width) to look at."""
-        from gaitcli.templates.motion import outlines
-
-        return outlines(templates) if self.settings.kind == "motion" else templates
+        return kind_of(self.settings).as_pictures(templates)
 
     def with_gabor(self) -> "Data":
         """The same templates, with their Gabor magnitudes as the rows."""

@@ -152,6 +152,8 @@ def _read_signatures(group: h5py.Group) -> Array:
 def read_catalog(group: h5py.Group) -> Catalog:
     """The inverse of `write_catalog`."""
     facts = read_columns(group) | {"signature": _read_signatures(group)}
+    if "frames_used" in facts:  # Format 1 lacks the quality.
+        facts.setdefault("quality", np.full(len(facts["path"]), np.nan, np.float32))
     catalog = Catalog(facts, read_columns(group["labels"]))
     columns = [catalog.fingerprints, catalog.row_counts, catalog.labels["subject"]]
     if any(

@@ -11,6 +11,7 @@ from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import UsageError, plural
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
+from gaitcli.templates.kinds import KINDS
 
 
 class Templates(NamedTuple):
@@ -27,9 +28,9 @@ class Templates(NamedTuple):
 
     def require_pictures(self, user: str) -> None:
         """Refuses matrices that are no pictures, for a `user` that would filter or cut them."""
-        if self.kind == "motion":
+        if self.kind in KINDS and KINDS[self.kind].outlines:
             raise UsageError(
-                f"{user} needs templates that are pictures, and motion templates are not; "
+                f"{user} needs templates that are pictures, and {self.kind} templates are not; "
                 "they go with `method='crossview'`"
             )
 

@@ -44,6 +44,8 @@ class WalkTemplates(NamedTuple):
     templates: Array  # float32 (count, height, width)
     frame_counts: list[int]
     cycle_frames: float  # 0 when the one template covers the whole sequence.
+    mean: Array  # (height, width): of all the frames.
+    cycle_starts: list[int]  # As times.
 
 
 def templates_of(
@@ -53,20 +55,25 @@ def templates_of(
     length = 0.0
     if kind_of(settings).per_cycle:
         length = settings.cycle_frames or cycle_length(passes) or 0.0
-    groups = [[cycle] for cycle in _cycles(passes, round(length), settings.cycle_overlap)]
-    if not groups:
-        groups, length = [[frames for frames, _ in passes]], 0.0
+    cycles = _cycles(passes, round(length), settings.cycle_overlap)
+    whole = [frames for frames, _ in passes]
+    groups = [[frames] for frames in cycles.values()] or [whole]
     templates = np.array([function(runs) for runs in groups], np.float32)
-    return WalkTemplates(templates, [sum(map(len, runs)) for runs in groups], float(length))
+    mean = templates[0] if function is mean_image and not cycles else mean_image(whole)
+    counts = [sum(map(len, runs)) for runs in groups]
+    return WalkTemplates(templates, counts, float(length) if cycles else 0.0, mean, list(cycles))
 
 
-def _cycles(passes: Passes, length: int, overlap: float) -> list[Array]:
-    """Windows of time from each pass's first frame; a dropped frame does not stretch one."""
-    cycles = []
+def _cycles(passes: Passes, length: int, overlap: float) -> dict[int, Array]:
+    """Windows of time from each pass's first frame, by the time at which they begin.
+
+    A dropped frame does not stretch a window.
+    """
+    cycles = {}
     step = max(1, round(length * (1 - overlap)))
     for frames, times in passes if length else []:
         for start in range(times[0], times[-1] + 2 - length, step):
-            first, end = np.searchsorted(times, [start, start + length])
+            first, end = times.searchsorted([start, start + length]).tolist()
             if end > first:
-                cycles.append(frames[first:end])
+                cycles[start] = frames[first:end]
     return cycles

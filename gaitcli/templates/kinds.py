@@ -22,6 +22,11 @@ class Kind(NamedTuple):
     is_picture: bool = True  # Whether the template is a picture of the frames' own size.
     soft_edges: bool = False  # Whether frames that came aligned keep their grey edges.
     standardises: bool = False  # Whether it scales and centres frames itself, so any will do.
+    outlines: str = ""  # MODULE:NAME of what makes pictures of templates that are none.
+
+    def as_pictures(self, templates: Any) -> Any:
+        """From its templates (n, ...) to pictures (n, height, width) to look at."""
+        return _resolved(self.outlines)(templates) if self.outlines else templates
 
     def load(self) -> Callable[..., Any]:
         """The function itself."""
@@ -41,6 +46,7 @@ KINDS = {
         is_picture=False,
         soft_edges=True,
         standardises=True,
+        outlines="gaitcli.templates.motion:outlines",
     ),
     "image": Kind(""),  # Each file is a finished template.
 }

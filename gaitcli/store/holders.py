@@ -1,0 +1,58 @@
+"""Which of gaitcli's files hold data of a person, as must be known when somebody is removed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from gaitcli.core.errors import GaitError, some
+from gaitcli.core.labels import canonical
+from gaitcli.runtime.console import Console
+from gaitcli.store import hdf5
+
+
+def _subjects_by_role(path: Path) -> dict[str, list[str]]:
+    """The subject of each sequence that the file holds, by what it holds of them."""
+    with hdf5.reading(path) as file:
+        kind = str(file.attrs["kind"])
+        tables = [(kind, file["sequences"])] if "sequences" in file else []
+        tables += [("results", run["sequences"]) for run in file.get("runs", {}).values()]
+        card = file
+        while "training" in card:
+            tables.append(("training", card["training/sequences"]))
+            card = card["training"].get("earlier", {})
+        roles: dict[str, list[str]] = {}
+        for role, table in tables:
+            known = set(roles.setdefault(role, []))  # A sweep's runs list the same sequences.
+            subjects = hdf5.read_columns(table["labels"])["subject"].tolist()
+            roles[role] += [name for name in subjects if name not in known]
+    return roles
+
+
+def subjects_in(path: Path) -> list[str]:
+    """The subjects of a templates file, or none if it does not exist yet."""
+    return _subjects_by_role(path).get("templates", []) if path.exists() else []
+
+
+def sequences_held(path: Path, subjects: list[str]) -> dict[str, int]:
+    """How many sequences of `subjects` the file holds, for each role that has any.
+
+    A role is the file's kind, or `training` for the sequences that a model was fitted to.
+    """
+    wanted = set(map(canonical, subjects))
+    counts = {
+        role: sum(canonical(name) in wanted for name in names)
+        for role, names in _subjects_by_role(path).items()
+    }
+    return {role: count for role, count in counts.items() if count}
+
+
+def report_holders(output: Path, removed: list[str], console: Console) -> None:
+    """Says which files beside `output` still hold the subjects that it has just lost."""
+    holders = []
+    for path in sorted(output.parent.glob("*.h5")):
+        with suppress(GaitError, OSError):  # Another program's file.
+            holders += [path.name] if sequences_held(path, removed) else []
+    if holders:
+        console.warn(
+            f"{some(removed)} left {output.name}, but not {some(holders, 8)}; "
+            "make those files again, or delete them"
+        )

@@ -64,7 +64,8 @@ def test_the_chain_prints_what_the_single_command_prints(sample_templates, name,
     run("fit", sample_templates, f"--method {name} {method} -o m.h5")
     run("project", sample_templates, "--model m.h5 -o f.h5")
     single = run("evaluate", SAMPLE, f"--size 64x44 --method {name} {method}").stdout
-    assert "10 subjects, protocol casia-b" in single and "meant for 124 subjects" in single
+    assert single.startswith("sample_data: 10 subjects, protocol casia-b\n")
+    assert "meant for 124 subjects" in single
     assert run("evaluate f.h5 -o r.h5").stdout == single
     assert run("evaluate", SAMPLE, "--model m.h5").stdout == single
     assert run("evaluate r.h5").stdout == single

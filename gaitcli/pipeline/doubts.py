@@ -23,7 +23,7 @@ from gaitcli.templates import descriptor
 from gaitcli.templates.kinds import kind_of
 
 Doubt = dict[str, Any]
-_FAR_NEARER = 4  # Times. Bags and coats alone seldom make another person so much nearer.
+_FAR_NEARER, _CLEAR_LEAD = 4, 2  # How many times as far its own subject is, and any third one.
 
 
 def doubts_about(data: Data, machine: Machine, look_closely: bool = True) -> list[Doubt]:
@@ -65,11 +65,13 @@ def _misplaced(data: Data, machine: Machine) -> Iterator[Doubt]:
         mean = own.means(np.array([len(own)]), machine).load(machine)[0]
         centred = own.then(partial(_less, mean), own.shape).cached(machine, machine.memory.features)
         fold = Fold(places[:0], {0: places}, places, catalog.walks)
-        options = MatchOptions("nearest", "cosine")
+        options = MatchOptions("nearest", "cosine", top=2)
         for scored in match(Subset(centred, places), catalog, fold, {}, Raw(), options, machine):
-            trials = scored.trials[scored.trials["rank"] > 1]
-            for trial in trials[trials["mate_distance"] > _FAR_NEARER * trials["best_distance"]]:
-                yield _nearer_doubt(catalog, trial)
+            for trial, (_, distances) in zip(scored.trials, scored.best):
+                is_far = trial["mate_distance"] > _FAR_NEARER * trial["best_distance"]
+                # A walk with a large bag is near to everybody else who has one.
+                if is_far and distances[-1] > _CLEAR_LEAD * distances[0]:
+                    yield _nearer_doubt(catalog, trial)
 
 
 def _described(data: Data, row_counts: Array, machine: Machine) -> Rows:

@@ -161,6 +161,7 @@ class RunRecorder:
                 earlier.insert(0, card.method.record())
             card = card.earlier
         return {
+            "source": ", ".join(sorted(set(self._data.sources))),
             "method": method.name,
             "components": getattr(method, "components", None),
             "feature_length": None if self.beyond_rank else self._feature_length,

@@ -26,7 +26,8 @@ def holdings_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, An
         words = [_WORDS[role].format(plural(count, "sequence")) for role, count in held.items()]
         rows.append([str(path), " and ".join(words) or "nothing"])
     table = Table("By file", ["file", "holds"], rows, 2)
-    facts = [("files", f"{sum(own['holds'] for own in records)} of {len(paths)} hold any")]
+    holders = [own for own in records if own["holds"]]
+    facts = [("files", f"{len(holders)} of {len(paths)} hold any")]
     notes = ["Recordings, reports, pictures and identify's answers were not searched."]
     sheet = Sheet(f"Data of {some(subjects)}", facts, [table], notes, records)
     return {"subjects": subjects, "files": records}, sheet

@@ -15,13 +15,15 @@ from gaitcli.templates.kinds import kind_of
 
 _COLUMNS = 10
 _MOST_DROPPED_SHOWN = 4
+_NAMED_SHARE = 0.04  # Of the whole time. A shorter pass has no room for its name.
 _SMALL = {"fontsize": 7}
 
 
 def walk_figure(trace: Trace) -> Figure:
     """Frames as they came and as they were used, the step signal, and the templates."""
     figure = new_figure(11, 7.2)
-    pictures, signal, templates = figure.subfigures(3, 1, height_ratios=(2.7, 2.5, 1.7))
+    parts: Any = figure.subfigures(3, 1, height_ratios=(2.7, 2.5, 1.7))
+    pictures, signal, templates = parts
     _frames(pictures, trace)
     _signal(signal, trace)
     _templates(templates, trace)
@@ -90,7 +92,7 @@ def _signal(figure: Any, trace: Trace) -> None:
         [handles["a frame used"]] = axes.plot(
             times + 1, step_signal(frames), ".-", color=COLOURS[0]
         )
-        if len(trace.walk.passes) <= 12:
+        if len(times) > _NAMED_SHARE * np.ptp(trace.times):
             top = axes.get_xaxis_transform()
             axes.text(
                 times.mean() + 1, 1.01, f"pass {number}", transform=top, ha="center", **_SMALL

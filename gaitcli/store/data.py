@@ -1,5 +1,6 @@
 """What passes from stage to stage: templates or features with their labels, and models."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ import numpy as np
 from gaitcli.core.arrays import Array, flat
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError, plural, some
-from gaitcli.core.labels import canonical
+from gaitcli.core.labels import canonical, printable
 from gaitcli.core.settings import TemplateSettings, shown
 from gaitcli.core.shards import Shard
 from gaitcli.protocols.protocol import Protocol
@@ -119,6 +120,13 @@ class Data:
     # Where features would be far larger than what they are made of, `unfiltered` holds the rows
     # that this model projects, and `rows` are computed from those whenever they are read.
     projector: Model | None = None
+    origins: tuple[str, ...] = ()  # The raw data behind a stage's file, if the file records it.
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """What results call the raw data: its folders or files, without the folders above them."""
+        places = self.name.split(", ")
+        return self.origins or tuple(printable(Path(os.path.abspath(p)).name) for p in places)
 
     @property
     def kind(self) -> str:
@@ -220,6 +228,7 @@ class Data:
         return replace(
             pieces[0],
             name=", ".join(piece.name for piece in pieces),
+            origins=tuple(sorted({source for piece in pieces for source in piece.sources})),
             catalog=Catalog.joined([piece.catalog for piece in pieces]),
             rows=Rows.joined([piece.rows for piece in pieces]),
             unfiltered=Rows.joined([piece.unfiltered for piece in pieces]),

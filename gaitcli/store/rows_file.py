@@ -63,6 +63,7 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     file["shards"] = np.array([shard[:2] for shard in data.shards], np.int32).reshape(-1, 2)
     hdf5.write_json(file, "shard_sources", [shard[2:] for shard in data.shards])
     file.attrs["made_with"] = data.made_with
+    file.attrs["sources"] = json.dumps(data.sources)
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
     # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
@@ -104,6 +105,7 @@ def read_data(path: Path) -> Data:
             _read_shards(file, catalog),
             card,
             file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
+            origins=tuple(json.loads(file.attrs.get("sources", "[]"))),
         )
         if card and holds_inputs:
             from gaitcli.store.model_file import model_in

@@ -104,7 +104,7 @@ REPORTING: Group = {
     **dict.fromkeys(("report", "matches", "scores"), Path),
 }
 IDENTIFYING: Group = {"enrolled": _as_given, "threshold": number(0), "fpir": number(1e-6, 1)}
-IDENTIFYING |= {"allow_empty": switch}
+IDENTIFYING["allow_empty"] = switch
 _OFF_BY_DEFAULT = ("quiet", "strict", "update", "ranks_only", "gabor", "allow_empty")
 _ALL = READING | OUTPUT | BUILDING | MODEL | LEARNING | SPLITTING | PROBING | MATCHING | REPORTING
 

@@ -27,6 +27,11 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
 
     A rank is a candidate, not a proof of identity. Without --model, the method is fitted to the
     enrolled templates.
+
+    \b
+    Examples:
+      gaitcli identify inbox --enrolled lab.h5 --fpir 0.01
+      gaitcli identify inbox --enrolled lab.h5 --fpir 0.01 --allow-empty -q -o answers.json
     """
     from gaitcli.api.stages import identify
 

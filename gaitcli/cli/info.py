@@ -16,7 +16,14 @@ from gaitcli.cli.printing import print_result
 @options.reading
 @options.running
 def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
-    """Say what a folder or a file holds."""
+    """Say what a folder or a file holds.
+
+    \b
+    Examples:
+      gaitcli info sample_data
+      gaitcli info templates.h5 --sequences --select 'quality<0.6'
+      gaitcli info *.h5 --holding 003
+    """
     from gaitcli.api.inspecting import info
 
     print_result(info(sources, style, **options.given(given)))

@@ -14,7 +14,14 @@ from gaitcli.cli import options
 @options.reading
 @options.running
 def command(sources: tuple[str, ...], **given: Any) -> None:
-    """Draw templates, the axes of a model, features or results."""
+    """Draw one walk, templates, the axes of a model, features or results.
+
+    \b
+    Examples:
+      gaitcli plot templates.h5 -o sheet.png
+      gaitcli plot sample_data/001/nm-01/090 --figure walk -o walk.png
+      gaitcli plot results.h5 --figure cmc -o cmc.pdf
+    """
     from gaitcli.api.inspecting import plot
 
     plot(sources, **options.given(given))

@@ -23,7 +23,7 @@ from gaitcli.templates import descriptor
 from gaitcli.templates.kinds import kind_of
 
 Doubt = dict[str, Any]
-_FAR_NEARER, _CLEAR_LEAD = 4, 2  # How many times as far its own subject is, and any third one.
+_FAR_NEARER, _CLEAR_LEAD = 3, 1.5  # How many times as far its own subject is, and any third one.
 
 
 def doubts_about(data: Data, machine: Machine, look_closely: bool = True) -> list[Doubt]:

@@ -55,10 +55,10 @@ def test_misfiled_walks_are_pointed_out():
         shutil.copytree(SAMPLE / f"00{subject + 1}/nm-0{take + 1}/090", f"data/{subject}/fn0{take}")
     assert info("data --sequences")["doubts"] == []
     shutil.copytree("data/0/fn00", "data/1/fn07")
-    shutil.copytree(SAMPLE / "003/nm-05/090", "data/4/fn08")
+    shutil.copytree(SAMPLE / "002/nm-05/090", "data/4/fn08")
     run("templates data -o t.h5")
     found = [(own["kind"], own["sequences"], own["subjects"]) for own in info("t.h5")["doubts"]]
-    assert found == [("copy", ["0/fn00", "1/fn07"], ["0", "1"]), ("nearer", ["4/fn08"], ["4", "2"])]
+    assert found == [("copy", ["0/fn00", "1/fn07"], ["0", "1"]), ("nearer", ["4/fn08"], ["4", "1"])]
 
 
 def test_routine_skips_do_not_drown_lost_sequences():

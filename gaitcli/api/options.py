@@ -8,7 +8,7 @@ from typing import Any
 from gaitcli.core import values
 from gaitcli.core.errors import UsageError
 from gaitcli.core.limits import MOST_REPEATS
-from gaitcli.core.settings import CENTRES, mention
+from gaitcli.core.settings import CENTRES, SEGMENTER, mention
 from gaitcli.core.usercode import is_reference
 from gaitcli.core.values import Parser, number, one_of, several, switch, whole
 from gaitcli.subspaces import METHODS
@@ -74,6 +74,9 @@ TEMPLATES: Group = {
     "frame_step": whole(),
     "min_frames": whole(),
     "mask_level": number(0.001, 1),
+    "segmenter": lambda value: None if one_of((SEGMENTER, "none"))(value) == "none" else SEGMENTER,
+    "video_side": whole(60, 1080),
+    "video_sensitivity": number(0.1, 10),
 }
 STACKS: Group = {"array": _text, "frame_axis": one_of(("first", "last"))}
 READING = RUNNING | FINDING | TEMPLATES | STACKS

@@ -35,7 +35,7 @@ def started(
     running.setdefault("jobs", allowed_cores())
     with Machine(**running, preload="gaitcli.pipeline.building") as machine:
         paths = [source for source in listed if isinstance(source, str | os.PathLike)]
-        if "gabor" in allowed and any(map(os.path.isdir, paths)):
+        if "size" in allowed and "sequences" not in allowed and any(map(os.path.isdir, paths)):
             machine.start_workers()
         from gaitcli.api.job import Job
 

@@ -10,7 +10,7 @@ from types import FrameType
 import click
 
 from gaitcli import __version__
-from gaitcli.cli import evaluate, fit, identify, info, plot, project, templates
+from gaitcli.cli import evaluate, fit, identify, info, plot, project, silhouettes, templates
 from gaitcli.cli.printing import print_error
 from gaitcli.core.errors import GaitError
 
@@ -29,9 +29,9 @@ class _InOrderOfWork(click.Group):
 def gaitcli() -> None:
     """Gait recognition experiments, from silhouette folders to a paper's tables.
 
-    A SOURCE is a folder, archive or CSV manifest of silhouettes, or an earlier stage's file.
-    Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the whole
-    experiment: templates, fit, project, evaluate.
+    A SOURCE is a folder, archive or CSV manifest of silhouettes or videos, or an earlier stage's
+    file. Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the
+    whole experiment: templates, fit, project, evaluate.
 
     \b
     Examples:
@@ -48,7 +48,7 @@ def gaitcli() -> None:
     warnings.filterwarnings("ignore", "Sending large graph")
 
 
-for module in (info, templates, fit, project, evaluate, plot, identify):
+for module in (info, silhouettes, templates, fit, project, evaluate, plot, identify):
     gaitcli.add_command(module.command)
 
 

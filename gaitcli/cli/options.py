@@ -126,7 +126,23 @@ _building = grouped(
     switch("--strict", "Fail on any file left unread or listed value left unmatched."),
 )
 
-reading = together(finding, _building)
+_segmenting = grouped(
+    "Finding the walker in videos",
+    option(
+        "--segmenter",
+        metavar="NAME",
+        help="`median` subtracts the background, and `none` takes the frames as masks. "
+        "[default: by what the video shows]",
+    ),
+    option("--video-side", metavar="N", help="Scale the shorter side down to this. [default: 240]"),
+    option(
+        "--video-sensitivity",
+        metavar="X",
+        help="Higher finds fainter clothes, and more noise. [default: 1]",
+    ),
+)
+
+reading = together(finding, _building, _segmenting)
 
 SPLITTING = "Splitting into training set, gallery and probes"
 

@@ -46,6 +46,8 @@ class UnusableFrameError(Exception):
 # The reasons that the pipeline treats specially.
 CUT = "cut by the side"
 FRAGMENT = "not the whole walker"
+NOT_CROSSING = "no progress across the picture, as on a treadmill"
+TRUNCATED = "missing from a truncated or damaged video"
 GREY = "grey pictures, not masks"
 
 

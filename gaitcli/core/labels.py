@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import lru_cache
+from typing import Any
 
 _DECIMAL = re.compile(r"([0-9]+)\.([0-9]+)")
 _LEADING_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
@@ -50,3 +51,9 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def csv_cell(value: Any) -> Any:
+    """With an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{value}" if risky else value

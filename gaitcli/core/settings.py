@@ -6,6 +6,7 @@ from typing import Any
 STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
 CENTRES = {"upper": 2, "head": 6}  # The top half of the body, and its top sixth.
+SEGMENTER = "median"  # The one that gaitcli has.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class TemplateSettings:
     min_frames: int = 4
     mask_level: float | None = None
     centre: str | None = None  # None: raw frames on their upper half, and aligned ones as they are.
+    segmenter: str | None = None  # What found the walker in videos. None: the frames were masks.
+    video_side: int = 240
+    video_sensitivity: float = 1.0
 
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":

@@ -6,6 +6,7 @@ from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
+from gaitcli.datasets.exported import MANIFEST, export_in
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
 from gaitcli.datasets.grouping import arranged, is_one_walk
 from gaitcli.datasets.layouts import Layout
@@ -30,10 +31,36 @@ def find_sequences(
 
     With `lone_walk`, so is a source that is a single walk.
     """
-    if source.suffix.lower() in (".csv", ".tsv", ".txt"):
+    is_manifest = source.suffix.lower() in (".csv", ".tsv", ".txt")
+    export = export_in(source.parent if is_manifest else source)
+    if is_manifest or (export and not layout and _has_subjects(source / MANIFEST)):
         from gaitcli.datasets.manifest import read_manifest
 
-        return read_manifest(source, kind)
+        found = read_manifest(source if is_manifest else source / MANIFEST, kind, bool(export))
+    else:
+        found = _by_layout(source, layout, kind, machine, labelled, lone_walk)
+    if export and (not is_manifest or source.name == MANIFEST):
+        export.apply_to(found)
+    return found
+
+
+def _has_subjects(manifest: Path) -> bool:
+    """The manifest of unlabelled walks has none, until somebody fills them in."""
+    from gaitcli.datasets.tables import read_table
+
+    table = read_table(manifest, {"path", "subject"}) if manifest.is_file() else None
+    column = table.header.index("subject") if table else 0
+    return bool(table and any(any(cells[column : column + 1]) for _, cells in table.rows))
+
+
+def _by_layout(
+    source: Path,
+    layout: Layout | None,
+    kind: str | None,
+    machine: Machine,
+    labelled: bool,
+    lone_walk: bool,
+) -> SourceContents:
     if source.is_file() and not names.archive_stem(source.name):
         return _one_file(source, kind, labelled and not lone_walk)
 

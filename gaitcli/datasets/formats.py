@@ -26,6 +26,7 @@ class Reader(NamedTuple):
     function: str
     whole_sequence: bool = False  # One file is a sequence, so a folder's files are not joined.
     aligned: bool = False  # As OpenGait's are, which also have the frames on their first axis.
+    is_video: bool = False  # It is read as a stream, by the package `video` and not by a function.
 
     def contents(self, data: bytes) -> Any:
         """What `function` gives."""
@@ -63,6 +64,12 @@ READERS = (
     Reader((".npy",), "gaitcli.datasets.stacks:npy_arrays", whole_sequence=True),
     Reader((".npz",), "gaitcli.datasets.stacks:npz_arrays", whole_sequence=True),
     Reader((".mat",), "gaitcli.datasets.stacks:mat_arrays", whole_sequence=True),
+    Reader(
+        _endings("avi mp4 m4v mov mkv webm mpg mpeg wmv flv mts m2ts 3gp ogv"),
+        "",
+        whole_sequence=True,
+        is_video=True,
+    ),
 )
 _READER_OF_ENDING = {ending: reader for reader in READERS for ending in reader.endings}
 
@@ -70,9 +77,6 @@ FOREIGN_ARCHIVES = _endings("7z rar zst gz bz2 xz lz4 z01 iso dmg cab")
 _ADVICE = {
     FOREIGN_ARCHIVES: "unpack the archive first",
     _endings("pt pth"): "save the frames with numpy.save",
-    _endings("avi mp4 m4v mov mkv webm mpg mpeg wmv flv mts 3gp ogv"): (
-        "segment the video and save the masks as PNG files"
-    ),
     _endings("heic heif avif jxl jp2 exr tga pcx psd dcm"): "convert the picture to PNG",
 }
 

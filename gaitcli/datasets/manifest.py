@@ -9,7 +9,7 @@ from pathlib import Path
 from gaitcli.core import limits
 from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError
-from gaitcli.core.labels import as_label, canonical
+from gaitcli.core.labels import as_label, canonical, csv_cell
 from gaitcli.core.settings import STANDARD_LABELS
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, skip_at
@@ -20,8 +20,11 @@ from gaitcli.datasets.sequences import Sequence, SourceContents, sequence_in_fil
 from gaitcli.datasets.tables import WHOLE_NUMBER, read_table
 
 
-def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
-    """The sequences that a manifest lists. With `kind` "image", every file is one picture."""
+def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) -> SourceContents:
+    """The sequences that a manifest lists. With `kind` "image", every file is one picture.
+
+    In one that `is_ours`, an apostrophe may guard a cell from being run as a formula.
+    """
     table = read_table(path, {"path", "subject"})
     if table is None:
         raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
@@ -32,6 +35,8 @@ def read_manifest(path: Path, kind: str | None = None) -> SourceContents:
     spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
+        if is_ours:
+            cells = [own[1:] if own and csv_cell(own[1:]) == own else own for own in cells]
         if max(map(len, cells)) > limits.NAME_LENGTH:
             raise GaitError(f"{where}: a value is past the limit of {limits.NAME_LENGTH:,} letters")
         if any(cells[len(header) :]) or any(

@@ -1,5 +1,6 @@
 """Opening a few files of a source, where their names do not say what they hold."""
 
+import io
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from gaitcli.datasets.folders import Folder
 from gaitcli.datasets.formats import advice_for
 from gaitcli.datasets.sequences import Sequence, with_archived_files
 
-_FILES_OPENED = 7
+_FILES_OPENED, _VIDEOS_OPENED = 7, 3
 
 
 def some_files(folders: list[Folder], endings: tuple[str, ...] = ("",)) -> list[Sequence]:
@@ -55,3 +56,21 @@ def are_aligned(sequences: list[Sequence]) -> bool:
         if len(frames):
             return bool(frames[0].shape[0] >= frames[0].shape[1])
     return True
+
+
+def need_segmenting(sequences: list[Sequence]) -> bool:
+    """Whether there are videos among them, and the first few do not all show masks already."""
+    videos = [own for own in sequences if own.reader.is_video and own.frames().files][
+        :_VIDEOS_OPENED
+    ]
+    if not videos:
+        return False
+    from gaitcli.video.masks import shows_silhouettes
+
+    answers = []
+    for place, archived in with_archived_files(videos):
+        video = videos[place]
+        file = io.BytesIO(archived[0]) if archived else video.open_on_disk(video.frames().files[0])
+        with file, suppress(UnusableFrameError):
+            answers.append(shows_silhouettes(file))
+    return not (answers and all(answers))

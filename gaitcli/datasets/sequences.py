@@ -1,16 +1,18 @@
 """A labelled sequence, and the reading of its files."""
 
+import io
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from gaitcli.core import limits
 from gaitcli.core.arrays import texts
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError
-from gaitcli.core.settings import STANDARD_LABELS
+from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, folder_of
 from gaitcli.datasets.formats import ANIMATED, PICTURES, Reader, reader_for
@@ -37,6 +39,8 @@ class Sequence:
     folder: Folder
     single: File | None = None  # The one file, if the sequence is a finished image or an array.
     span: tuple[int | None, int | None] = (None, None)  # First and last frame number.
+    finished: bool = False  # Its frames were written by `silhouettes`, and are used as they are.
+    times: tuple[int, ...] = ()  # Of the frames in its one file, if they have gaps.
 
     @property
     def where(self) -> str:
@@ -90,6 +94,14 @@ class Sequence:
             raise GaitError(
                 f"{self.where}: past the limit of {limits.SEQUENCE_BYTES >> 30} GiB a sequence"
             )
+
+    def open_on_disk(self, file: File) -> IO[bytes]:
+        """One of its files, for reading. It is empty if it is no regular file or cannot be read."""
+        path = os.path.join(self.folder.on_disk, file[0])
+        with suppress(OSError):
+            if os.path.isfile(path):
+                return open(path, "rb")
+        return io.BytesIO()
 
     def read_from_disk(self, files: list[File]) -> list[bytes]:
         """A file that cannot be read is empty, and so counts as an unreadable frame."""
@@ -147,6 +159,7 @@ class SourceContents:
     layout: str = ""
     unmatched: list[Skip] = field(default_factory=list)
     centre: str | None = None
+    exported: TemplateSettings | None = None  # Those with which `silhouettes` wrote the frames.
 
 
 def labels_of(sequences: list[Sequence]) -> Catalog:

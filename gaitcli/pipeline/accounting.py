@@ -6,7 +6,7 @@ import numpy as np
 
 from gaitcli.core import shards
 from gaitcli.core.catalog import Catalog
-from gaitcli.core.errors import CUT, FRAGMENT, GREY, GaitError, plural, some
+from gaitcli.core.errors import CUT, FRAGMENT, GREY, TRUNCATED, GaitError, plural, some
 from gaitcli.core.selectors import Selector
 from gaitcli.runtime.console import Console
 from gaitcli.store.data import Data
@@ -28,6 +28,9 @@ def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = 
         raise GaitError(f"{data.name}: nothing usable; skipped {summary}")
     if strict:
         require_no_skips(data)
+    # A decoder says nothing of it, and a camera that cuts its files off goes on doing so.
+    if truncated := [skip.path for skip in data.skips if skip.reason == TRUNCATED]:
+        console.warn(f"truncated or damaged, and used as far as they go: {some(truncated, 5)}")
     if summary:
         lost = catalog.paths[catalog.row_counts == 0].tolist()
         console.note(f"skipped {summary}" + (f"; no template from {some(lost, 3)}" if lost else ""))
@@ -120,3 +123,12 @@ def require_whole(data: Data) -> None:
     require_rows(data)
     if not data.catalog.labels["subject"].all():
         raise GaitError(f"{data.name}: each row needs the label 'subject'")
+
+
+def report_mixed_masks(segmenters: set[str | None], console: Console) -> None:
+    """Warns if masks from gaitcli's segmenter meet masks that came ready-made, which are None."""
+    if len(segmenters) > 1:
+        console.warn(
+            "masks that gaitcli found in videos are mixed with masks from elsewhere; two "
+            "segmenters draw different outlines, which can cost 20 points, so use one for all"
+        )

@@ -1,6 +1,5 @@
 """From one sequence's files to its templates. This is what a worker runs."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,26 +11,22 @@ import xxhash
 
 from gaitcli import __version__
 from gaitcli.core import limits
-from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.copies import frame_hash, signature
-from gaitcli.core.errors import CUT, GaitError, UnusableFrameError
-from gaitcli.core.frames import Frames, LazyFrames
+from gaitcli.core.errors import CUT, NOT_CROSSING, GaitError, UnusableFrameError
 from gaitcli.core.labels import as_label
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.images import as_grey, pictures_in
 from gaitcli.datasets.names import BROKEN_LINK
-from gaitcli.datasets.numbering import frame_times
-from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence
+from gaitcli.datasets.sequences import Sequence
+from gaitcli.pipeline.loading import Files, Recipe, recording_of, skips_of, walk_of, why_unusable
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.masks import BLANK
 from gaitcli.silhouettes.quality import quality
-from gaitcli.silhouettes.walk import Walk, read_walk
+from gaitcli.silhouettes.walk import Walk
 from gaitcli.store.spool import Built
 from gaitcli.templates.energy import WalkTemplates, templates_of
 from gaitcli.templates.kinds import kind_of
-from gaitcli.templates.own import OwnKind
 
 # Libraries decode and interpolate a little differently from one version to the next.
 MADE_WITH = (
@@ -40,14 +35,6 @@ MADE_WITH = (
 )
 _FURTHER = "after the first picture of a finished image"
 _NO_TEMPLATES = np.zeros((0, 0, 0), np.float32)
-
-
-class Recipe(NamedTuple):
-    """How to make the templates."""
-
-    settings: TemplateSettings
-    own_kind: OwnKind | None = None
-    stacks: StackChoice = StackChoice()
 
 
 class Task(NamedTuple):
@@ -70,29 +57,26 @@ def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]
 
 def _build(task: Task, recipe: Recipe, how: str) -> Built | str:
     sequence, settings = task.sequence, recipe.settings
-    frames = sequence.frames()
-    contents = sequence.read_from_disk(frames.files) if task.contents is None else task.contents
-    digest = xxhash.xxh3_128()
-    for content in contents:
-        digest.update(content)
-    if len(contents) == 1 and sequence.span != (None, None):
+    files, digest = Files(sequence, task.contents), xxhash.xxh3_128()
+    listed = files.listed
+    for piece in files.pieces():
+        digest.update(piece)
+    if len(listed.files) == 1 and sequence.span != (None, None):
         digest.update(repr(sequence.span).encode())
     facts: dict[str, Any] = {"path": sequence.path, "fingerprint": digest.hexdigest()}
-    sizes = [(file[0], len(content)) for file, content in zip(frames.files, contents)]
-    # Only an empty file can be a broken link, so sound frames cost no system call.
-    broken = [name for name, size in sizes if not size and sequence.is_broken_link(name)]
-    files = (sizes, frames.strays, broken)
-    digest.update(ascii((how, sequence.path, files)).encode())
+    names, broken = [file[0] for file in listed.files], files.broken_links()
+    about = (names, list(map(len, files.contents)), listed.strays, broken)
+    digest.update(ascii((how, sequence.path, sequence.finished, sequence.times, about)).encode())
     facts["build_key"] = digest.hexdigest()
     # Nothing tells whether a user's function still does what it did.
     if facts["build_key"] in task.known_keys and not recipe.own_kind:
         return str(facts["build_key"])
-    if broken and len(contents) == 1:
+    if broken and len(names) == 1:
         return Built(facts | {"skipped": BROKEN_LINK}, [], [], _NO_TEMPLATES)
     try:
         if settings.kind == "image":
-            return _from_picture(facts, sizes[0][0], contents[0], settings)
-        return _from_frames(facts, sequence, frames, contents, broken, recipe)
+            return _from_picture(facts, names[0], files.contents[0], settings)
+        return _from_frames(facts, files, recipe)
     except UnusableFrameError as unusable:
         return Built(facts | {"skipped": str(unusable)}, [], [], _NO_TEMPLATES)
     except GaitError as error:
@@ -115,30 +99,14 @@ def _from_picture(
     return Built(facts | {"frames_used": 1}, skips, [1], grey[None])
 
 
-def _from_frames(
-    facts: dict[str, Any],
-    sequence: Sequence,
-    frames: FrameFiles,
-    contents: list[bytes],
-    broken: list[str],
-    recipe: Recipe,
-) -> Built:
-    settings = recipe.settings
-    names, times, pictures = frames_in(sequence, frames, contents, recipe.stacks)
-    kind = kind_of(settings)
-    walk = read_walk(pictures, times, settings, kind.soft_edges)
-
-    left_out = defaultdict(list, {NOT_A_FRAME: frames.strays} if frames.strays else {})
-    for index, reason in walk.skipped:
-        name = str(names[index])
-        left_out[BROKEN_LINK if name in broken else reason].append(name)
-    skips = [
-        Skip(sequence.path, reason, len(files), as_label(", ".join(files)))
-        for reason, files in left_out.items()
-    ]
-    facts["frames_found"] = len(names)
+def _from_frames(facts: dict[str, Any], files: Files, recipe: Recipe) -> Built:
+    settings, kind = recipe.settings, kind_of(recipe.settings)
+    recording = recording_of(files, recipe)
+    walk = walk_of(files.sequence, recording, settings)
+    skips = skips_of(files, recording, walk.skipped)
+    facts["frames_found"] = recording.found
     if walk.frame_count * settings.frame_step < settings.min_frames:
-        reason = "too short" if walk.frame_count else "no usable frame" if names else "empty"
+        reason = why_unusable(files, recording, skips, walk.frame_count)
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
     made = templates_of(walk.passes, settings, recipe.own_kind or kind.load())
     facts |= {
@@ -153,33 +121,6 @@ def _from_frames(
 
 
 def quality_of(walk: Walk, made: WalkTemplates) -> float:
-    """Frames without the walker, or with one who is just entering, do not count against it."""
-    spoiled = sum(reason not in (BLANK, CUT) for _, reason in walk.skipped)
+    """Frames without the walker, or with one who enters or stands, do not count against it."""
+    spoiled = sum(reason not in (BLANK, CUT, NOT_CROSSING) for _, reason in walk.skipped)
     return quality(made.mean, walk.frame_count, spoiled)
-
-
-def frames_in(
-    sequence: Sequence, files: FrameFiles, contents: list[bytes], stacks: StackChoice
-) -> tuple[list[str] | range, Array, Frames]:
-    """Each frame's name or number for messages, its time in frames, and the frames themselves."""
-    if len(contents) == 1:
-        inside = sequence.reader.frames(contents[0], stacks)
-        if len(inside) != 1 or sequence.reader.whole_sequence:
-            # The span counts the file's frames from 1.
-            first, last = sequence.span
-            span = slice(max((first or 1) - 1, 0), last)
-            numbers = range(1, len(inside) + 1)[span]
-            return numbers, np.arange(len(numbers)), inside[span]
-
-    names, times, decoders = [], [], []
-    delay = 0  # A file with several pictures makes all later files that much later.
-    for (name, _, _), time, content in zip(files.files, frame_times(files.numbers), contents):
-        pictures = pictures_in(content)
-        for place, decoder in enumerate(pictures):
-            names.append(f"{name}[{place + 1}]" if len(pictures) > 1 else name)
-            times.append(time + delay + place)
-            decoders.append(decoder)
-        if len(pictures) > 1:
-            delay += len(pictures) - 1
-            sequence.check_size(len(decoders), 0)
-    return names, np.array(times, np.int64), LazyFrames(decoders)

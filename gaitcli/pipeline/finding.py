@@ -1,16 +1,18 @@
 """What there is to read in folders, archives and manifests, and how, before any frame is read."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gaitcli.core.catalog import MEASURES, Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.labels import as_label
 from gaitcli.core.selectors import Selector
-from gaitcli.core.settings import TemplateSettings
+from gaitcli.core.settings import SEGMENTER, TemplateSettings, mention
 from gaitcli.core.shards import Shard
 from gaitcli.datasets.discovery import find_sequences
+from gaitcli.datasets.sampling import need_segmenting
 from gaitcli.datasets.sequences import Sequence, SourceContents, labels_of
 from gaitcli.pipeline import accounting
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec, chosen
@@ -18,6 +20,20 @@ from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.overwriting import protect_frames
 from gaitcli.templates.kinds import KINDS, kind_of, with_options
+
+# The settings that an exported folder's frames have been through.
+_SEGMENTING = ("segmenter", "video_side", "video_sensitivity", "mask_level")
+_CLEANING = (
+    "size",
+    "aligned",
+    "align",
+    "centre",
+    "isolate",
+    "mirror",
+    "keep_blank",
+    "keep_cut",
+    "frame_step",
+)
 
 
 class Found(NamedTuple):
@@ -61,11 +77,13 @@ def sequences_to_read(
     wanted, shards = chosen(listed, replace(options, select=by_name), paths, console)
     sequences = [sequences[place] for place in wanted]
     for option, value in options.stacks._asdict().items():
-        if value and not any(sequence.reader.whole_sequence for sequence in sequences):
+        if value and not any(s.reader.whole_sequence and not s.reader.is_video for s in sequences):
             raise UsageError(f"`{option}` does not apply to {name}, which holds no arrays")
 
     unmatched = [skip for found in contents for skip in found.unmatched]
-    catalog, settings, present = listed.take(wanted), specs[0].settings, set(listed.paths.tolist())
+    catalog, present = listed.take(wanted), set(listed.paths.tolist())
+    settings = next((own for own in specs if own.settings.segmenter), specs[0]).settings
+    accounting.report_mixed_masks({spec.settings.segmenter for spec in specs}, console)
     return Found(
         name, sequences, catalog, settings, protocol, unmatched, shards, present, by_measure
     )
@@ -91,6 +109,9 @@ def find(
     """The sequences in a folder, archive or manifest, from their names alone."""
     kind = options.given.get("kind", kind)
     found = find_sequences(path, options.layout, kind, machine, options.labelled, options.lone_walk)
+    if options.left_out:
+        inside = os.path.join(os.path.abspath(options.left_out), "")
+        found.sequences = [s for s in found.sequences if not s.folder.on_disk.startswith(inside)]
     folders = (sequence.folder.on_disk for sequence in found.sequences)
     protect_frames(options.outputs, folders, any(s.single for s in found.sequences))
     return found
@@ -109,7 +130,7 @@ def _settings_for(
         start = TemplateSettings("image")
     elif found.kind != "image":
         start = replace(start, **options.brought)
-    settings = with_options(start, options.given)
+    settings = _for_these_frames(path, found, start, options.given)
     pictures = any(sequence.is_picture for sequence in found.sequences)
     if pictures != (settings.kind == "image"):
         held = "finished pictures; use `kind='image'`" if pictures else "sequences of frames"
@@ -122,6 +143,31 @@ def _settings_for(
     if like:
         gabor = settings.gabor or like.settings.gabor
         like.check(TemplateSpec.planned(str(path), replace(settings, gabor=gabor)))
+    return settings
+
+
+def _for_these_frames(
+    path: Path, found: SourceContents, start: TemplateSettings, given: dict[str, Any]
+) -> TemplateSettings:
+    """`start` with the options that were `given`, and with what the frames have been through."""
+    if made := found.exported:
+        done = list(_SEGMENTING) + (list(_CLEANING) if made.align else [])
+        # The frames are aligned, so saying that changes nothing.
+        given = {k: v for k, v in given.items() if k != "aligned" or not made.align}
+        for name in done:
+            if name in given and given[name] != getattr(made, name):
+                raise UsageError(
+                    f"{mention(name, given[name])} does not apply to {path}, whose frames were "
+                    "made without it; give it to the command silhouettes"
+                )
+        return with_options(replace(start, **{name: getattr(made, name) for name in done}), given)
+
+    if "segmenter" in given and not any(own.reader.is_video for own in found.sequences):
+        raise UsageError(f"`segmenter` does not apply to {path}, which holds no videos")
+    segmenter = SEGMENTER if "segmenter" not in given and need_segmenting(found.sequences) else None
+    settings = with_options(replace(start, segmenter=segmenter), given)
+    if settings.segmenter and settings.aligned:
+        raise GaitError(f"{path}: videos of a scene cannot be used as frames that came aligned")
     return settings
 
 

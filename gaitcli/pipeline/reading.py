@@ -39,6 +39,7 @@ class ReadOptions:
     update: bool = False
     labelled: bool = True
     needs_rows: bool = True  # Whether it is an error if no sequence gives a template.
+    left_out: Path | None = None  # A folder of output, whose frames are no input.
     lone_walk: bool = False  # Whether a source that is one walk may do without labels.
     most: int | None = None  # Sequences, spread evenly.
     outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.

@@ -66,6 +66,8 @@ def open_sources(
 
     gabor = options.given.get("gabor") or (required and required.settings.gabor)
     data = _joined(pieces, bool(gabor), machine)
+    settings = [own.settings for own in (*pieces, required) if own is not None]
+    accounting.report_mixed_masks({own.segmenter for own in settings}, machine.console)
     if stored:
         catalog = accounting.with_one_spelling(data.catalog, data.name, machine.console)
         data = replace(data, catalog=catalog)
@@ -143,8 +145,8 @@ def _from_folders(
     like: TemplateSpec | None,
     spool: "Spool | None",
 ) -> Data:
-    from gaitcli.pipeline.building import Recipe
     from gaitcli.pipeline.finding import sequences_to_read
+    from gaitcli.pipeline.loading import Recipe
     from gaitcli.pipeline.reuse import EarlierWork
     from gaitcli.pipeline.templates import build_templates
 

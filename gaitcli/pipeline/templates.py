@@ -10,7 +10,8 @@ from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError, plural
 from gaitcli.core.settings import shown
 from gaitcli.datasets.sequences import Sequence, labels_of, with_archived_files
-from gaitcli.pipeline.building import MADE_WITH, Recipe, Task, build_all
+from gaitcli.pipeline.building import MADE_WITH, Task, build_all
+from gaitcli.pipeline.loading import Recipe
 from gaitcli.pipeline.reading import TemplateSpec
 from gaitcli.pipeline.reuse import EarlierWork
 from gaitcli.runtime.machine import Machine
@@ -74,6 +75,8 @@ def build_templates(
 
 
 def _cost(sequence: Sequence) -> int:
+    if sequence.reader.is_video:
+        return _FRAMES_WORTH_WORKERS // 4
     if sequence.reader.whole_sequence:
         return _FRAMES_PER_STACK
     return _FRAMES_PER_PICTURE if sequence.single else sequence.folder.frame_count

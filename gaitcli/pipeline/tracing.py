@@ -9,11 +9,15 @@ from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GREY, GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.sequences import Sequence, with_archived_files
-from gaitcli.pipeline.building import frames_in, quality_of
+from gaitcli.pipeline.building import quality_of
+from gaitcli.pipeline.loading import Files, Recipe, recording_of, walk_of
 from gaitcli.pipeline.reading import ReadOptions
-from gaitcli.silhouettes.walk import Walk, read_walk
+from gaitcli.silhouettes.walk import Walk
 from gaitcli.templates.energy import WalkTemplates, templates_of
 from gaitcli.templates.kinds import kind_of
+
+# A frame as it came, if it can be read, and the mask that was found in it, if it is of a video.
+Original = tuple[Array | None, Array | None]
 
 
 class Trace(NamedTuple):
@@ -21,9 +25,10 @@ class Trace(NamedTuple):
 
     path: str
     settings: TemplateSettings
-    names: list[str]  # Of its frames.
+    names: list[str]  # Of its frames; of a video, those in which something is seen.
+    found: int
     times: Array  # (frames,), in frames used.
-    originals: Callable[[list[int]], list[Array | None]]  # The frames at some places, as they came.
+    originals: Callable[[list[int]], list[Original]]  # For the frames at some places.
     walk: Walk
     made: WalkTemplates | None  # None if too few frames were usable.
     quality: float | None
@@ -31,23 +36,31 @@ class Trace(NamedTuple):
 
 def trace(sequence: Sequence, settings: TemplateSettings, options: ReadOptions) -> Trace:
     """Builds the templates of `sequence` as the templates stage does, and keeps all the steps."""
-    files, kind = sequence.frames(), kind_of(settings)
     [(_, archived)] = with_archived_files([sequence])
-    contents = archived or sequence.read_from_disk(files.files)
+    files, kind = Files(sequence, archived), kind_of(settings)
     try:
-        names, times, frames = frames_in(sequence, files, contents, options.stacks)
+        recording = recording_of(files, Recipe(settings, stacks=options.stacks))
     except UnusableFrameError as unusable:
         raise GaitError(f"{sequence.where}: {unusable}") from unusable
     try:
-        walk = read_walk(frames, times, settings, kind.soft_edges)
+        walk = walk_of(sequence, recording, settings)
     except UnusableFrameError:
-        walk = Walk(skipped=[(place, GREY) for place in range(len(frames))])
+        walk = Walk(skipped=[(place, GREY) for place in range(len(recording.frames))])
 
-    def original(place: int) -> Array | None:
+    def mask(place: int) -> Array | None:
         try:
-            return np.asarray(frames[place])
+            return np.asarray(recording.frames[place])
         except UnusableFrameError:
             return None
+
+    def originals(places: list[int]) -> list[Original]:
+        if not sequence.reader.is_video:
+            return [(mask(place), None) for place in places]
+        from gaitcli.video.masks import pictures_at
+
+        with files.video() as file:
+            pictures = pictures_at(file, [int(recording.names[p]) for p in places], settings)
+        return list(zip(pictures, map(mask, places)))
 
     made = None
     if walk.frame_count * settings.frame_step >= settings.min_frames:
@@ -55,9 +68,10 @@ def trace(sequence: Sequence, settings: TemplateSettings, options: ReadOptions) 
     return Trace(
         sequence.path,
         settings,
-        list(map(str, names)),
-        times // settings.frame_step,
-        lambda places: list(map(original, places)),
+        list(map(str, recording.names)),
+        recording.found,
+        recording.times // (1 if sequence.finished else settings.frame_step),
+        originals,
         walk,
         made,
         quality_of(walk, made) if made else None,

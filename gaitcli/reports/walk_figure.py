@@ -16,6 +16,7 @@ from gaitcli.templates.kinds import kind_of
 _COLUMNS = 10
 _MOST_DROPPED_SHOWN = 4
 _NAMED_SHARE = 0.04  # Of the whole time. A shorter pass has no room for its name.
+_OUTLINE = "#F0E442"
 _SMALL = {"fontsize": 7}
 
 
@@ -33,7 +34,7 @@ def walk_figure(trace: Trace) -> Figure:
 
 def _summary(trace: Trace) -> str:
     walk, made = trace.walk, trace.made
-    words = [f"{walk.frame_count:,} of {plural(len(trace.names), 'frame')} used"]
+    words = [f"{walk.frame_count:,} of {plural(trace.found, 'frame')} used"]
     count = len(walk.passes)
     words.append(f"{count} pass{'' if count == 1 else 'es'} ({walk.mirrored} mirrored)")
     if made and kind_of(trace.settings).per_cycle:
@@ -71,11 +72,13 @@ def _frames(figure: Any, trace: Trace) -> None:
         zip(trace.walk.indices.tolist(), (f for run, _ in trace.walk.passes for f in run))
     )
     reasons, places = dict(trace.walk.skipped), _shown_frames(trace)
-    for above, below, place, original in zip(*rows, places, trace.originals(places)):
+    for above, below, place, (original, mask) in zip(*rows, places, trace.originals(places)):
         above.set_title(trace.names[place][-18:], **_SMALL)
         if original is not None:
             is_colour = original.ndim == 3 and original.shape[2] == 3 and original.dtype == np.uint8
             above.imshow(original if is_colour else as_grey(np.nan_to_num(original)), cmap="gray")
+        if mask is not None:
+            above.contour(mask, [127], colors=_OUTLINE, linewidths=0.5)
         if place in aligned:
             below.imshow(aligned[place], cmap="gray", vmin=0, vmax=255)
         else:

@@ -21,6 +21,15 @@ def split_at_gaps(times: Array) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *gaps.tolist(), len(times)])]
 
 
+def spaced_apart(times: list[Array]) -> list[int]:
+    """The `times` (frames,) of several passes end to end, with a gap wherever two would join."""
+    joined: list[int] = []
+    for own in times:
+        earliest = joined[-1] + _MOST_DROPPED_FRAMES + 2 if joined else 0
+        joined += (own + max(0, earliest - own[0])).tolist()
+    return joined
+
+
 def split_tracks(times: Array, hidden: Array, columns: Array, heights: Array) -> list[slice]:
     """Like `split_at_gaps`, but follows a walker who was there and only badly segmented.
 

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.core.errors import CUT, FRAGMENT
+from gaitcli.core.copies import mask_hashes
+from gaitcli.core.errors import CUT, FRAGMENT, GaitError, UnusableFrameError
 from gaitcli.core.frames import Frames
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cutouts import cut_out
@@ -71,6 +72,28 @@ def read_walk(frames: Frames, times: Array, settings: TemplateSettings, soft: bo
         _add_scene_passes(walk, kept, times, hidden, scene, settings.mirror)
     else:
         walk.passes = _passes(kept, times)
+    return walk
+
+
+def finished_walk(frames: Frames, times: Array) -> Walk:
+    """The passes of `frames` that `read_walk` has given before, and that need nothing more."""
+    walk, kept = Walk(), dict[int, Array]()
+    for place in range(len(frames)):
+        try:
+            frame = frames[place]
+        except UnusableFrameError as unusable:
+            walk.skipped.append((place, str(unusable)))
+            continue
+        shape = next(iter(kept.values()), frame).shape[:2]
+        if frame.dtype != np.uint8 or frame.shape != shape:
+            raise GaitError(f"frame {place + 1} is not as silhouettes wrote it; keep it 8-bit grey")
+        kept[place] = frame
+    if kept:
+        walk.indices, stack = np.array(list(kept)), np.array(list(kept.values()))
+        walk.passes, walk.frame_hashes = (
+            _passes(stack, times[walk.indices]),
+            mask_hashes(stack > 127),
+        )
     return walk
 
 

@@ -54,6 +54,7 @@ _USERS_OWN = Kind("", is_picture=False)
 
 _CLEANING = ("keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")
+_VIDEO = ("video_side", "video_sensitivity")
 _FRAMES = ("aligned", "centre", "isolate", "keep_blank", "frame_step", "min_frames", "mask_level")
 
 
@@ -65,6 +66,10 @@ def kind_of(settings: TemplateSettings) -> Kind:
 def unused(settings: TemplateSettings) -> dict[str, str]:
     """The settings that play no part, each with the option that rules it out."""
     causes = dict.fromkeys(_CLEANING, "`aligned`") if settings.aligned else {}
+    if settings.segmenter:
+        causes["mask_level"] = "videos that are segmented"
+    else:
+        causes |= dict.fromkeys(_VIDEO, "frames that are masks already")
     if not settings.align:
         causes["centre"] = "`align=False`"
     if not kind_of(settings).per_cycle:
@@ -90,7 +95,8 @@ def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateS
 
 def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
     """What makes two sets of templates incomparable, in words."""
-    ignored = {*unused(mine), *unused(theirs)}
+    # Masks may have come from this segmenter or from any other, so that is only warned of.
+    ignored = {"segmenter", *unused(mine), *unused(theirs)}
     if kind_of(mine).is_picture or None in (mine.size, theirs.size):
         ignored.add("size")  # It shows in the rows themselves.
     if kind_of(mine).standardises:

@@ -1,0 +1,160 @@
+"""From one sequence's files to its frames, and from those to its passes."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import Skip
+from gaitcli.core.errors import TRUNCATED, UnusableFrameError
+from gaitcli.core.frames import Frames, LazyFrames
+from gaitcli.core.labels import as_label
+from gaitcli.core.settings import TemplateSettings
+from gaitcli.datasets.formats import StackChoice
+from gaitcli.datasets.images import decode, pictures_in
+from gaitcli.datasets.names import BROKEN_LINK
+from gaitcli.datasets.numbering import frame_times
+from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence
+from gaitcli.silhouettes.walk import Walk, finished_walk, read_walk
+from gaitcli.templates.kinds import kind_of
+from gaitcli.templates.own import OwnKind
+
+NOBODY = "nobody in the picture"
+_PIECE_BYTES = 4 << 20
+
+
+class Recipe(NamedTuple):
+    """How to make the templates."""
+
+    settings: TemplateSettings
+    own_kind: OwnKind | None = None
+    stacks: StackChoice = StackChoice()
+
+
+class Files:
+    """A sequence's files. All are read at once, except a video on disk, which may be huge."""
+
+    def __init__(self, sequence: Sequence, archived: list[bytes] | None) -> None:
+        """`archived` are their contents, if they lie in an archive."""
+        self.sequence, self.listed = sequence, sequence.frames()
+        self._is_streamed = (
+            sequence.reader.is_video and archived is None and bool(self.listed.files)
+        )
+        self.contents = archived or []
+        if archived is None and not self._is_streamed:
+            self.contents = sequence.read_from_disk(self.listed.files)
+
+    def video(self) -> IO[bytes]:
+        """The one file, open for reading."""
+        if self._is_streamed:
+            return self.sequence.open_on_disk(self.listed.files[0])
+        return io.BytesIO(self.contents[0])
+
+    def pieces(self) -> Iterator[bytes]:
+        """All their bytes, in order."""
+        if not self._is_streamed:
+            yield from self.contents
+            return
+        with self.video() as file:
+            yield from iter(partial(file.read, _PIECE_BYTES), b"")
+
+    def broken_links(self) -> list[str]:
+        """The names that lead nowhere. Only an empty file can be one, which spares system calls."""
+        contents = self.contents or [b""]
+        empty = (file[0] for file, content in zip(self.listed.files, contents) if not content)
+        return [name for name in empty if self.sequence.is_broken_link(name)]
+
+
+class Recording(NamedTuple):
+    """A sequence's frames. Of a video, only the masks of those in which something is seen."""
+
+    names: list[str] | range  # Or numbers, for messages.
+    times: Array  # (frames,), in frames.
+    frames: Frames
+    found: int  # All the frames in its files.
+    missing: int = 0  # From a video that was cut off.
+
+
+def recording_of(files: Files, recipe: Recipe) -> Recording:
+    """Raises `UnusableFrameError` if the sequence is one file, and that cannot be read."""
+    sequence, contents = files.sequence, files.contents
+    if sequence.reader.is_video and files.listed.files:
+        return _video(files, recipe.settings)
+    if len(contents) == 1:
+        inside = sequence.reader.frames(contents[0], recipe.stacks)
+        if len(inside) != 1 or sequence.reader.whole_sequence:
+            # The span counts the file's frames from 1.
+            first, last = sequence.span
+            span = slice(max((first or 1) - 1, 0), last)
+            numbers = range(1, len(inside) + 1)[span]
+            times = np.array(sequence.times[span]) if sequence.times else np.arange(len(numbers))
+            return Recording(numbers, times, inside[span], len(numbers))
+    return _pictures(sequence, files.listed, contents)
+
+
+def _pictures(sequence: Sequence, listed: FrameFiles, contents: list[bytes]) -> Recording:
+    names, times, decoders = [], [], []
+    delay = 0  # A file with several pictures makes all later files that much later.
+    file_times = listed.numbers if sequence.finished else frame_times(listed.numbers)
+    for (name, _, _), time, content in zip(listed.files, file_times, contents):
+        pictures = pictures_in(content)
+        for place, decoder in enumerate(pictures):
+            names.append(f"{name}[{place + 1}]" if len(pictures) > 1 else name)
+            times.append(time + delay + place)
+            decoders.append(decoder)
+        if len(pictures) > 1:
+            delay += len(pictures) - 1
+            sequence.check_size(len(decoders), 0)
+    return Recording(names, np.array(times, np.int64), LazyFrames(decoders), len(names))
+
+
+def _video(files: Files, settings: TemplateSettings) -> Recording:
+    from gaitcli.video.masks import masks_in
+
+    with files.video() as file:
+        found = masks_in(file, settings, files.sequence.span)
+    names = [str(own.number) for own in found.sightings]
+    decoders = [partial(_mask, own.mask, own.reason) for own in found.sightings]
+    frames = LazyFrames(list(decoders))
+    return Recording(names, found.times(), frames, found.frame_count, found.missing_frames)
+
+
+def _mask(packed: bytes, reason: str) -> Array:
+    if reason:
+        raise UnusableFrameError(reason)
+    return decode(packed)
+
+
+def walk_of(sequence: Sequence, recording: Recording, settings: TemplateSettings) -> Walk:
+    """Its usable frames, cleaned, aligned and split into passes."""
+    if sequence.finished:
+        return finished_walk(recording.frames, recording.times)
+    return read_walk(recording.frames, recording.times, settings, kind_of(settings).soft_edges)
+
+
+def skips_of(files: Files, recording: Recording, skipped: list[tuple[int, str]]) -> list[Skip]:
+    """What was left out, by reason. `skipped` holds places in the recording, with their reasons."""
+    strays, broken = files.listed.strays, files.broken_links() if skipped else []
+    left_out = defaultdict(list, {NOT_A_FRAME: strays} if strays else {})
+    for place, reason in skipped:
+        name = str(recording.names[place])
+        left_out[BROKEN_LINK if name in broken else reason].append(name)
+    path = files.sequence.path
+    skips = [Skip(path, why, len(own), as_label(", ".join(own))) for why, own in left_out.items()]
+    if recording.missing:
+        skips.append(Skip(path, TRUNCATED, recording.missing, files.listed.files[0][0]))
+    return skips
+
+
+def why_unusable(files: Files, recording: Recording, skips: list[Skip], used: int) -> str:
+    """The reason to give for a sequence with only `used` usable frames, which are too few."""
+    if files.sequence.reader.is_video and recording.found:
+        commonest = max(skips, key=lambda skip: skip.frames, default=None)
+        if commonest and commonest.frames > used:
+            return commonest.reason
+        return "too short" if used else NOBODY
+    return "too short" if used else "no usable frame" if recording.found else "empty"

@@ -1,0 +1,1 @@
+"""From a video of a fixed camera to the masks of one walker."""

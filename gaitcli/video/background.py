@@ -1,0 +1,153 @@
+"""What each frame would show without the walker.
+
+The background is the median of some frames from the seconds around. For each frame it is shifted,
+and its brightness is fitted, since cameras shake a little and change their exposure.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gaitcli.core.arrays import Array
+
+_WINDOW_SECONDS, _SAMPLES = 10, 31
+_UPDATES_PER_WINDOW = 5
+_MOST_WINDOW_FRAMES = 600  # Bounds the memory at high frame rates.
+_FITTED_PIXELS = 1500
+_SETTLED_PIXELS = 0.25  # Up to this, a shift is as good as a multiple of the gradient.
+_MOST_STEPS = 6
+_MOST_SHIFT = 0.05  # Of the picture's height.
+_LEAST_SCALE = 3  # In grey levels. A compressed video may have no noise at all.
+# Where a scene is too plain to show a shift or a gain, these keep it as it was.
+_SHIFT_DAMPING, _GAIN_DAMPING = np.diag([20.0, 20.0]), np.diag([20_000, 0.01])
+
+
+class Explained(NamedTuple):
+    """A frame beside its background. Both are (planes, height, width), with brightness first."""
+
+    frame: Array  # uint8
+    background: Array  # float32, as it would look in this frame.
+
+
+def with_backgrounds(frames: Iterable[Array], rate: float) -> Iterator[Explained]:
+    """Each of the uint8 `frames` (planes, height, width), of which there are `rate` a second."""
+    window = int(np.clip(_WINDOW_SECONDS * rate, _SAMPLES, _MOST_WINDOW_FRAMES))
+    stride, source = window // _UPDATES_PER_WINDOW, iter(frames)
+    waiting = deque(islice(source, window))
+    if not waiting:
+        return
+    step = -(-len(waiting) // _SAMPLES)
+    firsts = list(islice(waiting, 0, None, step))
+    # The samples are steadied against a first, blurred background, which makes the next one sharp.
+    background = _Background(_median(firsts))
+    samples = deque(map(background.steadied, firsts), maxlen=len(firsts))
+    read, ended = len(waiting), len(waiting) < window
+    while waiting:
+        background = _Background(_median(samples), background.shift)
+        keep = 0 if ended else (window - stride) // 2
+        while len(waiting) > keep:
+            yield background.explain(waiting.popleft())
+        arrived = list(islice(source, stride))
+        shift = background.shift
+        samples.extend(map(background.steadied, arrived[-read % step :: step]))
+        background.shift = shift
+        waiting.extend(arrived)
+        read, ended = read + len(arrived), len(arrived) < stride
+
+
+def _median(samples: Iterable[Array]) -> Array:
+    """Of uint8 arrays, found bit by bit, which is ten times as fast as sorting them."""
+    stack = np.array(list(samples))
+    median = np.zeros_like(stack[0])
+    for bit in (128, 64, 32, 16, 8, 4, 2, 1):
+        at_least = (stack >= median + np.uint8(bit)).view(np.uint8).sum(0, dtype=np.uint8)
+        median += (at_least > len(stack) // 2) * np.uint8(bit)
+    return median
+
+
+class _Background:
+    """A picture of the empty scene, which is fitted to one frame after another."""
+
+    def __init__(self, planes: Array, shift: Array | None = None) -> None:
+        self._planes = planes.astype(np.float32)
+        self.shift = np.zeros(2) if shift is None else shift  # (x, y), of the latest frame.
+        _, height, width = planes.shape
+        gap = max(1, round((height * width / _FITTED_PIXELS) ** 0.5))
+        self._grid = (slice(gap, -gap, gap), slice(gap, -gap, gap))
+        down, across = np.mgrid[:height, :width][(slice(None), *self._grid)]
+        self._places = np.dstack([across, down]).astype(np.float32)
+        smooth, detail = _smooth_and_detail(self._planes[0])
+        slopes = [cv2.Sobel(detail, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
+        self._terms = np.dstack([smooth, detail, *slopes])
+
+    def _fit(self, frame: Array) -> tuple[float, float]:
+        """Updates `shift`, and returns the gain and the offset of the frame's brightness."""
+        images = _smooth_and_detail(frame[0].astype(np.float32))
+        smooth, detail = (image[self._grid].ravel() for image in images)
+        most = _MOST_SHIFT * frame.shape[1]
+        # Only fine detail shows the shift. A shadow on a wall would pass for one.
+        for _ in range(_MOST_STEPS):
+            places = self._places - self.shift.astype(np.float32)
+            moved = cv2.remap(
+                self._terms, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+            )
+            terms = moved.reshape(-1, 4).T
+            change = _robust_fit(terms[2:], detail - terms[1], _SHIFT_DAMPING)
+            self.shift = np.clip(self.shift - change, -most, most)
+            if abs(change).max() < _SETTLED_PIXELS:
+                break
+        lighting = np.array([terms[0], np.ones_like(smooth)])
+        gain, offset = _robust_fit(lighting, smooth - terms[0], _GAIN_DAMPING).tolist()
+        return 1 + gain, offset
+
+    def explain(self, frame: Array) -> Explained:
+        """The frame, with the background as it would look in it."""
+        gain, offset = self._fit(frame)
+        background = _shifted(self._planes, self.shift)
+        background[0] *= gain
+        background[0] += offset
+        for plane, seen in zip(background[1:], frame[1:]):  # The white balance drifts too.
+            plane += middle(seen[self._grid] - plane[self._grid])
+        return Explained(frame, background)
+
+    def steadied(self, frame: Array) -> Array:
+        """The frame as it would look without shake, at the background's brightness."""
+        gain, offset = self._fit(frame)
+        planes = _shifted(frame.astype(np.float32), -self.shift)
+        planes[0] = (planes[0] - offset) / max(gain, 0.2)
+        return np.asarray(np.rint(planes).clip(0, 255), np.uint8)
+
+
+def _shifted(planes: Array, shift: Array) -> Array:
+    moved = np.array([[1, 0, shift[0]], [0, 1, shift[1]]])
+    out = np.empty_like(planes)
+    for plane, own in zip(planes, out):
+        cv2.warpAffine(plane, moved, plane.shape[::-1], own, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+    return out
+
+
+def _smooth_and_detail(image: Array) -> tuple[Array, Array]:
+    smooth = cv2.blur(image, (3, 3))
+    return smooth, smooth - cv2.blur(smooth, (9, 9))
+
+
+def middle(values: Array) -> float:
+    """The median of `values` of any shape, without the checks that slow `np.median` down."""
+    return float(np.partition(values.ravel(), values.size // 2)[values.size // 2])
+
+
+def _robust_fit(terms: Array, wanted: Array, damping: Array) -> Array:
+    """The weights (2,) of `terms` (2, pixels) that give `wanted` (pixels,), less the walker."""
+    residuals = wanted - middle(wanted)
+    for _ in range(2):
+        scale = max(4 * middle(abs(residuals)), _LEAST_SCALE)
+        weighted = terms / (1 + (residuals / scale) ** 2) ** 2
+        (a, b), (_, d) = (weighted @ terms.T + damping).tolist()
+        first, second = (weighted @ wanted).tolist()
+        weights = np.array([d * first - b * second, a * second - b * first], "f4") / (a * d - b * b)
+        residuals = wanted - weights @ terms
+    return np.asarray(weights)

@@ -148,6 +148,21 @@ def test_a_hand_worked_case_with_a_tie_a_stranger_and_a_lost_walk():
     assert listed[:4] == [("a", 1), ("b", 9), ("b", 5), ("a", 5)]
 
 
+@pytest.mark.parametrize(("subjects", "strangers"), [("0-2", None), ("0-3", 4)])
+def test_somebody_who_is_enrolled_at_another_view_is_no_stranger(subjects, strangers):
+    every = np.array(list(np.ndindex(4, 2, 2)))
+    subject, take, view = every.T
+    # Subject 2 is enrolled at one view only, and subject 3 at none.
+    lacking = (take == 0) & ((subject == 3) | ((subject == 2) & (view == 1)))
+    subject, take, view = every[~lacking].T
+    features = np.random.default_rng(0).random((len(subject), 5))
+    data = gaitcli.from_arrays(features=features, subject=subject, take=take, view=view)
+    split = {"gallery": "take=0", "probe": "p:take=1", "test": f"subject={subjects}"}
+    found = gaitcli.evaluate(data, axis="view", **split).summary["probes"]["p"]
+    assert found["no_mate"] == 2 + (strangers or 0)
+    assert found.get("open_set", {}).get("strangers") == strangers
+
+
 @pytest.mark.parametrize("method", ["none", "pca", "rsm"])
 def test_subjects_who_cannot_be_told_apart_score_nothing(method):
     rows, _ = clusters(3, 4, spread=0.01)

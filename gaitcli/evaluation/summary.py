@@ -99,6 +99,8 @@ def _entry(name: str, figure: Rate) -> Record:
 
 
 class _ProbeSet:
+    """The trials of one probe set in one run, and the figures that follow from them."""
+
     def __init__(self, run: Run, name: str, intervals: bool = True) -> None:
         self._run, self._name = run, name
         self._protocol = run.about["protocol"]
@@ -211,11 +213,22 @@ class _ProbeSet:
             across.append(sum(others) / len(others) if others else None)
         return {"values": values, "rank1": rates, "hits": hits, "count": counts, "cross": across}
 
+    def _of_strangers(self) -> Array:
+        """(trials,): whether the probe's subject is in no gallery.
+
+        Somebody who lacks a mate at one view, but has one at another, is no stranger.
+        """
+        trials, subjects = self._run.trials, self._run.catalog.subjects[1]
+        is_enrolled = np.zeros(subjects.max(initial=0) + 1, bool)
+        is_enrolled[subjects[trials["sequence"][trials["rank"] > 0]]] = True
+        unmated = self._all["rank"] == Unscored.NO_MATE
+        return np.asarray(unmated & ~is_enrolled[subjects[self._all["sequence"]]])
+
     def _open_set(self) -> Record:
         """The share of enrolled probes named rightly, at thresholds that few strangers pass."""
         ranks = self._all["rank"]
         mated = int((ranks > 0).sum())
-        strangers = self._column("best_distance")[ranks == Unscored.NO_MATE]
+        strangers = self._column("best_distance")[self._of_strangers()]
         strangers = np.sort(strangers[np.isfinite(strangers)])
         if not mated or not len(strangers):
             return {}

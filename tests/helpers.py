@@ -1,9 +1,12 @@
 """Running the installed command, and making small inputs."""
 
+import io
 import json
 import shlex
 import subprocess
 import sys
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import cv2
@@ -12,6 +15,7 @@ import numpy as np
 import xxhash
 
 from benchmarks.walkers import Body, render
+from gaitcli.cli.app import gaitcli
 from gaitcli.core.arrays import texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.settings import TemplateSettings
@@ -49,12 +53,23 @@ def refused(*arguments, status=1, **options):
     return done.stderr
 
 
+def printed(*arguments):
+    """What a command that succeeds prints. It runs in this process, which spares starting one."""
+    output = io.TextIOWrapper(io.BytesIO(), "utf-8")
+    with redirect_stdout(output), redirect_stderr(io.StringIO()), warnings.catch_warnings():
+        for category in (RuntimeWarning, UserWarning, FutureWarning):
+            warnings.simplefilter("error", category)
+        gaitcli.main(words(*arguments)[1:], standalone_mode=False)
+    output.seek(0)
+    return output.read()
+
+
 def evaluate(*arguments):
-    return json.loads(run("evaluate", *arguments, "--format json").stdout)
+    return json.loads(printed("evaluate", *arguments, "--format json"))
 
 
 def info(*arguments):
-    return json.loads(run("info", *arguments, "--format json").stdout)
+    return json.loads(printed("info", *arguments, "--format json"))
 
 
 def read(path, name):
@@ -65,7 +80,7 @@ def read(path, name):
 
 def templates_of(*arguments):
     """Runs `templates`, and returns each sequence's rows."""
-    run("templates", *arguments, "-o made.h5")
+    printed("templates", *arguments, "-o made.h5")
     rows, names = read("made.h5", "templates"), np.array(read("made.h5", "sequence"))
     return {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
 

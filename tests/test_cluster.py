@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import SAMPLE, run, words
+from helpers import SAMPLE, printed, run, words
 
 distributed = pytest.importorskip("distributed")
 
@@ -55,4 +55,4 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(cluster):
         f"{SAMPLE} --method crossview --train subject=1-5 --test subject=6-10",
     ):
         command = f"evaluate {options} --format json"
-        assert run(command, f"--scheduler {address}").stdout == run(command).stdout
+        assert run(command, f"--scheduler {address}").stdout == printed(command)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import clusters, evaluate, info, refused, run, templates_file
+from helpers import clusters, evaluate, info, printed, refused, run, templates_file
 from PIL import Image
 
 AWKWARD = ["=1+1", "<script>x</script>", r"$\bad{_&%#~^|", "[a](b)*"]
@@ -60,6 +60,11 @@ def test_latex_compiles(awkward):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_results_file_is_not_written_under_the_name_of_a_table(awkward):
+    assert "--format" in refused("evaluate", awkward, "--format latex -o tables.tex", status=2)
+    assert not Path("tables.tex").exists()
+
+
 def test_the_page_is_self_contained_and_labels_stay_text(awkward):
     run("evaluate", awkward, "--report page.html")
     tags, words, parser = [], [], HTMLParser()
@@ -76,7 +81,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(awkward):
 def test_every_figure_is_drawn_and_the_same_each_time(sample_templates):
     run("evaluate", sample_templates, "--method pca,none --components 3,9 -o r.h5")
     for figure in ("cmc", "roc", "det", "views", "components", "distances"):
-        run(f"plot r.h5 --figure {figure} -o {figure}.png")
+        printed(f"plot r.h5 --figure {figure} -o {figure}.png")
     assert len({Path(p).read_bytes() for p in Path().glob("*.png")}) == 6
     for name, start in (("a.svg", b"<?xml"), ("a.pdf", b"%PDF")):
         contents = [(run("plot r.h5 -o", name), Path(name).read_bytes())[1] for _ in range(2)]
@@ -88,9 +93,9 @@ def test_every_figure_is_drawn_and_the_same_each_time(sample_templates):
 
 @pytest.mark.parametrize("method", ["robust", "lda", "2dpca", "rsm --parts 3"])
 def test_models_and_features_have_a_picture_and_a_summary(small, method):
-    run("fit", small, f"--method {method} -o m.h5")
-    run("project", small, "--model m.h5 -o f.h5")
+    printed("fit", small, f"--method {method} -o m.h5")
+    printed("project", small, "--model m.h5 -o f.h5")
     for source in ("m.h5", "f.h5"):
-        run("plot", source, "-o out.png")
+        printed("plot", source, "-o out.png")
         assert np.asarray(Image.open("out.png").convert("L")).std() > 5
         assert "3 subjects, 6 sequences" in info(source)["training"]

@@ -33,6 +33,7 @@ from gaitcli.subspaces.foreign import chosen_settings
 from gaitcli.subspaces.method import Method
 
 _FOR_RESULTS = {*groups.RUNNING, "output", "names", "ranks", "report", "pictures"}
+_TABLE_ENDINGS = (".tex", ".csv", ".json", ".md", ".txt", ".html")
 
 
 def evaluate_job(job: Job) -> Results:
@@ -41,6 +42,11 @@ def evaluate_job(job: Job) -> Results:
     for option, needed in (("top", "matches"), ("pictures", "report")):
         if needed not in options:
             job.refuse([option], f"without `{needed}`")
+    if "output" in options and options["output"].suffix.lower() in _TABLE_ENDINGS:
+        raise UsageError(
+            f"{options['output']}: `output` writes an HDF5 results file, so name it .h5; "
+            "for tables, choose a `format` and redirect what is printed, or give `report`"
+        )
     with ExitStack() as outputs:
         templates, runs = _named_runs(job, outputs)
         ranks = options.get("ranks", runs[0].about.get("ranks", [1, 5]))

@@ -79,8 +79,8 @@ def test_the_other_sets_load_untouched(real):
 def test_packed_and_unpacked_casia_b_are_equal(real):
     for path in (real / "casia-b-packed").iterdir():
         with tarfile.open(path) as archive:
-            archive.extractall("unpacked", filter="data")
+            archive.extractall("casia-b-packed", filter="data")  # A file records its source's name.
     run("templates", real / "casia-b-packed", "-o packed.h5")
-    run("templates unpacked -o unpacked.h5")
+    run("templates casia-b-packed -o unpacked.h5")
     assert evaluate("packed.h5")["galleries_of_one_subject"] == ["000"]
     assert Path("packed.h5").read_bytes() == Path("unpacked.h5").read_bytes()

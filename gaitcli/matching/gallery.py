@@ -213,15 +213,15 @@ def _too_close(distances: Array, mates: Array, error: Array) -> list[tuple[int, 
     """The subjects whose order rounding could have decided: at the top, and around a mate."""
     best = distances.min(1)
     mate = np.where(mates >= 0, distances[np.arange(len(mates)), mates], best)
-    margin = (error + 2e-6 * best).astype(np.float32)
-    near_top = count_rows(distances <= (best + margin)[:, None]) > 1
-    ahead = count_rows(distances <= (mate + margin)[:, None])
+    tolerance = (error + 2e-6 * best).astype(np.float32)
+    near_top = count_rows(distances <= (best + tolerance)[:, None]) > 1
+    ahead = count_rows(distances <= (mate + tolerance)[:, None])
     unsure = np.flatnonzero(
         (near_top | ((ahead > 1) & (ahead <= _RANKS_SETTLED))) & (best < np.inf)
     )
-    rows, margin = distances[unsure], margin[unsure, None]
+    rows, tolerance = distances[unsure], tolerance[unsure, None]
     with np.errstate(invalid="ignore"):
-        close = [np.abs(rows - centre[unsure, None]) <= margin for centre in (best, mate)]
+        close = [np.abs(rows - centre[unsure, None]) <= tolerance for centre in (best, mate)]
     doubtful = np.any([c & (count_rows(c) > 1)[:, None] for c in close], axis=0)
     return [(unsure[i], np.flatnonzero(doubtful[i])) for i in np.flatnonzero(doubtful.any(1))]
 

@@ -70,8 +70,8 @@ class Protocol:
 
     def own_selectors(self, with_train: bool = True) -> list[Selector]:
         """Its selectors, less those of the built-in protocol, which puts up with partial data."""
-        built_in = named_protocol(self.name) if self.name in built_in_protocols() else Protocol("")
-        given = [built_in.train, *built_in._matching_selectors()]
+        original = named_protocol(self.name) if self.name in built_in_protocols() else Protocol("")
+        given = [original.train, *original._matching_selectors()]
         own = [self.train if with_train else None, *self._matching_selectors()]
         return [selector for selector in own if selector and selector not in given]
 

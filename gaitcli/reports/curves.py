@@ -87,10 +87,8 @@ def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any], rates: bool =
 def _share_rate_axis(plots: list[Any]) -> None:
     """One scale for all panels, within 0 to 100 %."""
     lines = [line for axes in plots for line in axes.lines]
-    lowest, highest = (
-        min(min(own.get_ydata()) for own in lines),
-        max(max(own.get_ydata()) for own in lines),
-    )
+    lowest = min(min(line.get_ydata()) for line in lines)
+    highest = max(max(line.get_ydata()) for line in lines)
     margin = max(5, 0.05 * (highest - lowest))
     for axes in plots:
         axes.set_ylim(max(0, lowest - margin), min(100, highest + margin))

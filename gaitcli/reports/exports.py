@@ -35,10 +35,8 @@ def matches(path: Path, plan: Plan) -> Iterator[Listener]:
     def write(scored: Scored) -> None:
         members = {n: in_probe_set(scored.trials, sets[n], plan.gallery_set(n)) for n in sets}
         for place, (trial, (subjects, distances)) in enumerate(zip(scored.trials, scored.best)):
-            probe, own = (
-                catalog.paths[trial["sequence"]],
-                catalog.labels["subject"][trial["sequence"]],
-            )
+            probe = catalog.paths[trial["sequence"]]
+            own = catalog.labels["subject"][trial["sequence"]]
             values = {"gallery": plan.axis_values[trial["gallery"]], "repeat": trial["repeat"] + 1}
             where = [values[column] for column in context.values()]
             for name in (name for name, mask in members.items() if mask[place]):

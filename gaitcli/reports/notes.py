@@ -7,6 +7,7 @@ from gaitcli.core.errors import plural, some
 from gaitcli.core.selectors import parse_selector
 from gaitcli.core.settings import TemplateSettings, as_words
 from gaitcli.protocols.split_files import TEST_SET
+from gaitcli.reports.cells import probe_sets
 from gaitcli.reports.sheet import percent
 
 Record = dict[str, Any]
@@ -141,14 +142,17 @@ def _unused(run: Record) -> str:
 def notes(runs: list[Record]) -> list[str]:
     """The sentences that go under the tables."""
     scored = [run for run in runs if run["feature_length"]]
-    found = [note for run in scored for note in _notes(run, len(runs) == 1)]
+    alone, found = len(runs) == 1, []
+    for run in scored:
+        found += _about_probe_sets(run, alone) + _about_the_run(run, alone)
     if len(scored) < len(runs):
         found.append("An empty row asks for more components than the method finds.")
     return [*dict.fromkeys(found), "A tie counts against the probe."]
 
 
-def _notes(run: Record, alone: bool) -> list[str]:
-    protocol, found, absent = run["protocol"], [], []
+def _about_probe_sets(run: Record, alone: bool) -> list[str]:
+    """What was left out of each set. `alone` says that the run is not compared with others."""
+    protocol, found = run["protocol"], []
     axis = protocol.get("axis")
     unit = f"probe-and-gallery-{axis} pair" if axis and protocol["split"] == "fixed" else "probe"
     whose = "" if alone else f"{run['name']}, "
@@ -175,18 +179,23 @@ def _notes(run: Record, alone: bool) -> list[str]:
                 f"{whose}No figure is given across {axis or 'view'}s where the model saw test "
                 f"subjects at the probe's {axis or 'view'}."
             )
-        if not (probes["count"] or reasons or copies or probes["withheld"]):
-            absent.append(name)
-        elif not alone and probes["count"]:
+        if not alone and probes["count"]:
             found.append(
                 f"{name}: {plural(probes['count'], unit)}, chance {percent(probes['chance'])} %."
             )
+    return found
+
+
+def _about_the_run(run: Record, alone: bool) -> list[str]:
+    """What the data lacks, and what else limits all of the run's figures."""
+    protocol, present, found = run["protocol"], probe_sets(run), []
+    axis = protocol.get("axis")
     if run["subjects"] < protocol.get("subjects", 0):
         found.append(
             f"Protocol {protocol['name']} is meant for {protocol['subjects']:,} subjects and this "
             f"source has {run['subjects']:,}, so these rates do not compare with published ones."
         )
-    if absent:
+    if absent := [name for name in run["probes"] if name not in present]:
         found.append(f"The data holds no probes for {some(absent)}.")
     if lone := run["galleries_of_one_subject"]:
         found.append(f"Gallery {axis} {some(lone)} holds a single subject; its cells are empty.")
@@ -206,7 +215,7 @@ def _notes(run: Record, alone: bool) -> list[str]:
         found.append(f"Listed, but not in the data: {some(unmatched)}.")
     if lost := run["sequences_without_template"]:
         found.append(f"{plural(lost, 'sequence')} in all gave no template.")
-    if alone and len(run["probes"]) - len(absent) > 1 and not axis:
+    if alone and len(present) > 1 and not axis:
         found.append(
             f"Rank 1 over all sets, weighted by their size: {percent(run['rank1_weighted'])}."
         )

@@ -57,8 +57,8 @@ def _image(words: str, kind: str, content: bytes) -> str:
 def _misses(run: Run, templates: Data | None) -> list[str]:
     """The lowest-ranked mates, and among equals those beaten by the most; each probe once."""
     trials = run.trials[run.trials["rank"] > 1]
-    margins = trials["best_distance"] - trials["mate_distance"]
-    trials = trials[np.lexsort((margins, -trials["rank"]))]
+    beaten_by = trials["best_distance"] - trials["mate_distance"]
+    trials = trials[np.lexsort((beaten_by, -trials["rank"]))]
     firsts = np.sort(np.unique(trials["sequence"], return_index=True)[1])
     catalog = run.catalog
     places = {f: i for i, f in enumerate(templates.catalog.fingerprints)} if templates else {}

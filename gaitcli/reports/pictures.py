@@ -79,10 +79,8 @@ def model_axes(model: Model) -> Figure:
     figure = new_figure(7, picture_height + 2.2)
     grid = figure.add_gridspec(2, _AXES_SHOWN, height_ratios=(picture_height, 2))
     for place, picture in enumerate(pictures):
-        axes, reach = (
-            figure.add_subplot(grid[0, place]),
-            float(np.percentile(abs(picture), 99.7)) or None,
-        )
+        axes = figure.add_subplot(grid[0, place])
+        reach = float(np.percentile(abs(picture), 99.7)) or None
         axes.imshow(
             picture, cmap="gray", vmin=-reach if reach and picture.min() < 0 else 0, vmax=reach
         )

@@ -16,6 +16,10 @@ from gaitcli.runtime.machine import Machine
 from gaitcli.store import hdf5
 from gaitcli.store.data import Data
 
+# What a file may hold at its root, so that no further label can be stored under these names.
+_OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
+_OTHER_NAMES |= {"frame_count", "fingerprints", "training"}
+
 
 def write_data(output: Path, data: Data, machine: Machine) -> None:
     """Writes a templates file, or a features file if `data` has a card."""
@@ -71,10 +75,6 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     per_row |= {name: values for name, values in catalog.labels.items() if name not in taken}
     hdf5.write_columns(file, {name: values[catalog.row_owners] for name, values in per_row.items()})
     file["frame_count"] = data.frame_counts
-
-
-_OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
-_OTHER_NAMES |= {"frame_count", "fingerprints", "training"}
 
 
 def read_data(path: Path) -> Data:

@@ -219,9 +219,8 @@ class Subspace(BlockMethod):
         first = self.projections_[0]
         axes = first.basis[:, :count].T
         if first.side == "flat":
-            return [
-                np.atleast_2d(axis.reshape(first.mean.shape)) for axis in axes
-            ], "the first axes"
+            pictures = [np.atleast_2d(axis.reshape(first.mean.shape)) for axis in axes]
+            return pictures, "the first axes"
         if first.side == "right":
             pictures = [np.outer(first.mean @ axis, axis) for axis in axes]
         else:

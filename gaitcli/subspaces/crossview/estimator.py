@@ -78,8 +78,10 @@ class CrossView(BlockMethod):
             counts = np.bincount(own_views[drawn]).astype(np.float32)
             return group_sums(sample, own_views[drawn])[1] / counts[:, None, None]
 
-        own_views = views.merged(own_views, view_means())
         means = view_means()
+        if len(means) > views.MOST_VIEWS:
+            own_views = views.merged(own_views, means)
+            means = view_means()
 
         def principal_axes(band: int) -> Array:
             centred = sample[:, band] - means[own_views[drawn], band]

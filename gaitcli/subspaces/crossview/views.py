@@ -13,13 +13,11 @@ _SHRINKAGE = 0.05
 
 
 def merged(views: Array, means: Array) -> Array:
-    """Each row's view (n,), counted from 0, after views that look alike are joined.
+    """Each row's view (n,), counted from 0, after joining views until `MOST_VIEWS` are left.
 
     `means` (views, ...) are the views' mean rows. The commonest view is kept, then always the one
     least like those kept so far. Every other view joins the nearest of these.
     """
-    if len(means) <= MOST_VIEWS:
-        return views
     distances = [Euclidean().between(means[[np.bincount(views).argmax()]], means)[0]]
     while len(distances) < MOST_VIEWS:
         farthest = np.min(distances, axis=0).argmax()

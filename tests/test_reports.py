@@ -91,6 +91,14 @@ def test_every_figure_is_drawn_and_the_same_each_time(sample_templates):
     assert "pca 9" in run("info r.h5").stdout
 
 
+def test_info_gives_the_headline_of_a_view_table_and_not_pooled_hits(sample_templates):
+    bags = evaluate(sample_templates, "--method none -o r.h5")["probes"]["bg"]
+    same, cross = (100 * bags[f"rank1_{which}_view"] for which in ("same", "cross"))
+    found = info("r.h5")
+    assert found["rank 1 of none"]["bg"] == f"{same:.1f} % same view and {cross:.1f} % cross view"
+    assert found["protocol"] == "casia-b (10 of 124 subjects)"
+
+
 @pytest.mark.parametrize("method", ["robust", "lda", "2dpca", "rsm --parts 3"])
 def test_models_and_features_have_a_picture_and_a_summary(small, method):
     printed("fit", small, f"--method {method} -o m.h5")

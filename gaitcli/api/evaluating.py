@@ -192,7 +192,7 @@ def _score(
     plan.probe_sets()  # A term that matches nothing at all is an error, and comes first.
     unmatched = job.check_selectors(protocol.own_selectors(with_train=fits), data)
     if fits:
-        job.suggest_method(protocol, data)
+        job.suggest_method(plan, data)
     scorings = [_scoring(own, plan, outputs) for own in job.swept("classifier", "metric")]
     try:
         if fits:

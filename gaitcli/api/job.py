@@ -264,14 +264,9 @@ class Job:
             return False
         return card.split_given
 
-    def suggest_method(self, protocol: Protocol | None, data: Data) -> None:
+    def suggest_method(self, plan: Plan, data: Data) -> None:
         """Says so if the method was left at its default where another does far better."""
-        if "method" in self.options or data.card or not protocol:
-            return
-        if (
-            Plan.applies(protocol, data.catalog)
-            and Plan(protocol, data.catalog).trains_across_views()
-        ):
+        if "method" not in self.options and not data.card and plan.trains_across_views():
             self.machine.console.note(
                 "this split trains on other people at several views, where the method crossview "
                 "does far better than the default"

@@ -97,6 +97,7 @@ def fit(*sources: Source, **options: Any) -> "Model":
     with started(sources, options, allowed, "model") as job:
         from gaitcli.pipeline.accounting import require_whole
         from gaitcli.pipeline.fitting import fit_model
+        from gaitcli.protocols.folds import Plan
         from gaitcli.protocols.split_files import TRAIN_SET
 
         method, output = job.method(), job.options.get("output")
@@ -111,7 +112,8 @@ def fit(*sources: Source, **options: Any) -> "Model":
             method = job.method(for_features=True)
         protocol = job.protocol_for(data, data.card)
         job.check_selectors(protocol.own_selectors() if protocol else [], data)
-        job.suggest_method(protocol, data)
+        if protocol and Plan.applies(protocol, data.catalog):
+            job.suggest_method(Plan(protocol, data.catalog), data)
         return fit_model(data, method, protocol, job.machine, output)
 
 

@@ -42,11 +42,15 @@ def number(low: float, below: float = math.inf) -> Parser:
     """The parser for a number that is at least `low` and under `below`, and never `nan`."""
 
     def parse(value: Any) -> float:
-        if not low <= float(value) < below:
+        try:
+            given = float(value)
+        except ValueError:
+            raise ValueError("expected a plain number, such as 0.01") from None
+        if not low <= given < below:
             raise ValueError(
                 f"expected at least {low}" + f" and below {below}" * (below < math.inf)
             )
-        return float(value)
+        return given
 
     return parse
 

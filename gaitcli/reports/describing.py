@@ -147,17 +147,28 @@ def _model(model: Model) -> Record:
 
 def _results(path: Path) -> Record:
     from gaitcli.evaluation.summary import runs_in, summarise
-    from gaitcli.reports.notes import facts, title
-    from gaitcli.reports.results import probe_sets, run_name
+    from gaitcli.reports.notes import facts, protocol_in_brief
     from gaitcli.store.results_file import read_runs
 
     runs = runs_in(summarise(read_runs([path]), [1], intervals=False))
-    record: Record = {"protocol": title(runs)}
+    record: Record = {"protocol": "; ".join(dict.fromkeys(map(protocol_in_brief, runs)))}
+    record["made_from"] = list(dict.fromkeys(run["source"] for run in runs if "source" in run))
     for name, value in facts(runs):
         record[name] = f"{record[name]}; {value}" if name in record else value
-    return record | {
-        f"rank 1 of {run_name(run)}": {
-            n: f"{p['hits']}/{p['count']}" for n, p in probe_sets(run).items()
-        }
-        for run in runs
+    return record | {f"rank 1 of {run['name']}": _headline(run) for run in runs}
+
+
+def _headline(run: Record) -> dict[str, str]:
+    """Each probe set's hits or, under a view table, the means that `evaluate` leads with."""
+    from gaitcli.evaluation.summary import crosses
+    from gaitcli.reports.cells import headline_keys, probe_sets
+    from gaitcli.reports.sheet import percent
+
+    sets = probe_sets(run)
+    if not crosses(run):
+        return {name: f"{own['hits']}/{own['count']}" for name, own in sets.items()}
+    keys = headline_keys(run).items()
+    return {
+        name: " and ".join(f"{percent(own[key])} %{words}" for words, key in keys)
+        for name, own in sets.items()
     }

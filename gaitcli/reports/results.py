@@ -3,14 +3,11 @@
 from typing import Any
 
 from gaitcli.evaluation.summary import runs_in
-from gaitcli.reports.cells import probe_sets
 from gaitcli.reports.comparison import comparison_tables
 from gaitcli.reports.notes import facts, notes, title
 from gaitcli.reports.one_run import run_tables
 from gaitcli.reports.records import flat_records
 from gaitcli.reports.sheet import Sheet
-
-__all__ = ["probe_sets", "result_sheet", "run_name"]
 
 Record = dict[str, Any]
 
@@ -27,11 +24,6 @@ def result_sheet(summary: Record) -> Sheet:
     ]
     heading = title(runs)
     if len(runs) == 1 and "given_name" in runs[0]:
-        heading = f"{run_name(runs[0])}, {heading}"
+        heading = f"{runs[0]['name']}, {heading}"
     remarks = unpaired + notes(runs)
     return Sheet(heading, facts(runs), tables, remarks, flat_records(summary), headlines=1)
-
-
-def run_name(run: Record) -> str:
-    """What a run is called in tables and legends."""
-    return str(run["name"])

@@ -10,10 +10,10 @@ from typing import TextIO
 import numpy as np
 
 from gaitcli.core.errors import GaitError
+from gaitcli.core.labels import csv_cell
 from gaitcli.evaluation.matching import Scored
 from gaitcli.evaluation.trials import in_probe_set
 from gaitcli.protocols.folds import Plan
-from gaitcli.reports.formats import csv_cell
 from gaitcli.store.outputs import whole_or_nothing
 from gaitcli.store.overwriting import check_outputs
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-from gaitcli.core.labels import printable
+from gaitcli.core.labels import csv_cell, printable
 from gaitcli.reports.latex import as_latex
 from gaitcli.reports.sheet import Best, Sheet, Table
 
@@ -132,14 +132,6 @@ def _html_table(table: Table) -> str:
         f"<div><table><caption>{escape(table.title)}</caption>\n"
         f"<thead>{row(table.header, 'th')}</thead>\n{bodies}</table>{legend}</div>"
     )
-
-
-def csv_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r", "\n")
-    )
-    return f"'{value}" if risky else value
 
 
 def _as_csv(sheet: Sheet) -> str:

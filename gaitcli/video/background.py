@@ -5,7 +5,8 @@ and its brightness is fitted, since cameras shake a little and change their expo
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -33,8 +34,11 @@ class Explained(NamedTuple):
     background: Array  # float32, as it would look in this frame.
 
 
-def with_backgrounds(frames: Iterable[Array], rate: float) -> Iterator[Explained]:
-    """Each of the uint8 `frames` (planes, height, width), of which there are `rate` a second."""
+def with_backgrounds(frames: Iterable[Array], rate: float) -> Iterator[Callable[[], Explained]]:
+    """For each of the uint8 `frames` (planes, height, width), a call that explains it.
+
+    There are `rate` frames a second. A call is made before the next one is taken, or not at all.
+    """
     window = int(np.clip(_WINDOW_SECONDS * rate, _SAMPLES, _MOST_WINDOW_FRAMES))
     stride, source = window // _UPDATES_PER_WINDOW, iter(frames)
     waiting = deque(islice(source, window))
@@ -50,7 +54,7 @@ def with_backgrounds(frames: Iterable[Array], rate: float) -> Iterator[Explained
         background = _Background(_median(samples), background.shift)
         keep = 0 if ended else (window - stride) // 2
         while len(waiting) > keep:
-            yield background.explain(waiting.popleft())
+            yield partial(background.explain, waiting.popleft())
         arrived = list(islice(source, stride))
         shift = background.shift
         samples.extend(map(background.steadied, arrived[-read % step :: step]))

@@ -6,11 +6,14 @@ import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import NOT_CROSSING
+from gaitcli.video.camera import CAMERA_MOVES
 from gaitcli.video.figures import SEVERAL
 
 NOT_WALKING = "something other than a walker"
 
-_CROWDED_SHARE = 0.15  # Of the frames. In the others, those people probably overlap.
+# A reason that holds for this share of the frames spoils the rest: the background is smeared by
+# the camera's motion, or the people overlap.
+_SPOILING_SHARES = {CAMERA_MOVES: 0.5, SEVERAL: 0.15}
 _STEP_SECONDS = 0.5
 _LEAST_SPEED = 0.15  # Heights a second. People walk at about 0.8.
 _LEAST_SWING = 0.02  # The deviation of the figure's width, in heights.
@@ -31,8 +34,9 @@ class Sighting(NamedTuple):
 
 def judged(sightings: list[Sighting]) -> list[Sighting]:
     """An unbroken run of sightings, in which those that are not of one walker have a reason."""
-    if sum(own.reason == SEVERAL for own in sightings) > _CROWDED_SHARE * len(sightings):
-        return [_refused(own, SEVERAL) for own in sightings]
+    for reason, share in _SPOILING_SHARES.items():
+        if sum(own.reason == reason for own in sightings) > share * len(sightings):
+            return [_refused(own, reason) for own in sightings]
     # Figures cut by the side say nothing about their speed or shape, and are dropped later.
     whole = [own for own in sightings if not own.reason and not own.is_cut]
     if not whole:

@@ -8,16 +8,17 @@ import numpy as np
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import UnusableFrameError
 from gaitcli.video.background import Explained
+from gaitcli.video.camera import CAMERA_MOVES
 from gaitcli.video.foreground import box, changed_pixels
 
-CAMERA_MOVES = "the camera moves or zooms"
 SEVERAL = "several people at once"
 
 _LEAST_HEIGHT = 24  # Pixels.
 _MOST_CHANGED = 0.35  # Of the picture.
-_MOST_UNEXPLAINED = 4  # Grey levels, in coarse detail. A fixed camera leaves one or two.
+_MOST_UNEXPLAINED = 8  # Grey levels, in coarse detail. A tripod leaves two, a steady hand six.
 _OTHER_PERSON = 0.3  # Of the largest figure's area; and half its height.
 _GHOST_EDGES = 1.5  # How much sharper a ghost's outline is in the background than in the frame.
+_FAINTEST = 0.25  # Of the sharpest figure's outline. Anything fainter is a patch of light.
 # In heights of the figure.
 _GAPS, _UPRIGHT, _HOLES = 0.05, 0.075, 0.12
 _SHOULDERS, _HIPS = 0.2, 0.52
@@ -40,7 +41,10 @@ def figure_in(explained: Explained, sensitivity: float) -> Figure | None:
         return None
     if cv2.countNonZero(changed) > _MOST_CHANGED * changed.size:
         raise UnusableFrameError(CAMERA_MOVES)
-    figures = [own for own in _figures(changed) if not _is_ghost(own, explained)]
+    candidates = _figures(changed)
+    outlines = [_outline(own, explained) for own in candidates]
+    least = _FAINTEST * max([0, *outlines])
+    figures = [own for own, outline in zip(candidates, outlines) if outline > least]
     if not figures:
         return None
     first, *others = figures
@@ -87,16 +91,17 @@ def _odd(length: float) -> int:
     return max(3, int(length) | 1)
 
 
-def _is_ghost(figure: Figure, explained: Explained) -> bool:
-    """Whether it is the gap left by somebody who stood there long enough to become background."""
+def _outline(figure: Figure, explained: Explained) -> float:
+    """How sharp its edges are, in grey levels.
+
+    Below zero it is a ghost: the gap left by somebody who stood long enough to become background.
+    """
     height, width = figure.mask.shape
-    place = np.s_[figure.top : figure.top + height, figure.left : figure.left + width]
-    outline = cv2.morphologyEx(figure.mask, cv2.MORPH_GRADIENT, box(3, 1))
-    seen, empty = (
-        cv2.mean(cv2.morphologyEx(planes[0][place], cv2.MORPH_GRADIENT, box(3, 1)), outline)[0]
-        for planes in explained
-    )
-    return bool(empty > _GHOST_EDGES * seen)
+    rows, columns = np.s_[figure.top : figure.top + height, figure.left : figure.left + width]
+    outline = figure.mask - cv2.erode(figure.mask, box(3, 1), borderValue=0)
+    edges = (cv2.morphologyEx(own[0][rows], cv2.MORPH_GRADIENT, box(3, 1)) for own in explained)
+    seen, empty = (cv2.mean(own[:, columns], outline)[0] for own in edges)
+    return float(seen - empty / _GHOST_EDGES)
 
 
 def _filled(mask: Array) -> Array:

@@ -58,12 +58,14 @@ def changed_pixels(explained: Explained, sensitivity: float) -> Array | None:
 
     within_edge = difference > _EDGE_LEVEL * cv2.dilate(difference, box(3, 3))
     likely = ((deviations > _LIKELY) & within_edge).view(np.uint8)
-    _, pieces, about, _ = cv2.connectedComponentsWithStats(likely & (deviations > _SURE))
-    is_seed = about[:, cv2.CC_STAT_AREA] >= _LEAST_SEED_PIXELS
-    is_seed[0] = False
-    if not is_seed.any():
+    sure = likely & (deviations > _SURE)
+    places = np.flatnonzero(sure.view(bool))
+    pieces = cv2.connectedComponents(sure)[1].take(places)
+    seeds = places[np.bincount(pieces)[pieces] >= _LEAST_SEED_PIXELS]
+    if not len(seeds):
         return None
-    mask = is_seed.view(np.uint8).take(pieces)
+    mask = np.zeros_like(sure)
+    mask.put(seeds, 1)
     for _ in range(_REACH):
         mask = cv2.dilate(mask, box(3, 3)) & likely
     return mask

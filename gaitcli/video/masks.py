@@ -12,8 +12,9 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.masks import BLANK, foreground
+from gaitcli.silhouettes.masks import foreground
 from gaitcli.video.background import with_backgrounds
+from gaitcli.video.camera import CAMERA_MOVES, Camera
 from gaitcli.video.crossings import Sighting, judged
 from gaitcli.video.decoding import Video, opened
 from gaitcli.video.figures import Figure, figure_in
@@ -22,6 +23,7 @@ _FRAMES_PEEKED, _PEEK_SIDE = 5, 240
 _NEAR_BLACK, _NEAR_WHITE = 24, 231
 _LEAST_COLOUR = 4  # In levels from grey.
 _LONGEST_ABSENCE = 4  # Frames, within one crossing.
+_GLANCE_EVERY = 4  # Frames.
 
 Numbered = Iterator[tuple[int, tuple[float, Any]]]  # A frame's number, its time and the frame.
 
@@ -93,11 +95,7 @@ def _peeked(video: Video, frames: Iterable[Any]) -> tuple[Numbered, bool, bool]:
     def small(numbered: Any) -> Array:
         return video.planes(numbered[1][1], _PEEK_SIDE, colour=True)
 
-    def is_blank(numbered: Any) -> bool:
-        brightness = small(numbered)[0]
-        return bool(brightness.max() < _NEAR_BLACK or brightness.min() > _NEAR_WHITE)
-
-    rest = dropwhile(is_blank, frames)
+    rest = dropwhile(lambda numbered: _is_blank(small(numbered)[0]), frames)
     start = list(islice(rest, _FRAMES_PEEKED))
     if not start:
         return iter(start), False, False
@@ -109,13 +107,20 @@ def _peeked(video: Video, frames: Iterable[Any]) -> tuple[Numbered, bool, bool]:
     return chain(start, rest), bool(shows_masks), bool(colour)
 
 
+def _is_blank(brightness: Array) -> bool:
+    """Compression leaves faint traces of the frames before, which are no figure."""
+    return bool(brightness.max() < _NEAR_BLACK or brightness.min() > _NEAR_WHITE)
+
+
 def _as_they_are(video: Video, frames: Numbered, settings: TemplateSettings) -> Iterator[Sighting]:
     for number, (seconds, frame) in frames:
+        (brightness,) = video.planes(frame, None, colour=False)
+        if _is_blank(brightness):
+            continue
         try:
-            patch = foreground(video.planes(frame, None, colour=False)[0], settings.mask_level)
+            patch = foreground(brightness, settings.mask_level)
         except UnusableFrameError as unusable:
-            if str(unusable) not in (BLANK, "all white"):
-                yield Sighting(number, seconds, str(unusable))
+            yield Sighting(number, seconds, str(unusable))
         else:
             yield Sighting(number, seconds, mask=_packed(patch.whole()))
 
@@ -124,20 +129,34 @@ def _segmented(
     video: Video, frames: Numbered, settings: TemplateSettings, colour: bool
 ) -> Iterator[Sighting]:
     under_way: deque[tuple[int, float]] = deque()
+    camera = Camera()
 
     def planes() -> Iterator[Array]:
         for number, (seconds, frame) in frames:
+            scaled = video.planes(frame, settings.video_side, colour)
             under_way.append((number, seconds))
-            yield video.planes(frame, settings.video_side, colour)
+            camera.watch(seconds, scaled[0])
+            yield scaled
 
-    for explained in with_backgrounds(planes(), video.rate):
+    absent = 0
+    for explain in with_backgrounds(planes(), video.rate):
         number, seconds = under_way.popleft()
+        if camera.moves(seconds):
+            yield Sighting(number, seconds, CAMERA_MOVES)
+            continue
+        absent += 1
+        # Whoever enters is cut by the side at first, so an empty scene needs only a glance.
+        if absent > _LONGEST_ABSENCE and absent % _GLANCE_EVERY:
+            continue
+        explained = explain()
         try:
             figure = figure_in(explained, settings.video_sensitivity)
         except UnusableFrameError as unusable:
+            absent = 0
             yield Sighting(number, seconds, str(unusable))
         else:
             if figure:
+                absent = 0
                 yield _sighting(number, seconds, figure, explained.frame.shape[1:])
 
 

@@ -82,6 +82,7 @@ lint: $(BIN)/pytest
 bench: $(BIN)/pytest
 	$(BIN)/python -m compileall -q gaitcli
 	$(BIN)/python -m benchmarks.speed $(OUT)/bench $(BENCH_OPTIONS)
+	$(if $(BENCH_OPTIONS),,$(BIN)/python -m benchmarks.video $(OUT)/bench)
 
 results: $(BIN)/pytest
 	$(BIN)/python -m benchmarks.accuracy $(OUT)/accuracy docs/results.md

@@ -59,7 +59,7 @@ def filmed(masks: Iterable[Array], scene: Scene) -> Iterator[Array]:
     room = _room(scene, random)
     clothes = np.empty((height, width, 3), np.uint8)
     clothes[: height // 2], clothes[height // 2 :] = scene.coat, scene.trousers
-    grains = [random.normal(0, scene.noise, room.shape).round().astype("i2") for _ in range(7)]
+    grains = np.rint(scene.noise * random.standard_normal((7, *room.shape), "f")).astype("i2")
     for number, mask in enumerate(masks):
         seconds = number / RATE
         camera = cv2.getRotationMatrix2D((width / 2, height / 2), 0, 1 + scene.zoom * seconds)
@@ -120,7 +120,7 @@ def write_video(
             stream.set_display_rotation(rotation)
         for place, (picture, time) in enumerate(zip(frames, times or range(10**9))):
             if place == 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             layout = "rgb24" if picture.ndim == 3 else "gray"
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), layout)
             frame.pts, frame.time_base = time, Fraction(1, RATE)

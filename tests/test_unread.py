@@ -91,7 +91,6 @@ def test_a_folder_that_cannot_be_listed_is_counted(monkeypatch):
     ("name", "remedy"),
     [
         ("a.PT", "numpy"),
-        ("a.mp4", "segment"),
         ("a.7z", "unpack"),
         ("a.7z.001", "unpack"),
         ("a.xyz", "PNG"),

@@ -124,3 +124,14 @@ def test_fpir_on_casia_c(real):
             elif own["sequence"] not in enrolled.catalog.paths:
                 named.append(own["match"] == subject)
     assert np.mean(accepted) <= 0.03 and np.mean(named) >= 0.9
+
+
+def test_two_series_of_frames_in_one_folder_get_an_answer_each(sample_templates):
+    os.mkdir("flat")
+    for name, subject in (("x", "002"), ("y", "005")):
+        for frame in (SAMPLE / subject / "nm-01" / "090").iterdir():
+            shutil.copy(frame, f"flat/{name}_{frame.name}")
+    table = run("identify flat --top 1 --format csv --enrolled", sample_templates).stdout
+    first, second = table.splitlines()[1:]
+    assert first.startswith("x,") and ",002," in first
+    assert second.startswith("y,") and ",005," in second

@@ -91,8 +91,10 @@ def _one_file(source: Path, kind: str | None, labelled: bool) -> SourceContents:
     if advice_for(source.name):
         raise GaitError(f"{source}: {why_not_read(source.name)}")
     readable = reader_for(source.name)
+    if labelled and readable:
+        raise GaitError(f"{source}: a single file has no subject; give its folder or a manifest")
     if labelled or not (readable or kind == "image"):
-        cause = "give its folder or a manifest" if readable else why_not_read(source.name)
+        cause = why_not_read(source.name)
         raise GaitError(
             f"{source}: not a folder, an archive, a manifest or a file of gaitcli's; {cause}"
         )

@@ -6,6 +6,7 @@ Each walk is given a `Folder` of its own, so that everything after this step see
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from gaitcli.datasets import names
@@ -42,7 +43,7 @@ def arranged(
     animated = are_animations(sample)
     if whole and whole.kind == "image" and not animated and not _are_stacks(sample):
         return folders, whole
-    walks = parted(folders, layout, animated, by_name=True)
+    walks = parted(folders, layout, animated)
     finer = layout or recognise(walks, by_file=False)
     in_parts = _fit(finer, sample_of(walks))
     if as_they_are.subjects:  # The pattern may fit the files too, one level off.
@@ -51,8 +52,10 @@ def arranged(
         is_better = in_parts.share > 0
     if is_better:
         return walks, finer
-    if not labelled and not as_they_are.share:  # In an inbox, a file is a walk by any name.
-        return parted(folders, None, animated, by_name=False), None
+    if not labelled and not as_they_are.share:
+        # In an inbox, a file or a series of frames is a walk by any name.
+        parts = (_walks_in(own, None, animated, _may_hold_several(own)) for own in folders)
+        return list(chain.from_iterable(parts)), None
     return folders, whole
 
 
@@ -109,11 +112,9 @@ def are_animations(folders: list[Folder]) -> bool:
     return usual_content(some_files(folders, ANIMATED)) == "walk"
 
 
-def parted(
-    folders: list[Folder], layout: Layout | None, animated: bool, by_name: bool
-) -> list[Folder]:
-    """A folder for each file that is a walk and, with `by_name`, for each series of frames."""
-    return [walk for folder in folders for walk in _walks_in(folder, layout, animated, by_name)]
+def parted(folders: list[Folder], layout: Layout | None, animated: bool) -> list[Folder]:
+    """A folder for each file that is a walk, and for each series of frames."""
+    return [walk for own in folders for walk in _walks_in(own, layout, animated, by_name=True)]
 
 
 def _walks_in(

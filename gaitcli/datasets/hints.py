@@ -49,7 +49,7 @@ def _advice(layout: Layout | None, folders: list[Folder], by_file: bool, content
     if len(listed) > 1 and (
         content == "walk" or (content == "mask" and holds_several_walks(listed))
     ):
-        folders = parted(folders, None, animated=content == "walk", by_name=True)
+        folders = parted(folders, None, animated=content == "walk")
     finished = content != "walk" and (by_file or content == "grey" or not fullest.frame_count)
     flat_layout = layout if layout and "/" not in layout.pattern else None
     if content == "mask" and not finished and flat_layout and _fits(flat_layout, folders, True):

@@ -84,3 +84,9 @@ def test_packed_and_unpacked_casia_b_are_equal(real):
     run("templates casia-b-packed -o unpacked.h5")
     assert evaluate("packed.h5")["galleries_of_one_subject"] == ["000"]
     assert Path("packed.h5").read_bytes() == Path("unpacked.h5").read_bytes()
+
+
+def test_kth_from_video(real):
+    split = "--gallery condition=d1 --probe other:condition=d3,d4"
+    found = evaluate(real / "kth-video", "--layout person{subject}_walking_{condition}_*", split)
+    assert found["probes"]["other"]["count"] == 19 and found["probes"]["other"]["hits"] >= 14

@@ -4,6 +4,7 @@ Prints the tables of docs/performance.md. Rows on public data need GAITCLI_DATA.
 """
 
 import argparse
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -137,7 +138,9 @@ def main() -> None:
     parser.add_argument("--reference", type=Path, default=ROOT / "benchmarks" / "reference.py")
     options = parser.parse_args()
     folder = options.folder.resolve()
-    prepare(folder)
+    # In a process of its own, since a child's peak memory starts at ours.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(prepare, (folder,))
 
     print("| Command | s | MB | Script, s | Script, MB | Ratio |\n|---|--:|--:|--:|--:|--:|")
     for job, commands in COMPARED.items():

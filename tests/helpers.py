@@ -59,6 +59,7 @@ def printed(*arguments):
     with redirect_stdout(output), redirect_stderr(io.StringIO()), warnings.catch_warnings():
         for category in (RuntimeWarning, UserWarning, FutureWarning):
             warnings.simplefilter("error", category)
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python hides these from a command.
         gaitcli.main(words(*arguments)[1:], standalone_mode=False)
     output.seek(0)
     return output.read()

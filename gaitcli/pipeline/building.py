@@ -19,7 +19,15 @@ from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.images import as_grey, pictures_in
 from gaitcli.datasets.names import BROKEN_LINK
 from gaitcli.datasets.sequences import Sequence
-from gaitcli.pipeline.loading import Files, Recipe, recording_of, skips_of, walk_of, why_unusable
+from gaitcli.pipeline.loading import (
+    Files,
+    Recipe,
+    is_too_short,
+    recording_of,
+    skips_of,
+    walk_of,
+    why_unusable,
+)
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.masks import BLANK
 from gaitcli.silhouettes.quality import quality
@@ -105,7 +113,7 @@ def _from_frames(facts: dict[str, Any], files: Files, recipe: Recipe) -> Built:
     walk = walk_of(files.sequence, recording, settings)
     skips = skips_of(files, recording, walk.skipped)
     facts["frames_found"] = recording.found
-    if walk.frame_count * settings.frame_step < settings.min_frames:
+    if is_too_short(walk.frame_count, settings):
         reason = why_unusable(files, recording, skips, walk.frame_count)
         return Built(facts | {"skipped": reason}, skips, [], _NO_TEMPLATES)
     made = templates_of(walk.passes, settings, recipe.own_kind or kind.load())

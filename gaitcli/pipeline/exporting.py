@@ -19,6 +19,7 @@ from gaitcli.pipeline.loading import (
     Files,
     Recipe,
     Recording,
+    is_too_short,
     recording_of,
     skips_of,
     walk_of,
@@ -99,7 +100,7 @@ def _encoded(
     except GaitError as error:
         raise type(error)(f"{sequence.where}: {error.args[0]}", *error.args[1:]) from error
     skips = skips_of(files, recording, skipped)
-    if len(times) * settings.frame_step < settings.min_frames:
+    if is_too_short(len(times), settings):
         return place, _Encoded([], [], skips, why_unusable(files, recording, skips, len(times)))
     return place, _Encoded(times, contents, skips)
 

@@ -158,3 +158,8 @@ def why_unusable(files: Files, recording: Recording, skips: list[Skip], used: in
             return commonest.reason
         return "too short" if used else NOBODY
     return "too short" if used else "no usable frame" if recording.found else "empty"
+
+
+def is_too_short(used: int, settings: TemplateSettings) -> bool:
+    """`min_frames` counts the frames of the recording, before `frame_step` has thinned them."""
+    return used * settings.frame_step < settings.min_frames

@@ -10,7 +10,7 @@ from gaitcli.core.errors import GREY, GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.sequences import Sequence, with_archived_files
 from gaitcli.pipeline.building import quality_of
-from gaitcli.pipeline.loading import Files, Recipe, recording_of, walk_of
+from gaitcli.pipeline.loading import Files, Recipe, is_too_short, recording_of, walk_of
 from gaitcli.pipeline.reading import ReadOptions
 from gaitcli.silhouettes.walk import Walk
 from gaitcli.templates.energy import WalkTemplates, templates_of
@@ -63,7 +63,7 @@ def trace(sequence: Sequence, settings: TemplateSettings, options: ReadOptions) 
         return list(zip(pictures, map(mask, places)))
 
     made = None
-    if walk.frame_count * settings.frame_step >= settings.min_frames:
+    if not is_too_short(walk.frame_count, settings):
         made = templates_of(walk.passes, settings, options.own_kind or kind.load())
     return Trace(
         sequence.path,

@@ -1,4 +1,4 @@
-"""The walker's masks in a whole video, which is read once and never held."""
+"""The walker's masks in a whole video, which is decoded once and never held."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

@@ -13,8 +13,8 @@ METHODS = ("robust", "lda", "pca", "2dpca", "2dlda", "dlda", "rsm", "han-bhanu",
 GROUPS = (*METHODS, "others")
 # These fit a method anew that has been improved since. Its saved files are not exempt.
 REFITS_THAT_CHANGED = {
-    "templates.h5 --method robust --components 2",
-    "templates.h5 --method han-bhanu",
+    ("format-1.tar.xz", "templates.h5 --method robust --components 2"),
+    ("format-1.tar.xz", "templates.h5 --method han-bhanu"),
 }
 
 
@@ -22,6 +22,7 @@ REFITS_THAT_CHANGED = {
 def released_files(request, in_scratch_folder):
     with tarfile.open(request.param) as archive:
         archive.extractall(filter="data")
+    return request.param.name
 
 
 def assert_holds(found, then, where=""):
@@ -55,13 +56,13 @@ def group_of(command):
 
 
 @pytest.mark.parametrize("group", GROUPS)
-def test_the_figures_are_the_same(group):
+def test_the_figures_are_the_same(group, released_files):
     figures = json.loads(Path("figures.json").read_text())
     commands = [command for command in figures if group_of(command) == group]
     assert commands
     for command in commands:
         found = evaluate(command)
-        if command.strip() not in REFITS_THAT_CHANGED:
+        if (released_files, command.strip()) not in REFITS_THAT_CHANGED:
             assert_holds(found, figures[command], command)
 
 

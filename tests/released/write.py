@@ -7,6 +7,7 @@ Run it once for each release that changes the file format. An archive is never w
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -27,11 +28,19 @@ METHODS = {
     "han-bhanu": "",
     "none": "",
 }
+# No option sets the axes of a band, and with the usual 250 the model would take 22 MB.
+SMALL_CROSSVIEW = """
+import gaitcli.cli, gaitcli.subspaces.crossview.estimator as crossview
+crossview._BAND_AXES = 6
+gaitcli.cli.main()
+"""
 
 
 def write_files(program, folder):
     def run(command):
         words = [program, *shlex.split(command), "--quiet"]
+        if "--method crossview" in command:
+            words[:1] = [Path(program).with_name("python"), "-c", SMALL_CROSSVIEW]
         return subprocess.run(words, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
     sample = shlex.quote(str(SAMPLE))
@@ -53,10 +62,38 @@ def write_files(program, folder):
     run("evaluate templates.h5 --method pca,lda --components 1,2 -o sweep-results.h5")
     run("evaluate templates.h5 --method lda --per-subject 2 --repeats 2 -o repeated-results.h5")
     commands += ["sweep-results.h5", "repeated-results.h5", "lda-results.h5 pca-results.h5"]
+    commands += write_motion_files(run, sample) + write_exports(run, sample, folder)
     figures = {
         command: json.loads(run(f"evaluate {command} --format json")) for command in commands
     }
     (folder / "figures.json").write_text(json.dumps(figures))
+
+
+def write_motion_files(run, sample):
+    """Motion templates and a crossview model. Returns what to give `evaluate`."""
+    walks = "--select 'subject=1-4 view=54,90 condition=nm take=1,5'"
+    split = "--train subject=1-2 --test subject=3-4 --gallery take=1"
+    run(f"templates {sample} {walks} --kind motion -o motion.h5")
+    run(f"fit motion.h5 --method crossview {split} -o crossview-model.h5")
+    run("project motion.h5 --model crossview-model.h5 -o crossview-features.h5")
+    run("evaluate crossview-features.h5 --axis view -o crossview-results.h5")
+    return [
+        "motion.h5 --model crossview-model.h5 --axis view",
+        "crossview-features.h5 --axis view",
+        "crossview-results.h5",
+    ]
+
+
+def write_exports(run, sample, folder):
+    """Exported silhouettes, and a model of aligned frames. Returns what to give `evaluate`."""
+    walks = "--select 'subject=1-3 view=90 condition=nm take=1,2,5'"
+    run(f"silhouettes {sample} {walks} --size 16x12 -o frames")
+    run(f"silhouettes {sample} {walks} --size 32x32 --format opengait -o pickles")
+    shutil.copytree(
+        folder / "pickles", folder / "plain", ignore=shutil.ignore_patterns("*.csv", "*.json")
+    )
+    run("fit plain --size 16x12 --method lda -o aligned-model.h5")
+    return ["frames --method lda", "pickles --method lda", "plain --model aligned-model.h5"]
 
 
 def interrupt_a_run(program, folder):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gaitcli.subspaces import METHODS as _METHODS
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:  # The same names again, for type checkers and editors.
     from gaitcli.api.results import Identification, Results  # noqa: F401

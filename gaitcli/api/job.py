@@ -128,7 +128,7 @@ class Job:
             self._selectors.get("select"),
             stacks=StackChoice(**self.given(*STACKS)),
             outputs=self._outputs,
-            **self.given("strict", "shard", "update"),
+            **self.given("strict", "shard", "update", "values"),
         )
 
     def data(

@@ -62,7 +62,7 @@ RUNNING: Group = {
     "scheduler": _text,
     "quiet": switch,
 }
-FINDING: Group = {"layout": _text, "select": _text, "strict": switch}
+FINDING: Group = {"layout": _text, "select": _text, "strict": switch, "values": values.names}
 TEMPLATES: Group = {
     "kind": several(_listed_or_own(KINDS, "FUNCTION")),
     "size": values.size,

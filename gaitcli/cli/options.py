@@ -81,6 +81,12 @@ finding = grouped(
         help="Use only these sequences, as in 'condition=nm take=1-4'.",
     ),
     option(
+        "--values",
+        metavar="COLUMNS",
+        help="The columns of a CSV file that are values, by name or as FIRST:LAST. "
+        "All others are labels.",
+    ),
+    option(
         "--kind",
         metavar="KIND",
         help="The template: {}, or your own FILE.py:FUNCTION. [default: gei, or the preset's]",

@@ -137,6 +137,11 @@ class Catalog:
         files = np.where(self.row_counts > 0, self.fingerprints, np.array(None)).tolist()
         return linked(len(self), equal_pairs(files), overlapping(self.facts["signature"]))
 
+    def copies_in(self, other: "Catalog") -> Array:
+        """(sequences,): whether `other` holds the same recording, under whatever name."""
+        recordings = Catalog.joined([self, other]).recordings
+        return np.isin(recordings[: len(self)], recordings[len(self) :])
+
     @cached_property
     def walks(self) -> Array:
         """For each sequence, the first one of the same walk: from any camera, or a copy."""

@@ -30,6 +30,14 @@ class FrameFiles(NamedTuple):
     strays: list[str]
 
 
+class Original(NamedTuple):
+    """What an export records of the sequence that its frames were made from."""
+
+    fingerprint: str
+    signature: bytes
+    skipped: str = ""  # Why it gave no frames, if so.
+
+
 @dataclass(frozen=True, slots=True)
 class Sequence:
     """One walk or finished picture: its labels, and where its files lie."""
@@ -41,6 +49,7 @@ class Sequence:
     span: tuple[int | None, int | None] = (None, None)  # First and last frame number.
     finished: bool = False  # Its frames were written by `silhouettes`, and are used as they are.
     times: tuple[int, ...] = ()  # Of the frames in its one file, if they have gaps.
+    original: Original | None = None  # Set for a sequence of an export.
 
     @property
     def where(self) -> str:

@@ -24,6 +24,7 @@ from gaitcli.pipeline.loading import (
     Recipe,
     is_too_short,
     recording_of,
+    signature_of,
     skips_of,
     walk_of,
     why_unusable,
@@ -65,20 +66,20 @@ def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]
 
 def _build(task: Task, recipe: Recipe, how: str) -> Built | str:
     sequence, settings = task.sequence, recipe.settings
-    files, digest = Files(sequence, task.contents), xxhash.xxh3_128()
-    listed = files.listed
-    for piece in files.pieces():
-        digest.update(piece)
-    if len(listed.files) == 1 and sequence.span != (None, None):
-        digest.update(repr(sequence.span).encode())
-    facts: dict[str, Any] = {"path": sequence.path, "fingerprint": digest.hexdigest()}
+    files, original = Files(sequence, task.contents), sequence.original
+    listed, fingerprint = files.listed, files.fingerprint()
+    facts: dict[str, Any] = {"path": sequence.path}
+    facts["fingerprint"] = original.fingerprint if original else fingerprint
     names, broken = [file[0] for file in listed.files], files.broken_links()
     about = (names, list(map(len, files.contents)), listed.strays, broken)
-    digest.update(ascii((how, sequence.path, sequence.finished, sequence.times, about)).encode())
-    facts["build_key"] = digest.hexdigest()
+    exported = (sequence.finished, sequence.times, original)
+    key = ascii((fingerprint, how, sequence.path, exported, about))
+    facts["build_key"] = xxhash.xxh3_128_hexdigest(key.encode())
     # Nothing tells whether a user's function still does what it did.
     if facts["build_key"] in task.known_keys and not recipe.own_kind:
         return str(facts["build_key"])
+    if original and original.skipped:
+        return Built(facts | {"skipped": original.skipped}, [], [], _NO_TEMPLATES)
     if broken and len(names) == 1:
         return Built(facts | {"skipped": BROKEN_LINK}, [], [], _NO_TEMPLATES)
     try:
@@ -119,7 +120,7 @@ def _from_frames(facts: dict[str, Any], files: Files, recipe: Recipe) -> Built:
     made = templates_of(walk.passes, settings, recipe.own_kind or kind.load())
     facts |= {
         "quality": quality_of(walk, made),
-        "signature": signature(walk.frame_hashes),
+        "signature": signature_of(files.sequence, recording, walk),
         "frames_used": walk.frame_count,
         "passes": len(walk.passes),
         "mirrored_passes": walk.mirrored,

@@ -35,7 +35,8 @@ def evaluate_model(
         matched = rows.take(data.catalog.rows_of(plan.matched(fold)))
         recorder.add(scorer.score(card.method, matched, fold, machine))
     how = f"one part for each gallery {card.axis}" if card.axis else ""
-    return recorder.run(np.zeros(0, int), card.trained, card.train, how)
+    run = recorder.run(np.zeros(0, int), card.trained, card.train, how)
+    return run.noting(trained_on=list(card.trained_on))
 
 
 def evaluate_methods(

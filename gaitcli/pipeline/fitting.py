@@ -69,6 +69,7 @@ def fit_model(
             list(sets),
             split_given=protocol != data.protocol or bool(data.card and data.card.split_given),
             earlier=data.card,
+            trained_on=data.sources if method.learns else (),
         )
 
     if output:

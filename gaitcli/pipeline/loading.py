@@ -7,9 +7,11 @@ from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
+import xxhash
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
+from gaitcli.core.copies import signature
 from gaitcli.core.errors import TRUNCATED, UnusableFrameError
 from gaitcli.core.frames import Frames, LazyFrames
 from gaitcli.core.labels import as_label
@@ -54,8 +56,16 @@ class Files:
             return self.sequence.open_on_disk(self.listed.files[0])
         return io.BytesIO(self.contents[0])
 
-    def pieces(self) -> Iterator[bytes]:
-        """All their bytes, in order."""
+    def fingerprint(self) -> str:
+        """A hash of their bytes, and of the range of frames if that lies inside one file."""
+        digest = xxhash.xxh3_128()
+        for piece in self._pieces():
+            digest.update(piece)
+        if len(self.listed.files) == 1 and self.sequence.span != (None, None):
+            digest.update(repr(self.sequence.span).encode())
+        return digest.hexdigest()
+
+    def _pieces(self) -> Iterator[bytes]:
         if not self._is_streamed:
             yield from self.contents
             return
@@ -134,6 +144,13 @@ def walk_of(sequence: Sequence, recording: Recording, settings: TemplateSettings
     if sequence.finished:
         return finished_walk(recording.frames, recording.times)
     return read_walk(recording.frames, recording.times, settings, kind_of(settings).soft_edges)
+
+
+def signature_of(sequence: Sequence, recording: Recording, walk: Walk) -> bytes:
+    """What copies of the sequence are recognised by. An export also counts as its original."""
+    return signature(walk.frame_hashes) + (
+        sequence.original.signature if sequence.original else b""
+    )
 
 
 def skips_of(files: Files, recording: Recording, skipped: list[tuple[int, str]]) -> list[Skip]:

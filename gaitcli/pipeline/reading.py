@@ -34,6 +34,7 @@ class ReadOptions:
     layout: Layout | None = None
     select: Selector | None = None
     stacks: StackChoice = StackChoice()  # noqa: RUF009  It is immutable.
+    values: list[str] | None = None  # The columns of a CSV file that are values.
     strict: bool = False
     shard: tuple[int, int] | None = None
     update: bool = False

@@ -162,6 +162,7 @@ class RunRecorder:
             card = card.earlier
         return {
             "source": ", ".join(sorted(set(self._data.sources))),
+            "value_columns": list(self._data.value_columns),
             "method": method.name,
             "components": getattr(method, "components", None),
             "feature_length": None if self.beyond_rank else self._feature_length,

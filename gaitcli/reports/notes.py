@@ -81,11 +81,12 @@ def facts(runs: list[Record]) -> list[tuple[str, str]]:
 
 def _templates(run: Record) -> str:
     settings = TemplateSettings.from_record(run["template_settings"])
-    return (
-        "none; the features were imported"
-        if settings.kind == "imported"
-        else typed(settings.chosen())
-    )
+    if settings.kind != "imported":
+        return typed(settings.chosen())
+    if columns := run.get("value_columns"):
+        listed = ", ".join(columns if len(columns) <= 12 else [*columns[:6], "...", *columns[-3:]])
+        return f"none; the features were imported from {plural(len(columns), 'column')}: {listed}"
+    return "none; the features were imported"
 
 
 def _method(run: Record, alone: bool) -> str:

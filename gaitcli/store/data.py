@@ -45,6 +45,7 @@ class ModelCard:
     split_given: bool = False  # Whether `fit` was told the protocol, or took the data's.
     earlier: "ModelCard | None" = None  # That of the features which this model was fitted to.
     metric: str | None = None  # Where imported features bring their own.
+    trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
 
     def branch_for(self, value: str) -> str:
         """The model's own spelling of a value of its axis."""
@@ -121,6 +122,7 @@ class Data:
     # that this model projects, and `rows` are computed from those whenever they are read.
     projector: Model | None = None
     origins: tuple[str, ...] = ()  # The raw data behind a stage's file, if the file records it.
+    value_columns: tuple[str, ...] = ()  # Of the CSV file that the features came from.
 
     @property
     def sources(self) -> tuple[str, ...]:

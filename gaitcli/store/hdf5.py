@@ -20,7 +20,7 @@ from gaitcli.protocols.protocol import Protocol, protocol_from
 from gaitcli.runtime.rows import Rows
 from gaitcli.store.outputs import whole_or_nothing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KINDS = ("templates", "model", "features", "results")
 FOREIGN = "another program's data"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -20,7 +20,16 @@ from gaitcli.subspaces import METHODS
 from gaitcli.subspaces.foreign import from_record
 from gaitcli.subspaces.method import Method
 
-_ABOUT = ("template_shape", "train", "axis", "branches", "feature_shapes", "split_given", "metric")
+_ABOUT: tuple[str, ...] = (
+    "template_shape",
+    "train",
+    "axis",
+    "branches",
+    "feature_shapes",
+    "split_given",
+    "metric",
+)
+_ABOUT += ("trained_on",)
 # What lies at the root beside a model's only part.
 _NOT_LEARNED = {
     *("kind", "format_version", "gaitcli_version", "template_settings", "method_settings"),
@@ -62,6 +71,7 @@ def read_card(group: h5py.Group) -> ModelCard:
         group.attrs["model_digest"],
         hdf5.read_protocol(training),
         earlier=read_card(training["earlier"]) if "earlier" in training else None,
+        trained_on=tuple(about.pop("trained_on", ())),
         **about,
     )
 

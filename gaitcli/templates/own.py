@@ -23,6 +23,10 @@ class OwnKind:
         )
         if not callable(self._function):
             raise UsageError(f"`kind`: {self.name} is not a function")
+        from gaitcli.core.code_digest import code_digest  # Other kinds start without it.
+
+        with usercode.running(self.name):
+            self.digest = code_digest(self._function)  # Changes when the function is edited.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers load a reference themselves. A function, perhaps a notebook's, is sent whole."""

@@ -13,6 +13,7 @@ import pytest
 from helpers import evaluate, refused, save
 
 import gaitcli
+from gaitcli.api.exporting import silhouettes
 from gaitcli.core.errors import GaitError
 from gaitcli.datasets.layouts import presets
 from gaitcli.store.array_files import read_arrays
@@ -42,7 +43,8 @@ def grew():
     for number, take in product(range(1, 8), (1, 2)):
         label, code = f"{number:05}", f"{take}XPn5Z2{number}"
         if number < 3:
-            yield Walk(f"{label}train", "00", f"t{code[1:-1]}{take}", f"train/{label}/{code}")
+            trained = f"t{code[1:-1]}{take}"
+            yield Walk(f"{label}train", "00", trained, f"train/{label}/{trained}")
         yield Walk(label, f"{take:02}", code, f"test/gallery/{label}/{code}")
 
 
@@ -430,3 +432,64 @@ def test_ou_isir_b_fits_its_real_names_and_on_request_a_folder_an_outfit(path, l
     found = gaitcli.evaluate("data", layout=layout, **SMALL | AS_THEY_ARE).summary
     assert (found["protocol"]["name"], found["probes"]["all"]["count"]) == ("ou-isir-b", 2)
     assert presets()["ou-isir-b"].match("00001/9") is None
+
+
+def pickled_folders(source, **options):
+    """Exports `source` to `out`, and returns the folders of the pickles."""
+    silhouettes((source,), "out", format="opengait", jobs=1, quiet=True, **options)
+    files = list(Path("out").rglob("*.pkl"))
+    assert {pickle.loads(file.read_bytes()).shape[1:] for file in files} == {(64, 64)}
+    return sorted(file.parent.relative_to("out").as_posix() for file in files)
+
+
+def label_rows(source):
+    data = gaitcli.load(source, kind="agi", jobs=1, quiet=True)
+    labels = data.catalog.labels
+    return data.protocol.name, sorted(zip(*(labels[name] for name in sorted(labels))))
+
+
+@pytest.mark.parametrize("write", [write_raw, write_pickled])
+@pytest.mark.parametrize("name", SETS)
+def test_exported_pickles_lie_in_the_folders_that_opengait_expects(name, write):
+    walks = list(SETS[name]())
+    write(name, walks)
+    expected = sorted("/".join(walk[:3]) for walk in walks)
+    assert pickled_folders("data") == expected
+    assert label_rows("out") == label_rows("data")
+    silhouettes(("data",), "png", jobs=1, quiet=True)
+    assert pickled_folders("png") == expected
+
+
+@pytest.mark.parametrize(
+    "header, rows, expected",
+    [
+        ("view,video,take", ["33,2,0"], ["00007/camid33_videoid2/seq0"]),
+        ("condition,take,view,age", ["nm,1,90,30"], ["00007/nm-01/090"]),
+        ("take,view", ["0,15"], ["00007/00/015"]),
+        ("condition,speed", ["run,2", "run,3"], ["00007/run-2/000", "00007/run-3/000"]),
+        ("condition,view", ["run,left", "run,left"], ["00007/run-2/left", "00007/run/left"]),
+    ],
+)
+def test_a_manifests_labels_name_opengaits_folders(header, rows, expected):
+    for number in range(len(rows)):
+        save(f"walk{number}", masks(number))
+    lines = [f"walk{number},00007,{row}" for number, row in enumerate(rows)]
+    Path("list.csv").write_text("\n".join([f"path,subject,{header}", *lines]))
+    assert pickled_folders("list.csv") == expected
+
+
+def test_grews_unlabelled_probes_are_exported_where_opengait_looks_for_them():
+    write_raw("grew", list(grew()))
+    save("data/test/probe/etaGVnWf", masks(0))
+    assert pickled_folders("data")[-1] == "probe/03/etaGVnWf"
+    assert label_rows("out") == label_rows("data")
+
+
+def test_a_layout_file_can_name_opengaits_folders():
+    save("data/ada/monday_3", masks(0))
+    layout = 'pattern = "{subject}/{day}_{take}"\nopengait = "{subject}/{take:2}/{%s}"'
+    Path("lab.toml").write_text(layout % "day")
+    assert pickled_folders("data", layout="lab.toml") == ["ada/03/monday"]
+    Path("lab.toml").write_text(layout % "view")
+    with pytest.raises(GaitError, match="three folders by the layout's labels"):
+        pickled_folders("data", layout="lab.toml")

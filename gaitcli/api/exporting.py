@@ -1,13 +1,18 @@
 """What the command `silhouettes` calls. It is not part of the public interface."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gaitcli.api import options as groups
 from gaitcli.api.stages import started
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.values import one_of
+
+if TYPE_CHECKING:
+    from gaitcli.pipeline.reading import ReadOptions
+    from gaitcli.runtime.machine import Machine
 
 _OPENGAIT_SIZE = (64, 64)
 _NOT_FOR_FRAMES = ("gabor", "kind", "cycle_frames", "cycle_overlap")
@@ -18,11 +23,13 @@ def silhouettes(sources: tuple[str, ...], output: str, **options: Any) -> None:
     """Writes the frames that templates would be made of into the folder `output`."""
     allowed = groups.READING | {"format": one_of(("png", "opengait"))}
     with started(sources, options, allowed) as job:
-        from gaitcli.pipeline.exporting import export_silhouettes
+        from gaitcli.datasets.layouts import presets
+        from gaitcli.pipeline.exporting import Pickles, export_silhouettes
         from gaitcli.pipeline.finding import require_names_only, sequences_to_read
         from gaitcli.pipeline.loading import Recipe
         from gaitcli.pipeline.sources import SILHOUETTES, kind_of_source
-        from gaitcli.store.frame_folder import check_folder
+        from gaitcli.store.frame_folder import prepare_folder
+        from gaitcli.store.overwriting import protect_inputs
 
         paths, folder = list(map(Path, sources)), Path(output)
         as_pickles, aligns = job.options.get("format") == "opengait", "align" not in job.options
@@ -35,20 +42,53 @@ def silhouettes(sources: tuple[str, ...], output: str, **options: Any) -> None:
                 raise UsageError(
                     "OpenGait's pickles hold aligned frames, so `align=False` cannot apply"
                 )
+        protect_inputs(folder, filter(Path.exists, job.input_files()))
+        prepare_folder(folder)
         for path in paths:
             if (kind := kind_of_source(path)) != SILHOUETTES:
                 raise GaitError(f"{path} holds no frames, but is a file of {kind} rows")
-        check_folder(folder, paths)
 
-        reading = replace(job.reading(), labelled="layout" in job.options, left_out=folder)
+        reading, pickles = replace(job.reading(), labelled="layout" in job.options), None
+        if as_pickles:  # Their size is applied last, so that an export of another size can take it.
+            given = dict(reading.given)
+            pickles = Pickles(given.pop("size", _OPENGAIT_SIZE), reading.layout)
+            reading = replace(reading, given=given)
+        if folder.exists():
+            _protect_walks(folder, paths, reading, job.machine)
+        reading = replace(reading, left_out=folder)
         found = sequences_to_read(paths, reading, job.machine)
+        protocol = found.protocol.name if found.protocol else None
+        if not reading.labelled and any(
+            p.ranges for p in presets().values() if p.protocol == protocol
+        ):
+            # A set's folders are cut into their listed ranges only where labels are required.
+            found = sequences_to_read(paths, replace(reading, labelled=True), job.machine)
         require_names_only(found, "silhouettes")
-        settings = found.settings
-        if settings.kind == "image":
+        if found.settings.kind == "image":
             raise GaitError(f"{found.name} holds finished pictures, not the frames of walks")
-        if as_pickles and "size" not in job.options and not settings.aligned:
-            settings = replace(settings, size=_OPENGAIT_SIZE)
-        recipe = Recipe(settings, stacks=reading.stacks)
-        strict = "strict" in job.options
-        found = found._replace(settings=settings)
-        export_silhouettes(found, recipe, folder, as_pickles, strict, job.machine)
+        protect_inputs(folder, found.protocol.files if found.protocol else ())
+        # An earlier output inside a source is not among that source's skipped files.
+        earlier = tuple(f"{Path(os.path.relpath(folder, path)).as_posix()}/" for path in paths)
+        unmatched = [skip for skip in found.unmatched if not f"{skip.path}/".startswith(earlier)]
+        recipe, strict = Recipe(found.settings, stacks=reading.stacks), "strict" in job.options
+        found = found._replace(unmatched=unmatched)
+        export_silhouettes(found, recipe, folder, pickles, strict, job.machine)
+
+
+def _protect_walks(
+    folder: Path, sources: list[Path], reading: "ReadOptions", machine: "Machine"
+) -> None:
+    """Refuses to replace `folder` if a source has a walk in it, whether selected or not.
+
+    An earlier output may lie inside a source, as long as no layout or manifest labels its frames.
+    """
+    from gaitcli.datasets.names import archive_stem
+    from gaitcli.pipeline.finding import find
+    from gaitcli.store.overwriting import protect_inputs
+
+    inside = os.path.join(os.path.abspath(folder), "")
+    for source in sources:
+        if source.is_dir() or not archive_stem(source.name):
+            sequences = find(source, reading, machine).sequences
+            walks = [s for s in sequences if s.labels or not s.folder.on_disk.startswith(inside)]
+            protect_inputs(folder, (), walks)

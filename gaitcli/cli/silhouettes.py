@@ -21,7 +21,8 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
     """Write the cleaned, aligned frames of videos or masks.
 
     The folder is a SOURCE, and gives the same templates as the one that it was made from. With
-    --no-align, it holds the masks of whole frames instead.
+    --no-align, it holds the masks of whole frames instead. An earlier folder is replaced only if
+    nothing in it has changed.
 
     \b
     Examples:

@@ -13,10 +13,11 @@ from gaitcli.templates.kinds import KINDS
 
 _KEYS = {"pattern": str, "kind": str, "aligned": bool, "protocol": str, "recognise": bool}
 _KEYS |= {"centre": str, "labels": dict, "also": list, "ignore": list, "numbered": str}
-_KEYS |= {"ranges": str, "generic": bool}
-_ALSO_KEYS = {"pattern": str, "labels": dict, "recognise": bool}
+_KEYS |= {"ranges": str, "generic": bool, "opengait": str}
+_ALSO_KEYS = {"pattern": str, "labels": dict, "recognise": bool, "opengait": str}
 _TOKEN = re.compile(r"\{(?P<name>[^{}:]*)(?::(?P<form>(?:[^{}]|\{[\d,]+\})+))?\}|.", re.DOTALL)
 _REFERENCE = re.compile(r"\{(\w+)\}")
+_PADDED_REFERENCE = re.compile(r"\{(\w+)(?::([1-9]))?\}")  # With the least number of digits.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Layout:
     numbered: str = ""  # A label that counts a subject's sequences, where paths do not give it.
     ranges: str = ""  # A pattern for the names of the files that list ranges of frames.
     generic: bool = False  # A preset that knows the data better gives the labels.
+    opengait: str = ""  # The three folders of a pickle, as in "{subject}/{take:2}/{view}".
 
     @cached_property
     def _expression(self) -> re.Pattern[str]:
@@ -62,6 +64,18 @@ class Layout:
         }
         depth = found.string.count("/", 0, found.start("_"))
         return "".join(f"{name}/" for name in path.split("/")[:depth]), labels
+
+    def opengait_folders(self, labels: dict[str, str]) -> list[str] | None:
+        """The names that `opengait` gives a walk, or None if it lacks one of the labels."""
+        used = [name for name, _ in _PADDED_REFERENCE.findall(self.opengait)]
+        if not self.opengait or not all(map(labels.get, used)):
+            return None
+
+        def filled(reference: re.Match[str]) -> str:
+            value = labels[reference[1]]
+            return value.zfill(int(reference[2] or 0)) if value.isdigit() else value
+
+        return [_PADDED_REFERENCE.sub(filled, step) for step in self.opengait.split("/")]
 
 
 def compiled(pattern: str) -> re.Pattern[str]:
@@ -145,6 +159,16 @@ def _from_record(name: str, record: dict[str, Any], keys: dict[str, type] = _KEY
         raise GaitError(f"{name}: kind '{record['kind']}' is not one of {', '.join(KINDS)}")
     if record.get("centre", "upper") not in CENTRES:
         raise GaitError(f"{name}: centre '{record['centre']}' is not one of {', '.join(CENTRES)}")
+    if "opengait" in record:
+        steps, known = record["opengait"].split("/"), {*record.get("labels", {})}
+        known |= {record.get("numbered"), *compiled(record["pattern"]).groupindex}
+        known |= set(compiled(record.get("ranges", "")).groupindex)
+        used = {label for label, _ in _PADDED_REFERENCE.findall(record["opengait"])}
+        if len(steps) != 3 or not all(steps) or not used <= known:
+            raise GaitError(
+                f"{name}: 'opengait' names three folders by the layout's labels, "
+                "as in '{subject}/{condition}-{take}/{view}'"
+            )
     labels, ignore, also = (
         record.get("labels", {}),
         record.get("ignore", []),

@@ -1,18 +1,22 @@
 """The silhouettes stage: each sequence's frames, written as PNG files or as a pickle."""
 
 import pickle
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from gaitcli.core.arrays import Array, run_starts
+from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.datasets.exported import Export
-from gaitcli.datasets.sequences import Sequence, with_archived_files
+from gaitcli.datasets.layouts import Layout
+from gaitcli.datasets.opengait_tree import opengait_folders
+from gaitcli.datasets.sequences import Original, Sequence, with_archived_files
 from gaitcli.pipeline.accounting import report_skips
 from gaitcli.pipeline.finding import Found
 from gaitcli.pipeline.loading import (
@@ -21,88 +25,107 @@ from gaitcli.pipeline.loading import (
     Recording,
     is_too_short,
     recording_of,
+    signature_of,
     skips_of,
     walk_of,
     why_unusable,
 )
-from gaitcli.protocols.protocol import built_in_protocols
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
+from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.isolate import isolate
 from gaitcli.silhouettes.masks import foreground
 from gaitcli.silhouettes.passes import spaced_apart
 from gaitcli.store.data import Data
-from gaitcli.store.frame_folder import FrameFolder, frame_folder
+from gaitcli.store.frame_folder import frame_folder
+
+
+class Pickles(NamedTuple):
+    """How to write OpenGait's pickles."""
+
+    size: tuple[int, int]
+    layout: Layout | None  # The one that the user named, which may say what the folders are called.
 
 
 class _Encoded(NamedTuple):
     """What one sequence gives."""
 
+    original: Original
     times: list[int]
     contents: list[bytes]  # A PNG file for each frame, or one pickle.
     skips: list[Skip]
-    skipped: str = ""
 
 
 def export_silhouettes(
-    found: Found, recipe: Recipe, output: Path, as_pickles: bool, strict: bool, machine: Machine
+    found: Found,
+    recipe: Recipe,
+    output: Path,
+    pickles: Pickles | None,
+    strict: bool,
+    machine: Machine,
 ) -> None:
-    """Without the setting `align`, the frames are whole masks."""
+    """Writes PNG files unless `pickles` is given. Without `align`, the frames are whole masks."""
     sequences, facts, skips = found.sequences, found.catalog.facts, list(found.unmatched)
-    items = ((place, sequences[place], own) for place, own in with_archived_files(sequences))
-    results = machine.units(partial(_encoded, recipe, as_pickles), items, len(sequences) < 50)
-    with frame_folder(output) as folder:
-        for place, own in machine.console.progress(results, len(sequences), "sequences", True):
-            facts["skipped"][place], facts["rows"][place] = own.skipped, not own.skipped
-            skips += own.skips
-            if not own.skipped:
-                labels = {name: column[place] for name, column in found.catalog.labels.items()}
-                _write(folder, sequences[place].path, labels, own, as_pickles)
+    columns, settings = found.catalog.labels, recipe.settings
+    labels = [dict(zip(columns, row)) for row in zip(*columns.values())]
+    paths = [sequence.path for sequence in sequences]
+    if pickles:
+        folders = opengait_folders(paths, labels, pickles.layout)
+        settings = replace(settings, size=pickles.size)
+        # Raw frames are drawn at the size at once. Aligned ones would be stretched to it.
+        recipe = recipe._replace(
+            settings=replace(settings, size=None) if settings.aligned else settings
+        )
+    else:
+        folders = [path.split("/") for path in paths]
+
+    items = ((place, sequences[place], files) for place, files in with_archived_files(sequences))
+    encode = partial(_encoded, recipe, pickles.size if pickles else None)
+    results = machine.units(encode, items, len(sequences) < 50)
+    with frame_folder(Export(output, settings, settings.align, bool(pickles))) as folder:
+        for place, walk in machine.console.progress(results, len(sequences), "sequences", True):
+            facts["skipped"][place], facts["rows"][place] = walk.original.skipped, bool(walk.times)
+            skips += walk.skips
+            folder.add(folders[place], labels[place], walk.original, walk.times, walk.contents)
 
         none = Rows.of(np.zeros((0, 0), np.float32))
-        tally = Data(
-            found.name, found.catalog, none, none, np.zeros(0), found.settings, None, skips
-        )
+        tally = Data(found.name, found.catalog, none, none, np.zeros(0), settings, None, skips)
         report_skips(tally, strict, machine.console)
-        name = found.protocol.name if found.protocol else None
-        protocol = name if name in built_in_protocols() else None
-        folder.finish(Export(found.settings, recipe.settings.align, protocol, folder.runs))
-
-
-def _write(
-    folder: FrameFolder, path: str, labels: dict[str, str], own: _Encoded, as_pickles: bool
-) -> None:
-    if not as_pickles:
-        folder.add_pictures(path, labels, dict(zip(own.times, own.contents)))
-        return
-    times = np.array(own.times)
-    starts = run_starts(times - np.arange(len(times)))
-    runs = np.column_stack([times[starts], np.diff(starts, append=len(times))])
-    folder.add_pickle(path, labels, own.contents[0], runs.tolist())
+        folder.finish(found.protocol)
 
 
 def _encoded(
-    recipe: Recipe, as_pickles: bool, item: tuple[int, Sequence, list[bytes] | None]
+    recipe: Recipe,
+    pickle_size: tuple[int, int] | None,
+    item: tuple[int, Sequence, list[bytes] | None],
 ) -> tuple[int, _Encoded]:
     place, sequence, archived = item
+    if sequence.original and sequence.original.skipped:
+        return place, _Encoded(sequence.original, [], [], [])
     files, settings = Files(sequence, archived), recipe.settings
+    fingerprint = sequence.original.fingerprint if sequence.original else files.fingerprint()
     try:
         recording = recording_of(files, recipe)
+        walk = walk_of(sequence, recording, settings)
         if settings.align:
-            walk = walk_of(sequence, recording, settings)
-            frames = [frame for own, _ in walk.passes for frame in own]
-            times, skipped = spaced_apart([own for _, own in walk.passes]), walk.skipped
-            contents = [_pickled(frames)] if as_pickles else list(map(_png, frames))
+            frames = [frame for stack, _ in walk.passes for frame in stack]
+            times, skipped = spaced_apart([times for _, times in walk.passes]), walk.skipped
+            contents = [_pickled(frames, pickle_size)] if pickle_size else list(map(_png, frames))
         else:
             times, contents, skipped = _whole_masks(recording, recipe)
     except UnusableFrameError as unusable:
-        return place, _Encoded([], [], [], str(unusable))
+        return place, _Encoded(Original(fingerprint, b"", str(unusable)), [], [], [])
     except GaitError as error:
         raise type(error)(f"{sequence.where}: {error.args[0]}", *error.args[1:]) from error
+    if not pickle_size:  # A picture's time is its name, so no two may share one.
+        times = list(accumulate(times, lambda last, time: max(time, last + 1)))
     skips = skips_of(files, recording, skipped)
     if is_too_short(len(times), settings):
-        return place, _Encoded([], [], skips, why_unusable(files, recording, skips, len(times)))
-    return place, _Encoded(times, contents, skips)
+        reason = why_unusable(files, recording, skips, len(times))
+        return place, _Encoded(Original(fingerprint, b"", reason), [], [], skips)
+    # Whole masks are written even if cleaning would leave none of them.
+    signature = signature_of(sequence, recording, walk) if walk.passes else b""
+    return place, _Encoded(Original(fingerprint, signature), times, contents, skips)
 
 
 def _whole_masks(
@@ -117,8 +140,7 @@ def _whole_masks(
         except UnusableFrameError as unusable:
             skipped.append((place, str(unusable)))
             continue
-        # Where numbering starts over, times are far apart, so no two frames share one.
-        times.append(max(time, times[-1] + 1) if times else time)
+        times.append(time)
         contents.append(_png((isolate(patch) if recipe.settings.isolate else patch).whole()))
     return times, contents, skipped
 
@@ -127,7 +149,18 @@ def _png(frame: Array) -> bytes:
     return bytes(cv2.imencode(".png", frame)[1])
 
 
-def _pickled(frames: list[Array]) -> bytes:
+def _pickled(frames: list[Array], size: tuple[int, int]) -> bytes:
     """As numpy 1 would name its classes, since OpenGait often runs on that."""
-    content = pickle.dumps(np.array(frames, np.uint8), protocol=3)
+    stack = np.array([_in_proportion(frame, size) for frame in frames], np.uint8)
+    content = pickle.dumps(stack, protocol=3)
     return content.replace(b"cnumpy._core.multiarray\n", b"cnumpy.core.multiarray\n", 1)
+
+
+def _in_proportion(frame: Array, size: tuple[int, int]) -> Array:
+    """`frame` scaled to the height of `size`, and cut or padded on both sides to its width."""
+    if frame.shape == size:
+        return frame
+    height, width = size
+    scaled = resize(frame, (height, max(1, round(frame.shape[1] * height / frame.shape[0]))))
+    left = (scaled.shape[1] + width) // 2
+    return np.pad(scaled, ((0, 0), (width, width)))[:, left : left + width]

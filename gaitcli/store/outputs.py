@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import zlib
 from collections.abc import Iterator
@@ -45,9 +46,11 @@ def _has_ended(process: int) -> bool:
 
 
 def sweep(output: Path, ending: str) -> None:
-    """Removes the work files for `output` that dead runs have left."""
+    """Removes the work files and folders for `output` that dead runs have left."""
     for path, over in companions(output, ending):
-        if over:
+        if over and path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif over:
             path.unlink(missing_ok=True)
 
 

@@ -1,13 +1,15 @@
 """What an output may not replace. All of it is checked before any work, so it costs no time."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.datasets import names
 from gaitcli.datasets.formats import reader_for
+from gaitcli.datasets.sequences import Sequence
 
 _MOST_LINKS = 40
 
@@ -93,6 +95,24 @@ def protect_frames(outputs: Iterable[Path], folders: Iterable[str], suffixless: 
                     may_be_it = entry.is_symlink() or entry.inode() == status.st_ino
                     if may_be_it and names.may_be_data(entry.name) and _is_same(entry, status):
                         raise _overwrites_input(output)
+
+
+def protect_inputs(folder: Path, files: Iterable[Path], sequences: Iterable[Sequence] = ()) -> None:
+    """Refuses to replace `folder` if any of the files or sequences lies in it, by any link."""
+    inside = os.path.join(os.path.realpath(folder), "")
+    for path in chain(files, chain.from_iterable(map(_places_of, sequences))):
+        if os.path.join(os.path.realpath(path), "").startswith(inside):
+            raise UsageError(
+                f"{folder}: the output would overwrite an input, {path}; choose another name"
+            )
+
+
+def _places_of(sequence: Sequence) -> Iterator[Path]:
+    """Its folder, and those of its files that are links and so may lead elsewhere."""
+    if folder := sequence.folder.on_disk:
+        yield Path(folder)
+        files = (os.path.join(folder, name) for name, _, _ in sequence.folder.files())
+        yield from map(Path, filter(os.path.islink, files))
 
 
 def _is_same(entry: os.DirEntry[str], status: os.stat_result) -> bool:

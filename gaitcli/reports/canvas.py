@@ -3,6 +3,7 @@
 import io
 import warnings
 from contextlib import AbstractContextManager
+from math import lcm
 from typing import Any
 
 import matplotlib
@@ -11,8 +12,18 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers
 # keep curves apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", "-.", ":")
-MARKERS = "os^Dv<>Xp"
+# Lengths of ink and of gaps, in line widths. Each shows whole in a legend.
+DASHES = (
+    "-",
+    (0, (4, 2)),
+    (0, (6, 1.5, 1, 1.5)),
+    (0, (1, 1.5)),
+    (0, (10, 2.5)),
+    (0, (5, 1.5, 1, 1.5, 1, 1.5)),
+    (0, (1, 1.2, 1, 4.5)),
+)
+LEGEND_LINE = 4  # In font sizes.
+MARKERS = "os^Dv<>X*"
 _UNDATED = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 _STYLE: Any = {
@@ -29,6 +40,24 @@ _STYLE: Any = {
     "svg.hashsalt": "gaitcli",
     "text.parse_math": False,  # A dollar sign in a label is a dollar sign.
 }
+
+
+def curve_style(turn: int) -> dict[str, Any]:
+    """How to draw the curve of that number, from 0. No two have the same dashes and marker.
+
+    The markers come filled and then hollow. When the pairs run out, a curve shows its number.
+    """
+    style: dict[str, Any] = {
+        "color": COLOURS[turn % len(COLOURS)],
+        "linestyle": DASHES[turn % len(DASHES)],
+        "marker": MARKERS[turn % len(MARKERS)],
+    }
+    if turn >= len(DASHES):
+        style |= {"markersize": 5, "markeredgewidth": 0.6}
+    if turn >= lcm(len(DASHES), 2 * len(MARKERS)):
+        return style | {"marker": f"${turn + 1}$", "markersize": 14, "markeredgecolor": "black"}
+    is_hollow = turn // len(MARKERS) % 2
+    return style | {"markerfacecolor": "white"} if is_hollow else style
 
 
 def print_style() -> AbstractContextManager[None]:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from gaitcli.evaluation.naming import curve_names
-from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure
+from gaitcli.reports.canvas import DASHES, Figure, curve_style
 from gaitcli.reports.cells import headline_keys, probe_sets
 from gaitcli.reports.panels import legend_below, panel_grid, titled
 
@@ -17,6 +17,7 @@ Panels = dict[str, dict[str, Any]]  # By title: each curve's data, by its name.
 
 _DET_TICKS = (0.01, 0.1, 1, 5, 20, 50, 80)  # Percent.
 _RANKS_SHOWN = 100
+_MOST_VIEWS_NAMED = 30  # A larger heat map has no room for a number in each cell.
 
 
 def cmc(runs: list[Record]) -> Figure:
@@ -26,12 +27,13 @@ def cmc(runs: list[Record]) -> Figure:
 
 def roc(runs: list[Record]) -> Figure:
     """The true match rate against the false match rate."""
-    return titled(_lines(_curves(runs, "curve"), _roc), runs, pooled=True)
+    return titled(_lines(_curves(runs, "curve"), _roc, smooth=True), runs, pooled=True)
 
 
 def det(runs: list[Record]) -> Figure:
     """The two error rates of verification against each other, on normal deviate axes."""
-    return titled(_lines(_curves(runs, "curve"), _det, rates=False), runs, pooled=True)
+    figure = _lines(_curves(runs, "curve"), _det, rates=False, smooth=True)
+    return titled(figure, runs, pooled=True)
 
 
 def components(runs: list[Record]) -> Figure:
@@ -66,16 +68,24 @@ def _sweeps(runs: list[Record]) -> Panels:
     return panels
 
 
-def _lines(panels: Panels, how: Callable[[Any, Any, Record], Any], rates: bool = True) -> Figure:
-    """With `rates`, the vertical axes are in percent."""
+def _lines(
+    panels: Panels, how: Callable[[Any, Any, Record], Any], rates: bool = True, smooth: bool = False
+) -> Figure:
+    """With `rates`, the vertical axes are in percent.
+
+    `smooth` curves have no points of their own, and get markers only when the dashes run out.
+    """
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
     figure, plots = panel_grid(len(panels))
     handles = {}
     for axes, (heading, curves) in zip(plots, panels.items()):
         for name, data in curves.items():
             turn = names.index(name)
-            style = {"color": COLOURS[turn % len(COLOURS)], "linestyle": DASHES[turn % len(DASHES)]}
-            handles[name] = how(axes, data, style | {"marker": MARKERS[turn % len(MARKERS)]})
+            style = curve_style(turn)
+            if smooth:  # Markers are spaced by shares of the panel, and staggered.
+                spacing = (0.04 * (turn % 5), 0.2)
+                style |= {"markevery": spacing} if len(names) > len(DASHES) else {"marker": ""}
+            handles[name] = how(axes, data, style)
         axes.set_title(heading)
         axes.grid(True)
     if rates and plots:
@@ -114,7 +124,7 @@ def _roc(axes: Any, probes: Record, style: Record) -> Any:
     # The logarithmic axis has no zero, so the curve starts at the last point without a false match.
     start = max(0, int((fmr == 0).sum()) - 1)
     fmr, fnmr = fmr[start:].clip(1 / probes["impostor"]), fnmr[start:]
-    return axes.plot(100 * fmr, 100 * (1 - fnmr), **style | {"marker": ""})[0]
+    return axes.plot(100 * fmr, 100 * (1 - fnmr), **style)[0]
 
 
 def _deviate(rates: Any) -> list[float]:
@@ -143,14 +153,14 @@ def _det(axes: Any, probes: Record, style: Record) -> Any:
             transform=axes.transAxes,
             in_layout=False,
         )
-    return axes.plot(_deviate(curve["fmr"]), _deviate(curve["fnmr"]), **style | {"marker": ""})[0]
+    return axes.plot(_deviate(curve["fmr"]), _deviate(curve["fnmr"]), **style)[0]
 
 
 def _components(axes: Any, points: list[tuple[Any, float]], style: Record) -> Any:
     axes.set(xlabel="Components", ylabel="Rank 1 (%)")
     counted = sorted(point for point in points if point[0])
     if not counted:  # A method without components is a level to compare with.
-        return axes.axhline(points[0][1], **style | {"marker": ""})
+        return axes.axhline(points[0][1], **style)
     if isinstance(counted[-1][0], int):
         axes.xaxis.get_major_locator().set_params(integer=True)
     return axes.plot(*zip(*counted), **style)[0]
@@ -167,12 +177,14 @@ def _heat_maps(runs: list[Record]) -> Figure:
         for name, probes in probe_sets(run).items()
         if probes["count"] and "table" in probes
     ]
-    side = max(2.1, 0.7 + 0.16 * max(len(table["values"]) for *_, table in tables))
+    most = max(len(table["values"]) for *_, table in tables)
+    side = max(2.1, 0.7 + 0.16 * min(most, _MOST_VIEWS_NAMED))
     figure, plots = panel_grid(len(tables), (side + 0.1, side))
     for axes, (heading, axis, table) in zip(plots, tables):
         rates = 100 * np.array(table["rank1"], float)
         image = axes.imshow(rates, cmap="cividis", vmin=0, vmax=100, interpolation="none")
-        for (row, column), rate in np.ndenumerate(rates):
+        step = -(-len(rates) // _MOST_VIEWS_NAMED)
+        for (row, column), rate in np.ndenumerate(rates) if step == 1 else ():
             if not np.isnan(rate):
                 ink = "white" if rate < 55 else "black"
                 place = {"ha": "center", "va": "center", "in_layout": False}
@@ -184,8 +196,10 @@ def _heat_maps(runs: list[Record]) -> Figure:
                     fontsize=5 if len(rates) > 6 else 8,
                     **place,
                 )
-        axes.set_xticks(range(len(rates)), table["values"], rotation=90, fontsize=7)
-        axes.set_yticks(range(len(rates)), table["values"], fontsize=7)
+        axes.set_xticks(
+            range(0, len(rates), step), table["values"][::step], rotation=90, fontsize=7
+        )
+        axes.set_yticks(range(0, len(rates), step), table["values"][::step], fontsize=7)
         axes.set(title=heading, xlabel=f"Gallery {axis}", ylabel=f"Probe {axis}")
     figure.colorbar(image, ax=plots, label="Rank 1 (%)", shrink=0.7)
     return figure

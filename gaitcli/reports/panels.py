@@ -4,7 +4,7 @@ import textwrap
 from typing import Any
 
 from gaitcli.evaluation.summary import crosses
-from gaitcli.reports.canvas import Figure, new_figure
+from gaitcli.reports.canvas import LEGEND_LINE, Figure, new_figure
 from gaitcli.reports.notes import title
 
 # In inches, by the number of columns. One panel fills a paper's column, and several its page.
@@ -25,13 +25,17 @@ def legend_below(figure: Figure, handles: dict[str, Any]) -> None:
     """A legend with the names that are the keys of `handles`. The figure grows to hold it."""
     if not handles:
         return
-    entry = 0.55 + _LETTER_WIDTH * max(map(len, handles))
+    entry = 0.78 + _LETTER_WIDTH * max(map(len, handles))
     figure.set_figwidth(max(figure.get_figwidth(), entry))
     rows = -(-len(handles) // int(figure.get_figwidth() / entry))
     figure.set_figheight(figure.get_figheight() + rows * _LINE_HEIGHT + 0.1)
     columns = -(-len(handles) // rows)
     legend = figure.legend(
-        list(handles.values()), [""] * len(handles), loc="outside lower center", ncols=columns
+        list(handles.values()),
+        [""] * len(handles),
+        loc="outside lower center",
+        ncols=columns,
+        handlelength=LEGEND_LINE,
     )
     # Given at once, a name that starts with an underscore would be dropped by older matplotlibs.
     for text, name in zip(legend.get_texts(), handles):

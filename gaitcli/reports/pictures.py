@@ -6,7 +6,7 @@ import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError
-from gaitcli.reports.canvas import COLOURS, DASHES, MARKERS, Figure, new_figure
+from gaitcli.reports.canvas import COLOURS, DASHES, LEGEND_LINE, Figure, curve_style, new_figure
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model
 from gaitcli.subspaces.dlda import DirectLDA
@@ -105,13 +105,13 @@ def _spectra(axes: Any, method: Subspace) -> None:
             np.arange(len(values)) + 1,
             values,
             color=COLOURS[turn],
-            linestyle=DASHES[turn % len(DASHES)],
+            linestyle=DASHES[turn],
             marker="." * (len(values) < 60),
             label=part_name(int(place) + 1) if len(parts) > 1 else "Eigenvalues",
         )
     if 0 < parts[0].axes < len(spectra[0]):
         label = f"Cut after axis {parts[0].axes}"
-        axes.axvline(parts[0].axes + 0.5, color="0.5", linestyle=":", label=label)
+        axes.axvline(parts[0].axes + 0.5, color="0.5", linewidth=0.6, label=label)
     if len(spectra[0]) and spectra[0].min() > 0:
         axes.set_yscale("log")
         if spectra[0].max() < 30 * spectra[0].min():  # Too few powers of ten to read by.
@@ -125,7 +125,8 @@ def _spectra(axes: Any, method: Subspace) -> None:
     axes.set(xlabel="Axis", ylabel="Eigenvalue", title=meaning)
     axes.grid(True)
     some = f"{len(places)} of {len(parts)}" if len(places) < len(parts) else None
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title=some, title_fontsize=8)
+    beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    axes.legend(**beside, title=some, title_fontsize=8, handlelength=LEGEND_LINE)
 
 
 def feature_map(data: Data, machine: Machine) -> Figure:
@@ -141,15 +142,9 @@ def feature_map(data: Data, machine: Machine) -> Figure:
     points = np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
     owners = subjects[catalog.sequence_of_rows(sequences)]
     figure = new_figure(5.2, 3.8)
-    axes = figure.add_subplot()
+    axes: Any = figure.add_subplot()
     handles = [
-        axes.scatter(
-            points[owners == s, 0],
-            points[owners == s, 1],
-            s=12,
-            c=COLOURS[s % len(COLOURS)],
-            marker=MARKERS[s % len(MARKERS)],
-        )
+        axes.plot(*points[owners == s].T, **curve_style(s) | {"linestyle": ""})[0]
         for s in np.unique(owners)
     ]
     figure.legend(

@@ -1,14 +1,16 @@
 """Rates with 95 % intervals. Subjects are resampled whole: their probes are not independent."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, slices
 
 RESAMPLES = 1000
 _Z = 1.959964  # Standard deviations that hold 95 % of a normal distribution.
+_VALUES_AT_ONCE = 1 << 18  # In a table of subjects or resamples by cells.
 
 
 class Rate(NamedTuple):
@@ -18,11 +20,11 @@ class Rate(NamedTuple):
     interval: list[float] | None
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _draws(subjects: int, seed: int) -> Array:
     """How often each subject is drawn, in each resample."""
     random = np.random.default_rng(seed)
-    draws = np.empty((RESAMPLES, subjects), np.float32)
+    draws = np.empty((RESAMPLES, subjects), np.uint8)
     for draw in draws:
         draw[:] = np.bincount(random.integers(0, subjects, subjects), minlength=subjects)
     return draws
@@ -39,20 +41,46 @@ def rate(
     if not len(values):
         return Rate(None, None)
     subjects, cells = _dense(subjects), _dense(np.zeros_like(subjects) if cells is None else cells)
-    shape = (int(subjects.max()) + 1, int(cells.max()) + 1)
-    sums, counts = (
-        np.bincount(subjects * shape[1] + cells, weights, shape[0] * shape[1]).reshape(shape)
-        for weights in (values, None)
-    )
-    value = float((sums.sum(0) / counts.sum(0)).mean())
-    if seed is None or shape[0] < 2:
+    subject_count, cell_count = int(subjects.max()) + 1, int(cells.max()) + 1
+    draws = None if seed is None or subject_count < 2 else _draws(subject_count, seed)
+    cell_means = []
+    # For each resample: the sum of the means in the cells that it fills, and their number.
+    totals, filled = np.zeros(RESAMPLES), np.zeros(RESAMPLES)
+    for sums, counts in _subjects_by_cells(values, subjects, cells, subject_count, cell_count):
+        cell_means.append(sums.sum(0) / counts.sum(0))
+        if draws is None:
+            continue
+        sums, counts = sums.astype("f4"), counts.astype("f4")
+        for span in slices(RESAMPLES, max(1, _VALUES_AT_ONCE // subject_count)):
+            weights = draws[span].astype("f4")
+            drawn = weights @ counts
+            totals[span] += ((weights @ sums).astype(float) / drawn.clip(1)).sum(1)
+            filled[span] += (drawn > 0).sum(1)
+    value = float(np.concatenate(cell_means).mean())
+    if draws is None:
         return Rate(value, None)
-    draws = _draws(shape[0], seed)
-    with np.errstate(invalid="ignore"):
-        resampled = (draws @ sums.astype("f4")).astype(float) / (draws @ counts.astype("f4"))
-    low, high = np.percentile(np.nanmean(resampled, axis=1), [2.5, 97.5]).tolist()
+    low, high = np.percentile(totals / filled, [2.5, 97.5]).tolist()
     least = _independent_interval(value, values, probes)
     return Rate(value, [min(low, least[0]), max(high, least[1])])
+
+
+def _subjects_by_cells(
+    values: Array, subjects: Array, cells: Array, subject_count: int, cell_count: int
+) -> Iterator[tuple[Array, Array]]:
+    """The sums and the counts (subjects, cells) of the values, for some cells at a time."""
+    step = max(1, _VALUES_AT_ONCE // max(subject_count, RESAMPLES))
+    # numpy sorts small integers in linear time.
+    batches = (cells // step).astype(np.min_scalar_type(cell_count // step))
+    ends = np.cumsum(np.bincount(batches))
+    members = np.split(np.argsort(batches, kind="stable"), ends[:-1])
+    for span, trials in zip(slices(cell_count, step), members):
+        width = span.stop - span.start
+        places = subjects[trials] * width + (cells[trials] - span.start)
+        sums, counts = (
+            np.bincount(places, weights, subject_count * width).reshape(-1, width)
+            for weights in (values[trials], None)
+        )
+        yield sums, counts
 
 
 def _independent_interval(value: float, values: Array, probes: Array) -> tuple[float, float]:
@@ -74,4 +102,4 @@ def _independent_interval(value: float, values: Array, probes: Array) -> tuple[f
 
 
 def _dense(codes: Array) -> Array:
-    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes])
+    return np.asarray((np.cumsum(np.bincount(codes) > 0, dtype=np.int32) - 1)[codes])

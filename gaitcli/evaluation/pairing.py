@@ -23,29 +23,54 @@ class Pairing:
             raise UnpairableError("their galleries are split along different axes")
         if first.probe_sets.keys().isdisjoint(second.probe_sets):
             raise UnpairableError("their probe sets have different names")
-        self._names = _common_names(first, second)
-        keys = [set(self._keys(side, run.trials)) for side, run in enumerate(self._runs)]
-        if not all(keys):  # A row of a sweep that is beyond its method's rank.
-            return
+        self._probes = _codes(_common_names(first, second))
+        self._galleries = _codes(
+            [np.array(list(map(canonical, run.about["axis_values"])), object) for run in self._runs]
+        )
+        if not len(first.trials) or not len(second.trials):
+            return  # A row of a sweep that is beyond its method's rank.
+        keys = [np.unique(self._keys(side, run.trials)) for side, run in enumerate(self._runs)]
         # Otherwise the luck of the draw would pass for a difference between the methods.
         repeats = [run.about["protocol"].get("repeats", 0) for run in self._runs]
-        drawn = [{key for key in own if key[-1] < min(repeats)} for own in keys]
-        if all(repeats) != any(repeats) or drawn[0] != drawn[1]:
+        drawn = [own[own < min(repeats) * self._keys_per_repeat] for own in keys]
+        if all(repeats) != any(repeats) or not np.array_equal(*drawn):
             raise UnpairableError("they were scored on different random splits")
-        if keys[0].isdisjoint(keys[1]):
+        if not (_places(*keys) >= 0).any():
             raise UnpairableError("no probe has the same files or labels in both")
 
     def shared(self, first: Array, second: Array) -> tuple[Array, Array]:
         """Of some trials of each run, those that both have, in the same order."""
-        place_of = {key: place for place, key in enumerate(self._keys(1, second))}
-        keys = self._keys(0, first)
-        mine = [place for place, key in enumerate(keys) if key in place_of]
-        return first[mine], second[[place_of[keys[place]] for place in mine]]
+        places = _places(self._keys(0, first), self._keys(1, second))
+        return first[places >= 0], second[places[places >= 0]]
 
-    def _keys(self, side: int, trials: Array) -> list[tuple[str, str, int]]:
-        galleries = np.array([canonical(v) for v in self._runs[side].about["axis_values"]], object)
-        names = self._names[side][trials["sequence"]]
-        return list(zip(names, galleries[trials["gallery"]], trials["repeat"].tolist()))
+    @property
+    def _gallery_count(self) -> int:
+        return sum(map(len, self._galleries))
+
+    @property
+    def _keys_per_repeat(self) -> int:
+        return sum(map(len, self._probes)) * self._gallery_count
+
+    def _keys(self, side: int, trials: Array) -> Array:
+        """(trials,): a number for the repeat, probe and gallery, which is the same in both runs."""
+        keys = self._probes[side][trials["sequence"]] * self._gallery_count
+        keys += self._galleries[side][trials["gallery"]]
+        return np.asarray(keys + trials["repeat"].astype(np.int64) * self._keys_per_repeat)
+
+
+def _codes(names: list[Array]) -> list[Array]:
+    """Two arrays of names as integers, which are equal where the names are."""
+    return np.split(np.unique(np.concatenate(names), return_inverse=True)[1], [len(names[0])])
+
+
+def _places(keys: Array, others: Array) -> Array:
+    """(keys,): where each is among `others`, or -1."""
+    if not len(others):
+        return np.full(len(keys), -1)
+    order = np.argsort(others, kind="stable")
+    places = order[others.searchsorted(keys, "right", order) - 1]
+    places[others[places] != keys] = -1
+    return places
 
 
 def _common_names(first: Run, second: Run) -> list[Array]:

@@ -56,10 +56,10 @@ def _image(words: str, kind: str, content: bytes) -> str:
 
 def _misses(run: Run, templates: Data | None) -> list[str]:
     """The lowest-ranked mates, and among equals those beaten by the most; each probe once."""
-    trials = run.trials[run.trials["rank"] > 1]
+    trials = run.trials
     beaten_by = trials["best_distance"] - trials["mate_distance"]
-    trials = trials[np.lexsort((beaten_by, -trials["rank"]))]
-    firsts = np.sort(np.unique(trials["sequence"], return_index=True)[1])
+    worst = np.lexsort((beaten_by, -trials["rank"]))[: (trials["rank"] > 1).sum()]
+    firsts = np.sort(np.unique(trials["sequence"][worst], return_index=True)[1])
     catalog = run.catalog
     places = {f: i for i, f in enumerate(templates.catalog.fingerprints)} if templates else {}
 
@@ -78,7 +78,7 @@ def _misses(run: Run, templates: Data | None) -> list[str]:
         return f"<figure>{picture}{caption}</figure>"
 
     sections = []
-    for trial in trials[firsts[:_MISSES_SHOWN]]:
+    for trial in trials[worst[firsts[:_MISSES_SHOWN]]]:
         own = catalog.labels["subject"][trial["sequence"]]
         other = catalog.subjects[0][trial["best_subject"]]
         cells = (

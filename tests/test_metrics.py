@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import as_data, clusters, evaluate, read, run, templates_file
 from pyeer.eer_stats import calculate_roc, get_eer_values
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, cosine
 from sklearn.metrics import average_precision_score, det_curve, roc_curve, top_k_accuracy_score
 
 import gaitcli
@@ -39,13 +39,15 @@ def literal(probe, others, classifier, metric):
     if metric in ("columns", "parts"):
         over_columns = np.sum if metric == "columns" else np.mean
         table = [[over_columns(np.linalg.norm(p - o, axis=0)) for o in others] for p in probe]
+    elif metric == "parts-cosine":
+        table = [[np.mean(list(map(cosine, p.T, o.T))) for o in others] for p in probe]
     else:
         table = cdist(probe.reshape(len(probe), -1), others.reshape(len(others), -1), metric)
     return np.mean(table if classifier == "mean" else np.min(table, axis=1))
 
 
 @pytest.mark.parametrize("classifier", ["nearest", "class-mean", "mean"])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "columns", "parts"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "columns", "parts", "parts-cosine"])
 @pytest.mark.parametrize("case", ["split", "streamed", "leave-one-out"])
 def test_ranks_and_map_follow_the_definition(classifier, metric, case):
     random = np.random.default_rng(1)

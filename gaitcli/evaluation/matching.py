@@ -34,6 +34,8 @@ class MatchOptions:
     all_scores: bool = False
     top: int = 0
     ranks_sequences: bool = False  # Whether a rank counts gallery sequences, and not subjects.
+    # False where holding a walk out is what makes the gallery: a lone walk then has no mate.
+    marks_excluded: bool = False
 
 
 class Scored(NamedTuple):
@@ -86,7 +88,9 @@ def match(
             enrolled = features.at(catalog.rows_of(enrolment.sequences))
             matchers[place] = method.gallery(enrolled, enrolment, job)
         held = all(matcher.held for matcher in matchers.values())
-        per_block = rows.rows_per_block(machine, (3 + double) * max(gallery_rows))
+        # Each probe gives its distances to one gallery at a time, and a trial for every gallery.
+        values = (3 + double) * max(gallery_rows) + len(group) * trial.TRIAL.itemsize // 4
+        per_block = rows.rows_per_block(machine, values)
         # A gallery that is read again for every block calls for few, large blocks.
         per_block *= 1 if held else 3
         pieces = _pieces(catalog, fold, usable, group, options.probe_sets, per_block)
@@ -158,6 +162,8 @@ def _score_block(
         nearest = trial.score(trials, table, mates, enrolment)
         if distances.sequences is not None and options.ranks_sequences:
             trial.rank_sequences(trials, distances.sequences, mates, enrolment)
+        if options.marks_excluded:
+            trial.mark_excluded(trials, mates)
         if distances.sequences is not None and all_sets:
             trial.score_retrieval(trials, distances.sequences, mates, nearest, enrolment)
         best = []

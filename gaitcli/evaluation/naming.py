@@ -69,7 +69,9 @@ def _asked_for(run: About) -> About:
     method |= method.pop("param", {})
     return {
         **method,
-        **{key: run[key] for key in ("components", "classifier", "metric", "seed")},
+        **{key: run[key] for key in ("components", "classifier")},
+        "metric": run["replaced_metric"] or run["metric"],
+        "seed": run["seed"],
         "kind": run["template_settings"]["kind"],
         "protocol": run["protocol"]["name"],
     }

@@ -11,6 +11,7 @@ from gaitcli.evaluation.naming import run_names
 from gaitcli.evaluation.pairing import Pairing, UnpairableError
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.significance import holm, sign_flip_p
+from gaitcli.evaluation.trials import MATES_EXCLUDED
 from gaitcli.evaluation.verification import histogram
 from gaitcli.protocols.leaks import Unscored
 
@@ -109,14 +110,35 @@ class _ProbeSet:
         self._all = np.empty(self._members.sum(), _OUTCOME)
         for column in _OUTCOME.names or ():
             self._all[column] = self._column(column)
-        self.counted = self._under(self._protocol["unmated"])
         self._axis = encode(run.catalog.label(self._protocol.get("axis", "")))[1]
+        self._all["rank"] = self._ranks_under(self._protocol["unmated"])
+        self.counted = self._under(self._protocol["unmated"])
 
     def _column(self, name: str) -> Array:
         return np.asarray(self._run.trials[name][self._members])
 
+    def _ranks_under(self, rule: str) -> Array:
+        """(trials,): the ranks, or the reasons for having none.
+
+        Where the rules bar every probe that could have been a hit, the misses alone would give a
+        rate of 0. They are then barred for the same reason. This holds for each cell of the table,
+        and for its diagonal and its other cells as a whole.
+        """
+        ranks = self._column("rank")
+        is_barred = ranks < Unscored.NO_TEMPLATE
+        if rule != "miss" or not is_barred.any():
+            return ranks
+        is_same = self._axis[self._all["sequence"]] == self._all["gallery"]
+        for parts in (self._cells(self._all), is_same.astype(np.int8)):
+            reasons = np.zeros(parts.max() + 1, ranks.dtype)
+            np.minimum.at(reasons, parts[is_barred], ranks[is_barred])
+            reasons[parts[ranks > 0]] = 0
+            in_vain = ~is_barred & (reasons[parts] < 0)
+            ranks[in_vain] = reasons[parts[in_vain]]
+        return ranks
+
     def _counts_under(self, rule: str) -> Array:
-        return np.asarray(self._all["rank"] >= (Unscored.NO_TEMPLATE if rule == "miss" else 1))
+        return self._ranks_under(rule) >= (Unscored.NO_TEMPLATE if rule == "miss" else 1)
 
     def _under(self, rule: str) -> Array:
         counts = self._counts_under(rule)
@@ -176,6 +198,7 @@ class _ProbeSet:
             "no_template": int((every == Unscored.NO_TEMPLATE).sum()),
             "copies_of_training": int((every == Unscored.COPY_OF_TRAINING).sum()),
             "withheld": int((every == Unscored.SEEN_AT_VIEW).sum()),
+            "mates_excluded": int((every == MATES_EXCLUDED).sum()),
         }
         if record["no_mate"] or record["no_template"]:
             other = "leave-out" if self._protocol["unmated"] == "miss" else "miss"
@@ -220,7 +243,8 @@ class _ProbeSet:
         """
         trials, subjects = self._run.trials, self._run.catalog.subjects[1]
         is_enrolled = np.zeros(subjects.max(initial=0) + 1, bool)
-        is_enrolled[subjects[trials["sequence"][trials["rank"] > 0]]] = True
+        has_mates = (trials["rank"] > 0) | (trials["rank"] == MATES_EXCLUDED)
+        is_enrolled[subjects[trials["sequence"][has_mates]]] = True
         unmated = self._all["rank"] == Unscored.NO_MATE
         return np.asarray(unmated & ~is_enrolled[subjects[self._all["sequence"]]])
 

@@ -1,10 +1,12 @@
 """The table of metrics, and the distance between two features under each."""
 
+from math import prod
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 import numpy as np
 
-from gaitcli.core.arrays import Array, flat, slices
+from gaitcli.core.arrays import Array, flat, slices, unit_rows
 
 _CACHED_VALUES = 1 << 16  # Arrays of this size stay in a core's cache.
 
@@ -21,6 +23,10 @@ class Metric:
     def exactly(self, probes: Array, enrolled: Array) -> Array:
         """As `between`, for close calls: it may be slow, but equal rows give equal distances."""
         return self.between(probes, enrolled)
+
+    def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
+        """Whether it ignores all but the signs of features of this shape, so that many tie."""
+        return False
 
 
 class ProductMetric(Metric):
@@ -83,6 +89,10 @@ class Cosine(ProductMetric):
         """Rounded, since the last digits depend on where a row lies in the product."""
         return self.between(probes, enrolled).round(13)
 
+    def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
+        """The cosine of two single values is 1 or −1."""
+        return prod(shape) == 1
+
 
 class Columns(Metric):
     """The sum of the Euclidean distances between the columns of two matrices, as 2DPCA has it."""
@@ -119,14 +129,56 @@ class Parts(Columns):
         return super().between(probes, enrolled) / probes.shape[2]
 
 
+class PartsCosine(Metric):
+    """The mean of the cosine distances between the columns of two matrices: OpenGait's `cos`."""
+
+    needs_matrices = True
+
+    def between(self, probes: Array, enrolled: Array) -> Array:
+        """Features are (channels, parts). A part of zeros is at distance 1 from every other."""
+        probes, enrolled = (unit_rows(rows.swapaxes(1, 2)) for rows in (probes, enrolled))
+        # One product of the parts laid end to end is the sum of their cosines.
+        return np.abs(1 - flat(probes) @ flat(enrolled).T / probes.shape[1])
+
+    def exactly(self, probes: Array, enrolled: Array) -> Array:
+        """Rounded, as for `Cosine`."""
+        return self.between(probes, enrolled).round(13)
+
+    def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
+        """If each part has one channel."""
+        return shape[0] == 1
+
+
 METRICS = {
     "euclidean": "gaitcli.matching.metrics:Euclidean",
     "cosine": "gaitcli.matching.metrics:Cosine",
     "columns": "gaitcli.matching.metrics:Columns",
     "parts": "gaitcli.matching.metrics:Parts",
+    "parts-cosine": "gaitcli.matching.metrics:PartsCosine",
 }
 
 
 def metric_named(name: str) -> Metric:
     """The metric of that name in the table."""
     return resolve_name(METRICS[name])()
+
+
+class MetricChoice(NamedTuple):
+    """The metric for some features, and what a reader must be told about it."""
+
+    name: str
+    replaced: str | None = None  # The default, if it would have seen only signs.
+    signs_only: bool = False  # Whether the user asked for one that sees only signs.
+
+
+def choose_metric(asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+    """The metric that the user `asked` for, or else the `default`.
+
+    `shape` is that of what one distance is taken over. A default that would see only its signs
+    gives way to the Euclidean distance.
+    """
+    if not metric_named(asked or default).sees_only_signs(shape):
+        return MetricChoice(asked or default)
+    if asked:
+        return MetricChoice(asked, signs_only=True)
+    return MetricChoice("euclidean", replaced=default)

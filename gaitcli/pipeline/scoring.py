@@ -11,10 +11,12 @@ import numpy as np
 from gaitcli import __version__
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
+from gaitcli.evaluation.footprint import keeps_exact_scores
 from gaitcli.evaluation.matching import MatchOptions, Scored, match
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.trials import TRIAL
-from gaitcli.evaluation.verification import MOST_EXACT_SCORES, Impostors, verification
+from gaitcli.evaluation.verification import Impostors, verification
+from gaitcli.matching.metrics import MetricChoice, choose_metric
 from gaitcli.protocols.folds import Fold, Plan
 from gaitcli.protocols.leaks import LeakGuard
 from gaitcli.runtime.machine import Machine
@@ -34,12 +36,14 @@ class Scoring:
     top: int = 0  # The nearest subjects to keep for each trial.
     all_scores: bool = False
     listeners: list[Callable[[Scored], None]] = field(default_factory=list)
+    default_metric: str | None = None  # Where imported features bring one.
 
 
 class Outcome(NamedTuple):
     """What one fold gives. Its blocks of trials are matched as they are asked for."""
 
     feature_length: int
+    metric: MetricChoice
     blocks: Iterable[Scored]
 
     def finished(self) -> "Outcome":
@@ -55,20 +59,15 @@ class Scorer:
         self.plan, self.scoring, self._card = plan, scoring, card
         self.probe_sets = plan.probe_sets()
         self._guard = LeakGuard(plan, card.seen if card else None)
-        trials = sum(len(fold.probes) * len(fold.galleries) for fold in plan.folds(learns=False))
-        self._exact = trials * len(plan.catalog.subjects[0]) <= MOST_EXACT_SCORES
+        self._exact = keeps_exact_scores(plan)
 
-    def options_for(self, method: Method) -> MatchOptions:
-        """How `method`'s features are matched, and what is kept of the distances."""
-        return MatchOptions(
-            self.scoring.classifier or method.classifier,
-            self.scoring.metric or method.metric,
-            {} if self.scoring.ranks_only else self.probe_sets,
-            self._exact,
-            self.scoring.all_scores,
-            self.scoring.top,
-            self.plan.protocol.rank_by == "sequence",
-        )
+    def classifier_for(self, method: Method) -> str:
+        """The user's, or else the method's."""
+        return self.scoring.classifier or method.classifier
+
+    def default_metric_for(self, method: Method) -> str:
+        """That of imported features, or else the method's."""
+        return self.scoring.default_metric or method.metric
 
     def score(self, method: Method, features: Rows, fold: Fold, machine: Machine) -> Outcome:
         """`features` are the rows of `plan.matched(fold)`."""
@@ -84,21 +83,30 @@ class Scorer:
             if 4 * enrolled * features.width > machine.memory.features / 2:
                 features = reusable(features, machine)
         subset = Subset(features, catalog.rows_of(self.plan.matched(fold)))
-        blocks = [
-            match(subset, catalog, part, reasons, method, self._options_in(part, method), machine)
-            for part, reasons in zip(parts, barred)
-        ]
-        return Outcome(features.width, chain.from_iterable(blocks))
+        metric = choose_metric(self.scoring.metric, self.default_metric_for(method), features.shape)
+        blocks = []
+        for part, reasons in zip(parts, barred):
+            options = self._options_in(part, self.classifier_for(method), metric.name)
+            blocks.append(match(subset, catalog, part, reasons, method, options, machine))
+        return Outcome(features.width, metric, chain.from_iterable(blocks))
 
-    def _options_in(self, fold: Fold, method: Method) -> MatchOptions:
+    def _options_in(self, fold: Fold, classifier: str, metric: str) -> MatchOptions:
         """With only those probe sets that use the fold's gallery set."""
-        options = self.options_for(method)
         sets = {
             name: mask
-            for name, mask in options.probe_sets.items()
+            for name, mask in self.probe_sets.items()
             if self.plan.gallery_set(name) == fold.gallery_set
         }
-        return replace(options, probe_sets=sets)
+        return MatchOptions(
+            classifier,
+            metric,
+            {} if self.scoring.ranks_only else sets,
+            self._exact,
+            self.scoring.all_scores,
+            self.scoring.top,
+            self.plan.protocol.rank_by == "sequence",
+            marks_excluded=not self.plan.protocol.refits,
+        )
 
     def unused(self, train: Array) -> int:
         """The sequences that neither `train` nor an earlier model nor the matching has used."""
@@ -119,6 +127,7 @@ class RunRecorder:
         self._trials = bytearray()  # It grows in place, where joining blocks would hold them twice.
         self._impostors: dict[str, Impostors] = defaultdict(Impostors)
         self._feature_length = 0
+        self._metrics: set[MetricChoice] = set()  # Folds may differ in their number of axes.
         self.beyond_rank: BeyondRankError | None = None
 
     def add(self, outcome: Outcome | BeyondRankError) -> None:
@@ -127,6 +136,7 @@ class RunRecorder:
             self.beyond_rank = outcome
             return
         self._feature_length = max(self._feature_length, outcome.feature_length)
+        self._metrics.add(outcome.metric)
         for scored in outcome.blocks:
             self._trials += scored.trials.tobytes()
             for name, tally in scored.impostors.items():
@@ -144,14 +154,24 @@ class RunRecorder:
         training = {"selector": selector, "how": how, **trained.counts()} if len(trained) else None
         about = self._about(training, self._scorer.unused(train))
         run = Run(about, self._data.catalog, self._scorer.probe_sets, trials, {})
-        for name, impostors in self._impostors.items():
+        for name in list(self._impostors):
             genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
-            run.verification[name] = verification(genuine, *impostors.counted())
+            run.verification[name] = verification(genuine, *self._impostors.pop(name).counted())
         return run
+
+    def _about_metric(self) -> dict[str, Any]:
+        used, scorer = self._metrics, self._scorer
+        if self.beyond_rank or not used:
+            used = {MetricChoice(scorer.scoring.metric or scorer.default_metric_for(self._method))}
+        return {
+            "metric": " and ".join(sorted({choice.name for choice in used})),
+            "replaced_metric": next((choice.replaced for choice in used if choice.replaced), None),
+            "signs_only": any(choice.signs_only for choice in used),
+        }
 
     def _about(self, training: dict[str, Any] | None, unused: int) -> dict[str, Any]:
         plan, catalog, method = self._scorer.plan, self._data.catalog, self._method
-        options, gallery = self._scorer.options_for(method), plan.gallery()
+        gallery = plan.gallery()
         if plan.protocol.split == "repeated":
             gallery = np.concatenate(list(next(plan.folds(learns=False)).galleries.values()))
         earlier: list[dict[str, Any]] = []
@@ -166,8 +186,8 @@ class RunRecorder:
             "method": method.name,
             "components": getattr(method, "components", None),
             "feature_length": None if self.beyond_rank else self._feature_length,
-            "classifier": options.classifier,
-            "metric": options.metric,
+            "classifier": self._scorer.classifier_for(method),
+            **self._about_metric(),
             "protocol": plan.protocol.record(),
             "subjects": len(catalog.subjects[0]),
             "training": training,

@@ -10,7 +10,14 @@ Record = dict[str, Any]
 
 def probe_sets(run: Record) -> dict[str, Record]:
     """Without those that the data set lacks altogether; a note names them."""
-    reasons = ("count", "no_mate", "no_template", "copies_of_training", "withheld")
+    reasons = (
+        "count",
+        "no_mate",
+        "no_template",
+        "copies_of_training",
+        "withheld",
+        "mates_excluded",
+    )
     return {name: p for name, p in run["probes"].items() if any(p[key] for key in reasons)}
 
 

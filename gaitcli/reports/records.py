@@ -1,5 +1,7 @@
 """A summary as flat, unrounded rows, for CSV."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from gaitcli.evaluation.summary import runs_in
@@ -10,12 +12,20 @@ Record = dict[str, Any]
 _PAIR = ("first", "second", "first_name", "second_name")
 
 
-def flat_records(summary: Record) -> list[Record]:
-    """The rows of each run, and then one for each paired difference."""
-    records = [record for run in runs_in(summary) for record in _records(run)]
-    if summary.get("tuned_on_probes"):
-        records = [record | {"tuned_on_probes": True} for record in records]
-    return records + list(map(_difference_record, summary.get("differences", [])))
+@dataclass(frozen=True)
+class FlatRecords:
+    """The rows of each run, and then one for each paired difference.
+
+    They are made as they are read, since a large view table has a row for each cell.
+    """
+
+    summary: Record
+
+    def __iter__(self) -> Iterator[Record]:
+        tuned = {"tuned_on_probes": True} if self.summary.get("tuned_on_probes") else {}
+        for run in runs_in(self.summary):
+            yield from (record | tuned for record in _records(run))
+        yield from map(_difference_record, self.summary.get("differences", []))
 
 
 def _flattened(figures: Record) -> Record:
@@ -31,15 +41,15 @@ def _flattened(figures: Record) -> Record:
     return record
 
 
-def _records(run: Record) -> list[Record]:
+def _records(run: Record) -> Iterator[Record]:
     """A row for each probe set, then one for each cell of its table."""
     about: Record = {
         key: run[key] for key in ("file", "method", "components", "feature_length") if key in run
     }
     about |= {"protocol": protocol_in_brief(run), "name": run["name"], "source": run.get("source")}
-    records = [{"probes": name} | _flattened(p) | about for name, p in run["probes"].items()]
+    yield from ({"probes": name} | _flattened(p) | about for name, p in run["probes"].items())
     axis = run["protocol"].get("axis")
-    return records + [
+    yield from (
         {"probes": name, f"probe_{axis}": down, f"gallery_{axis}": across}
         | {key: table[key][i][j] for key in ("rank1", "hits", "count")}
         | about
@@ -47,7 +57,7 @@ def _records(run: Record) -> list[Record]:
         if (table := probes.get("table"))
         for i, down in enumerate(table["values"])
         for j, across in enumerate(table["values"])
-    ]
+    )
 
 
 def _difference_record(difference: Record) -> Record:

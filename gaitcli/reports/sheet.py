@@ -1,5 +1,6 @@
 """What a command has to say, before it takes the shape of text, Markdown, LaTeX, CSV or HTML."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -52,7 +53,7 @@ class Sheet:
     facts: list[tuple[str, str]]
     tables: list[Table]
     notes: list[str] = field(default_factory=list)
-    records: list[dict[str, Any]] = field(default_factory=list)  # Unrounded, for CSV.
+    records: Iterable[dict[str, Any]] = ()  # Unrounded, for CSV, which goes through them twice.
     headlines: int = 0  # How many of the tables come before the settings.
 
 

@@ -6,6 +6,7 @@ share is read again, block by block, whenever it is needed.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from gaitcli.core.errors import GaitError
 
@@ -18,6 +19,8 @@ class Memory:
     """The budget of a job, and each share of it, in bytes."""
 
     total: int = 1 << 30
+    # Records of this size fit in what is allowed for Python, however low the budget.
+    small: ClassVar[int] = 16 << 20
 
     @property
     def room(self) -> int:

@@ -46,14 +46,17 @@ def read_results(path: Path) -> list[Run]:
     with hdf5.reading(path, "results") as file:
         for number in range(len(file["runs"])):
             group = file[f"runs/{number}"]
-            columns = hdf5.read_columns(group["trials"])
+            columns = group["trials"]
             trials = blank(len(columns["rank"]))  # Older files lack some columns.
-            for name in columns.keys() & _COLUMNS:
-                trials[name] = columns[name]
+            for name in set(columns) & set(_COLUMNS):
+                trials[name] = columns[name][:]
             shared = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
             catalog = runs[-1].catalog if shared else hdf5.read_catalog(group["sequences"])
             about = hdf5.read_json(group, "about")
             about.setdefault("gaitcli_version", file.attrs["gaitcli_version"])  # Format 1.
+            about.setdefault("replaced_metric", None)  # Formats 1 and 2 never replaced it.
+            is_sign = about["metric"] == "cosine" and about["feature_length"] == 1
+            about.setdefault("signs_only", is_sign)
             names = about["protocol"].get("probes", [OTHERS])
             sets = dict(zip(names, group["probe_sets"][:].astype(bool)))
             runs.append(Run(about, catalog, sets, trials, hdf5.read_json(group, "verification")))

@@ -43,7 +43,7 @@ def _matching_notes(runs: list[Record]) -> list[str]:
         if run["signs_only"]:
             sentences.append(
                 f"{whose}The cosine of a single value is only its sign, so many distances tie and "
-                "the rates say little. Keep more axes, or match by the Euclidean distance."
+                "the rates say little. Keep more axes."
             )
         axis = run["protocol"].get("axis")
         unit = f"probe-and-gallery-{axis} pair" if axis else "probe"

@@ -159,6 +159,15 @@ def test_a_short_stride_does_not_halve_the_cycle(swing, cycle):
     assert cycle_length(small) == pytest.approx(cycle, rel=0.05)
 
 
+@pytest.mark.parametrize("cycle", [14, 28, 45])
+@pytest.mark.parametrize("narrow", [0.1, 0.15, 0.3])
+def test_steps_that_look_unequal_at_a_slant_do_not_double_the_cycle(narrow, cycle):
+    frames = stick_walker(4 * cycle, cycle, 0.5)
+    second_step = np.arange(len(frames)) / cycle % 1 > 0.5
+    frames[second_step] = stick_walker(4 * cycle, cycle, narrow)[second_step]
+    assert cycle_length(cleaned(frames).passes) == pytest.approx(cycle, rel=0.05)
+
+
 @pytest.mark.parametrize("stride", [0.22, 0.5])
 @pytest.mark.parametrize("view", [0, 36, 72, 90, 144])
 def test_the_cameras_of_one_walk_agree_whatever_the_stride(view, stride):

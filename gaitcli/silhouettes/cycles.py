@@ -20,6 +20,8 @@ _CLEAR_SHARE = 0.45  # Of the deepest dip; this is clear as well.
 _ROWS = 32  # Of a thumbnail.
 _WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
 _LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
+_PHASES = 24  # The points at which a mean period is drawn.
+_HALFWAY = slice(_PHASES * 3 // 8, _PHASES * 5 // 8 + 1)
 
 
 class StepSigns(NamedTuple):
@@ -53,6 +55,7 @@ class Rhythm(NamedTuple):
     period: float  # In frames.
     two_periods: float
     signs: StepSigns
+    spreads: list[tuple[Array, Array]]  # Each pass's `step_signal` and times, both (frames,).
 
 
 class _Curves(NamedTuple):
@@ -69,14 +72,38 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
 
     A pass is its aligned uint8 frames (frames, height, width) and their times (frames,).
     From the front or at an angle the silhouette repeats every cycle. From the side the two legs
-    look alike and it repeats every step.
+    look alike and it repeats every step. A step opens the legs once, so a period in which they
+    open twice is a whole cycle, whatever the other signs say.
     """
     rhythm = find_rhythm(passes)
     if rhythm is None:
         return None
     is_step = np.dot(_WEIGHTS, rhythm.signs) + _BIAS > 0
+    is_step = is_step and not _legs_open_twice(rhythm.spreads, rhythm.period)
     cycle = rhythm.two_periods if is_step else rhythm.period
     return cycle if _SHORTEST_CYCLE <= cycle <= _LONGEST_CYCLE else None
+
+
+def _legs_open_twice(spreads: list[tuple[Array, Array]], period: float) -> bool:
+    """Whether the legs open again halfway between their widest openings, as seen at a slant.
+
+    The second opening must be higher than the frames' scatter around their mean period.
+    """
+    phases = np.arange(_PHASES) / _PHASES
+    blur = max(1 / _PHASES, 0.4 / period)  # In periods; enough to reach from frame to frame.
+    excess = 0.0
+    for spread, times in spreads:
+        if len(times) < 1.5 * period:  # Too few phases occur twice to show the scatter.
+            continue
+        apart = (times / period - phases[:, None] + 0.5) % 1 - 0.5
+        weights = np.exp(-0.5 * (apart / blur) ** 2) + 1e-12
+        mean = weights @ spread / weights.sum(1)
+        scatter = np.std(spread - np.interp(times / period, phases, mean, period=1))
+        mean = np.roll(mean, -mean.argmax())
+        peak = _HALFWAY.start + mean[_HALFWAY].argmax()
+        height = mean[peak] - max(mean[: peak + 1].min(), mean[peak:].min())
+        excess += len(times) * (height - scatter)
+    return excess > 0
 
 
 def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
@@ -96,8 +123,9 @@ def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
     if period is None:
         return None
     second = curve.lowest_near(2 * period)
-    signs = _step_signs(small, curves, curve, period, second or period)
-    return Rhythm(period, second or 2 * period, signs)
+    spreads = [_shin_spread(frames) for frames in small]
+    signs = _step_signs(np.concatenate(spreads), curves, curve, period, second or period)
+    return Rhythm(period, second or 2 * period, signs, list(zip(spreads, pass_times)))
 
 
 def _distances(frames: Array) -> Array:
@@ -125,11 +153,10 @@ def _first_clear_dip(curve: LagCurve) -> float | None:
 
 
 def _step_signs(
-    small: list[Array], curves: _Curves, rhythm: LagCurve, period: float, second: float
+    spreads: Array, curves: _Curves, rhythm: LagCurve, period: float, second: float
 ) -> StepSigns:
-    """`small` holds each pass's thumbnails. `rhythm` dips at `period`, and again at `second`."""
+    """`spreads` (frames,) are the shins'. `rhythm` dips at `period`, and again at `second`."""
     upper, legs, shins, widths = curves
-    spreads = np.concatenate([_shin_spread(frames) for frames in small])
 
     def motion(part: LagCurve) -> float:
         # Frames half a period apart differ most.

@@ -131,3 +131,12 @@ def test_of_another_module_of_the_users_what_is_used_counts(code, in_scratch_fol
         digests.append(digest_of(code))
         del sys.modules["tools"]
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_path_beside_the_file_moves_with_it(in_scratch_folder):
+    code = "from pathlib import Path\nMASK = Path(__file__).with_name('{}')\nkind = lambda f: MASK"
+    for folder, mask in zip("abc", "xxy"):
+        Path(folder).mkdir()
+        Path(folder, "my.py").write_text(code.format(mask))
+    first, moved, edited = (OwnKind(f"{folder}/my.py:kind").digest for folder in "abc")
+    assert first == moved != edited

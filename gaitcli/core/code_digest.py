@@ -19,6 +19,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
+from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -107,7 +108,8 @@ class _Digester:
         }
         # A global that the function assigns is its working state, such as a lazily loaded network.
         assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-        values = [value for name, value in used.items() if name not in assigned]
+        file = function.__globals__.get("__file__")
+        values = [_relative(value, file) for name, value in used.items() if name not in assigned]
         values += [*closure, *_imported_modules(steps, function.__globals__.get("__package__"))]
         attributes = {k: v for k, v in vars(function).items() if not k.startswith("__")}
         defaults = function.__defaults__, function.__kwdefaults__
@@ -140,6 +142,15 @@ class _Digester:
             if not name.startswith("__") or isinstance(member, FunctionType)
         ]
         return [cls.__bases__, *members]
+
+
+def _relative(value: Any, file: str | None) -> Any:
+    """A path in the folder of `file` without that folder, which may be moved. Else the value."""
+    if file and isinstance(value, str | PurePath):
+        folder = os.path.dirname(os.path.abspath(file))
+        if f"{value}{os.sep}".startswith(folder + os.sep):
+            return ["beside the code", str(value).removeprefix(folder)]
+    return value
 
 
 def _object_parts(value: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import click
 
 from gaitcli import __version__
 from gaitcli.cli import evaluate, fit, identify, info, plot, project, silhouettes, templates
-from gaitcli.cli.printing import print_error
+from gaitcli.cli.printing import print_error, reserve_stdout
 from gaitcli.core.errors import GaitError
 
 
@@ -71,6 +71,7 @@ def run() -> None:
     while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(placeholder, True)
     os.close(placeholder)
+    reserve_stdout()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:

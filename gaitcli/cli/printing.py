@@ -4,21 +4,33 @@ import os
 import re
 import shlex
 import sys
+from typing import TextIO
 
 from gaitcli.core.errors import GaitError, RefitNeededError, UserCodeError
+from gaitcli.core.process_settings import stdout_to_stderr
 
 _MENTION = re.compile(r"""`(\w+)(?:=('[^`]*'|"[^`]*"|[\w.]+))?`""")
+_reserved_stdout: TextIO | None = None
+
+
+def reserve_stdout() -> None:
+    """Keeps standard output for results, also from threads that a user's code leaves running."""
+    global _reserved_stdout
+    if sys.stdout:
+        _reserved_stdout = os.fdopen(os.dup(1), "w")
+        stdout_to_stderr.permanent = True
 
 
 def print_result(text: str) -> None:
     """A reader that has had enough, such as `head`, is no error."""
-    if sys.stdout is None:
+    stdout = _reserved_stdout or sys.stdout
+    if stdout is None:
         raise GaitError("standard output: cannot write, because it is closed")
     try:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.flush()
+        stdout.buffer.write(text.encode())
+        stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
     except OSError as error:
         raise GaitError(f"standard output: cannot write: {error.strerror}") from error
 

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from gaitcli.core.errors import GaitError, UsageError, UserCodeError
+from gaitcli.core.process_settings import flush_stdout, generators_restored, stdout_to_stderr
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _FROM_FILE = "gaitcli_user_"  # How the name of a module from FILE.py begins.
@@ -87,10 +88,24 @@ def _searching(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running(name: str) -> Iterator[None]:
-    """Turns an error in a user's code into one of gaitcli's, with that code's own traceback."""
+def running(name: str, seed: int = 0) -> Iterator[None]:
+    """Surrounds each call of a user's code.
+
+    The global random generators start from `seed`, and are put back afterwards. What the code
+    prints goes to standard error. An error becomes one of gaitcli's, with that code's traceback.
+    """
+    import random
+
+    import numpy as np
+
     try:
-        yield
+        with stdout_to_stderr, generators_restored:
+            np.random.seed(seed % 2**32)
+            random.seed(seed)
+            try:
+                yield
+            finally:
+                flush_stdout()
     except (GaitError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
@@ -98,3 +113,10 @@ def running(name: str) -> Iterator[None]:
         ours = (_PACKAGE, "<frozen importlib", importlib.__file__, contextlib.__file__)
         report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
         raise UserCodeError(f"{name} failed", "".join(report.format())) from error
+
+
+def seed_for(values: Any, seed: int = 0) -> int:
+    """A seed for one call on the array `values`. One seed for all would repeat the same noise."""
+    import xxhash
+
+    return xxhash.xxh3_64_intdigest(values.ravel().data, seed)

@@ -5,7 +5,7 @@ Each takes the text or the value itself, and raises a ValueError that says what 
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -21,10 +21,19 @@ _LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
 
 def parsed(name: str, value: Any, parse: Parser) -> Any:
     """`parse(value)`, or an error that names the option, the value and what is expected."""
+    value = plain(value)
     try:
         return parse(value.strip() if isinstance(value, str) else value)
     except (ValueError, TypeError) as error:
         raise UsageError(f"`{name}` is {value!r}: {error}") from error
+
+
+def plain(value: Any) -> Any:
+    """Python's own number, truth value or text for a numpy scalar. Anything else stays as it is."""
+    if getattr(value, "shape", None) != () or not hasattr(value, "item"):
+        return value
+    # Through its text, a float32 0.95 stays 0.95.
+    return float(str(value)) if getattr(value.dtype, "kind", "") == "f" else value.item()
 
 
 def whole(low: int = 1, high: int = MOST) -> Parser:
@@ -74,7 +83,7 @@ def one_of(choices: Iterable[str]) -> Parser:
 
 
 def several(parse_one: Parser, ranges: bool = False) -> Parser:
-    """The parser for a list, or a text with commas, or one value. Repeats are dropped.
+    """The parser for an iterable, a text with commas, or one value. Repeats are dropped.
 
     With `ranges`, an item may be FIRST-LAST or FIRST-LAST:STEP, in whole numbers.
     """
@@ -100,7 +109,11 @@ def several(parse_one: Parser, ranges: bool = False) -> Parser:
 def _items(value: Any) -> Iterable[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
-    return value if isinstance(value, list | tuple | range) else [value]
+    # An ensemble can be iterated over, but is one estimator.
+    is_one = isinstance(value, bytes | Mapping) or callable(value) or hasattr(value, "fit")
+    if is_one or not isinstance(value, Iterable):
+        return [value]
+    return map(plain, sorted(value) if type(value) in (set, frozenset) else value)
 
 
 def _spelled_out(item: Any) -> Iterable[Any]:

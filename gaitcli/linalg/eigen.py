@@ -31,12 +31,23 @@ def descending(symmetric: Array, noise: float) -> tuple[Array, Array]:
     return values[::-1][:rank], vectors[:, ::-1][:, :rank]
 
 
-def leading_span(scatter: Array, count: int) -> Array:
+def singular_axes(matrix: Array) -> tuple[Array, Array]:
+    """The singular values of `matrix` (n, size), largest first, and (size, size) axes as rows."""
+    try:
+        _, values, axes = np.linalg.svd(matrix)
+    except np.linalg.LinAlgError:  # numpy's routine is the faster, but does not always converge.
+        import scipy.linalg
+
+        _, values, axes = scipy.linalg.svd(matrix, check_finite=False, lapack_driver="gesvd")
+    return values, axes
+
+
+def leading_span(scatter: Array, count: int, seed: int) -> Array:
     """An orthonormal basis (size, up to `count`) that nearly spans the leading eigenvectors.
 
     Three steps of orthogonal iteration take a third of the time that all eigenvectors do.
     """
-    basis: Array = np.random.default_rng(0).standard_normal((len(scatter), count), np.float32)
+    basis: Array = np.random.default_rng(seed).standard_normal((len(scatter), count), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(scatter @ basis)[0]
     return basis

@@ -1,6 +1,7 @@
 """The cores, memory and console that a job may use, behind ordered `map` functions."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from gaitcli.core.errors import GaitError
+from gaitcli.core.process_settings import one_blas_thread
 from gaitcli.runtime.console import Console
 from gaitcli.runtime.memory import Memory
 from gaitcli.runtime.processes import ProcessPool
@@ -34,7 +37,7 @@ class Machine:
     """Work is cut up by the memory alone, so the number of jobs never changes a result.
 
     Use a machine of several jobs in a `with` block. Inside it BLAS runs on one thread. After it
-    the workers are gone and BLAS is as it was.
+    the workers are gone and BLAS is as it was. A failure of LAPACK leaves it as a `GaitError`.
     """
 
     def __init__(
@@ -59,17 +62,20 @@ class Machine:
 
     def __enter__(self) -> Self:
         if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # The commands start that way.
-            import numpy  # noqa: F401  Only libraries that are loaded can be limited.
-            from threadpoolctl import threadpool_limits
-
-            self._on_exit.enter_context(threadpool_limits(1, "blas"))
+            self._on_exit.enter_context(one_blas_thread)
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._on_exit:
             self.release_workers()
             if self._threads:
                 self._threads.shutdown(wait=False, cancel_futures=True)
+        linalg = sys.modules.get("numpy.linalg")  # Not imported here, so that commands start fast.
+        if linalg and isinstance(error, linalg.LinAlgError):
+            raise GaitError(
+                f"a matrix computation failed ({error}); look for extreme values in the data, or "
+                "try another `method` or `shrinkage`"
+            ) from error
 
     def __reduce__(self) -> tuple[type["Machine"], tuple[int, int]]:
         return Machine, (1, self.memory.total)

@@ -7,22 +7,22 @@ from typing import Any
 from gaitcli.core import usercode
 from gaitcli.core.arrays import Array, flat
 from gaitcli.core.errors import GaitError, UsageError
-from gaitcli.subspaces import METHODS, method_class
-from gaitcli.subspaces.method import Method, labels_asked_by
+from gaitcli.subspaces import METHODS, cloning, method_class
+from gaitcli.subspaces.method import Method, labels_asked_by, recorded
 from gaitcli.subspaces.training import Training
 
 
 class Foreign(Method):
     """Any object with `fit(X, y)` and `transform(X)`, such as one of scikit-learn's."""
 
-    estimator: Any = None  # None in a file's record, which never holds code.
+    estimator_class: Any = None  # None in a file's record, which never holds code.
     reference: str = ""
-    param: Any = None  # What its constructor was given, for the record.
+    param: Any = None  # The arguments of its constructor.
 
     def __post_init__(self) -> None:
         # An estimator may state these as a method does.
         for name in ("classifier", "metric", "wants_images"):
-            stated = getattr(type(self.estimator), name, None)
+            stated = getattr(self.estimator_class, name, None)
             if isinstance(stated, str | bool):
                 setattr(self, name, stated)
 
@@ -33,17 +33,17 @@ class Foreign(Method):
 
     def record(self) -> dict[str, Any]:
         """Parameters that JSON cannot hold are written as text."""
-        plain = str | int | float | bool | None
-        param = {k: v if isinstance(v, plain) else repr(v) for k, v in (self.param or {}).items()}
+        param = {name: recorded(value) for name, value in (self.param or {}).items()}
         return {"method": self.reference, "param": param, "seed": self.seed}
 
     def learn(self, training: Training) -> None:
-        """Fits a copy, so that no fold sees what another has learned."""
+        """Fits a new estimator, so that no fold sees what another has learned."""
         rows = training.inputs.load(training.machine)
-        with usercode.running(self.name):
-            self.estimator_ = copy.deepcopy(self.estimator)
-            if getattr(self.estimator_, "random_state", 0) is None:
-                self.estimator_.random_state = self.seed % 2**32
+        with usercode.running(self.name, self.seed):
+            # The copy parts it from what all objects of its class share, such as default values.
+            new = self.estimator_class(**cloning.unfitted_copy(self.param))
+            self.estimator_ = copy.deepcopy(new)
+            cloning.seed_throughout(self.estimator_, self.seed)
             asked = labels_asked_by(self.estimator_.fit, training)
             self.estimator_.fit(
                 rows if self.wants_images else flat(rows), training.subjects, **asked
@@ -65,18 +65,20 @@ def as_method(given: Any, param: dict[str, Any]) -> Method:
         name, given = usercode.short_name(given), usercode.load(given)
     else:
         name = usercode.name_of(given)
-    if isinstance(given, type):
-        with usercode.running(name):
-            given = given(**param)
-    elif param:
+    is_class = isinstance(given, type)
+    if param and not is_class:
         raise UsageError(f"`param` does not apply to {name}, which is not a class")
-    elif hasattr(given, "get_params"):
-        param = given.get_params(deep=False)
-    if isinstance(given, Method):
+    if isinstance(given, Method) and given.is_built_in:
         return given
-    if lacking := [needed for needed in ("fit", "transform") if not hasattr(given, needed)]:
-        raise UsageError(f"{name} has no {lacking[0]}; a method needs fit(X, y) and transform(X)")
-    return Foreign(given, name, param)
+    with usercode.running(name):
+        estimator = given(**cloning.unfitted_copy(param)) if is_class else given
+        if lacking := [needed for needed in ("fit", "transform") if not hasattr(estimator, needed)]:
+            raise UsageError(
+                f"{name} has no {lacking[0]}; a method needs fit(X, y) and transform(X)"
+            )
+        if not is_class:
+            param = cloning.constructor_arguments(estimator)
+    return estimator if isinstance(estimator, Method) else Foreign(type(estimator), name, param)
 
 
 def from_record(record: dict[str, Any]) -> Method:

@@ -6,6 +6,8 @@ in bounded memory subclasses `BlockMethod` and writes `learn` and `project` inst
 
 import copy
 import inspect
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
@@ -21,7 +23,7 @@ from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.matching.gallery import Enrolment, Gallery, Matcher, MatchJob
 from gaitcli.runtime.machine import Machine, allowed_cores
 from gaitcli.runtime.rows import Rows
-from gaitcli.subspaces import METHODS
+from gaitcli.subspaces import METHODS, cloning
 from gaitcli.subspaces.training import Templates, Training
 
 Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
@@ -41,7 +43,7 @@ def parameter(
     `before` is the value for files that were written before the parameter existed.
     """
     parsers = {bool: values.switch, int: values.whole(0), float: values.number(0)}
-    parse = parse or parsers.get(type(default), str)
+    parse = parse or parsers.get(type(default), lambda value: value)
     return field(default=default, metadata={"help": help, "parse": parse, "before": before})
 
 
@@ -109,22 +111,37 @@ class Method:
         listed = [name for name, place in METHODS.items() if place == reference]
         return listed[0] if listed else reference
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its class is gaitcli's, and not a user's."""
+        return type(self).__module__.startswith("gaitcli.")
+
     def record(self) -> dict[str, Any]:
         """Its name and parameters, as files and results hold them."""
-        return {"method": self.name, **self.get_params()}
+        parameters = self.get_params() | {"seed": self.seed}
+        return {"method": self.name} | {
+            name: recorded(value) for name, value in parameters.items() if name[-1] != "_"
+        }
 
     def unfitted(self, **changes: Any) -> Self:
         """A copy that has learned nothing, with `changes` to its parameters, which are checked."""
         other = copy.copy(self)
         for name in self._learned_names():
             delattr(other, name)
+        other.seed = values.plain(changes.pop("seed", self.seed))
         other.set_params(**changes)
-        for own in fields(other):
-            value, parse = getattr(other, own.name), own.metadata.get("parse")
-            if parse:
-                checked = own.default if value is None else values.parsed(own.name, value, parse)
-                setattr(other, own.name, checked)
-        return other
+        for declared in fields(other):
+            if parse := declared.metadata.get("parse"):
+                name, value = declared.name, getattr(other, declared.name)
+                checked = declared.default if value is None else values.parsed(name, value, parse)
+                setattr(other, name, checked)
+        if self.is_built_in:
+            return other
+        # A user's class may keep what it learns under any name, or inside other estimators.
+        with usercode.running(self.name, other.seed):
+            rebuilt = type(self)(**cloning.unfitted_copy(cloning.stored_arguments(other)))
+        rebuilt.seed = other.seed
+        return rebuilt
 
     def prepare(self, templates: Templates) -> Rows:
         """The rows that it works on. This step learns nothing, so all folds share it."""
@@ -135,13 +152,14 @@ class Method:
     def learn(self, training: Training) -> None:
         """Fits it to a training set."""
         rows = training.inputs.load(training.machine)
-        with usercode.running(self.name):
+        with usercode.running(self.name, self.seed):
+            cloning.seed_throughout(self, self.seed)
             asked = labels_asked_by(self.fit, training)
             self.fit(rows if self.wants_images else flat(rows), training.subjects, **asked)
 
     def project(self, block: Array) -> Array:
         """From prepared rows (n, ...) to float32 features (n, ...)."""
-        with usercode.running(self.name):
+        with usercode.running(self.name, usercode.seed_for(block, self.seed)):
             features = self.transform(block if self.wants_images else flat(block))
         return checked_rows(features, f"the result of {self.name}'s transform", len(block))
 
@@ -187,6 +205,16 @@ class Method:
 @lru_cache(maxsize=64)
 def _parameter_names(method: type) -> list[str]:
     return list(inspect.signature(method).parameters)
+
+
+def recorded(value: Any) -> Any:
+    """A parameter as JSON can hold it: itself, or else its text without any memory address."""
+    value = values.plain(value)
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+    return value
 
 
 def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:

@@ -13,7 +13,7 @@ import xxhash
 
 from gaitcli.core.arrays import Array, slices, unit_rows
 from gaitcli.core.errors import UsageError
-from gaitcli.linalg.eigen import Eigen, SingularError, whitening
+from gaitcli.linalg.eigen import Eigen, SingularError, singular_axes, whitening
 from gaitcli.linalg.moments import Moments
 from gaitcli.matching.gallery import Distances, Enrolment, Gallery, Matcher, MatchJob, Probes
 from gaitcli.matching.metrics import Cosine, Metric
@@ -183,7 +183,8 @@ def _whitened_axes(means: Array, scatter: Array, shrinkage: float, count: AxisCo
     except np.linalg.LinAlgError as error:
         raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
     spread = means @ white
-    _, roots, turns = np.linalg.svd(np.linalg.qr(spread, "r") if len(spread) > size else spread)
+    reduced = np.linalg.qr(spread, "r") if len(spread) > size else spread
+    roots, turns = singular_axes(np.asarray(reduced))
     # Roots are in deviations within a subject, so that real differences are far above this.
     rank = min(int((roots > 1e-4 * max(roots[0], 10)).sum()), len(spread) - 1)
     turns[: min(rank, MOST_GAINING)] *= GAIN

@@ -85,7 +85,7 @@ class CrossView(BlockMethod):
 
         def principal_axes(band: int) -> Array:
             centred = sample[:, band] - means[own_views[drawn], band]
-            return leading_span(centred.T @ centred, _BAND_AXES)
+            return leading_span(centred.T @ centred, _BAND_AXES, self.seed)
 
         if np.ptp(sample, axis=0).max() <= 1e-5 * np.abs(sample[0]).max():
             raise GaitError("crossview: the training templates are all alike")

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomTreesEmbedding
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
@@ -196,6 +197,15 @@ def test_the_seed_reaches_the_start_of_crossviews_iteration(monkeypatch):
     rows, subjects = clusters(shape=(32, 22))
     gaitcli.CrossView(seed=5).fit(rows.clip(0, 1), subjects)
     assert seeds == {5}
+
+
+def test_results_record_any_argument_in_the_same_words_each_time():
+    def shown(method):
+        results = gaitcli.evaluate(DATA, method=method, per_subject=3, repeats=1, **QUIET)
+        return results.table("json")
+
+    assert '"missing_values": "nan"' in shown(SimpleImputer())
+    assert '"inner": "<test_estimators.Sums object>"' in shown(HolderMethod(Sums()))
 
 
 TALKER = """

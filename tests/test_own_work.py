@@ -136,7 +136,8 @@ def test_methods_chain_through_features(sample_templates):
     run("project once.h5 --model second.h5 -o twice.h5")
     found = evaluate("twice.h5")
     assert found == evaluate("once.h5 --model second.h5")
-    assert found == evaluate("once.h5 --method 2dlda --components 5")
+    refitted = evaluate("once.h5 --method 2dlda --components 5")
+    assert found == refitted | {"trained_on": ["sample_data"]}
     assert found["feature_length"] == 30 and found["probes"]["nm"]["rank1_same_view"] > 0.8
     assert "--method 2dpca --components 6, then --method 2dlda" in run("evaluate twice.h5").stdout
     assert "project with that one first" in refused(

@@ -6,12 +6,11 @@ in bounded memory subclasses `BlockMethod` and writes `learn` and `project` inst
 
 import copy
 import inspect
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
-from math import prod
+from math import isfinite, prod
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -208,13 +207,12 @@ def _parameter_names(method: type) -> list[str]:
 
 
 def recorded(value: Any) -> Any:
-    """A parameter as JSON can hold it: itself, or else its text without any memory address."""
+    """A parameter for JSON: a simple value as it is, and any other as text without addresses."""
     value = values.plain(value)
-    try:
-        json.dumps(value)
-    except (TypeError, ValueError):
-        return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
-    return value
+    is_finite = isinstance(value, float) and isfinite(value)
+    if is_finite or isinstance(value, str | int | None):
+        return value
+    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
 
 
 def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:

@@ -213,9 +213,9 @@ import ctypes, os, sys, threading, time
 import gaitcli
 
 def say(when):
-    print(when, "python")
-    print(when, "original", file=sys.__stdout__)
-    ctypes.CDLL(None).puts(f"{when} c".encode())
+    print(f"{when} python")
+    print(f"{when} original", file=sys.__stdout__)
+    ctypes.CDLL(None).puts(f"{when} libc".encode())
     os.system(f"echo {when} child")
 
 def chatter():
@@ -248,7 +248,9 @@ def test_all_that_a_users_code_prints_goes_to_standard_error(small, in_scratch_f
     done = run("evaluate", small, options)
     assert json.loads(done.stdout)["method"] == "my.py:Talks"
     for when in ("import", "new", "fit", "transform", "template"):
-        assert all(f"{when} {how}" in done.stderr for how in ("python", "original", "c\n", "child"))
+        assert all(
+            f"{when} {how}" in done.stderr for how in ("python", "original", "libc", "child")
+        )
 
 
 def test_in_python_the_callers_output_is_given_back(capfd):

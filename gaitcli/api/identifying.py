@@ -47,7 +47,7 @@ def identify_job(job: Job) -> Identification:
     chosen = job.given("top", "threshold", "fpir", "classifier", "metric")
     summary = identify(new, enrolled, model, machine, **chosen)
     if caution := too_few_enrolled(summary):
-        machine.console.note(caution)
+        machine.console.warn(caution)
 
     answers = Identification(summary, candidate_sheet(summary))
     if output:

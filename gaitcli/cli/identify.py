@@ -26,12 +26,12 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
     """Rank the enrolled subjects for new, unlabelled sequences.
 
     A rank is a candidate, not a proof of identity. Without --model, the method is fitted to the
-    enrolled templates.
+    enrolled templates. --fpir takes N enrolled people for a rate of 1/(N*N), and at least four.
 
     \b
     Examples:
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.01
-      gaitcli identify inbox --enrolled lab.h5 --fpir 0.01 --allow-empty -q -o answers.json
+      gaitcli identify inbox --enrolled lab.h5 --fpir 0.05 --allow-empty -q -o answers.json
     """
     from gaitcli.api.stages import identify
 

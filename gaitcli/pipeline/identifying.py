@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.core.arrays import Array, among
+from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError, plural, some
 from gaitcli.core.labels import canonical
 from gaitcli.evaluation.matching import MatchOptions
+from gaitcli.pipeline.peers import peer_walks
 from gaitcli.pipeline.ranking import Ranking, rankings
-from gaitcli.pipeline.strangers import calibrate
+from gaitcli.pipeline.strangers import Limit, calibrate
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model, ModelCard, card_of
 from gaitcli.templates.kinds import kind_of
 
 MATCH, NO_MATCH, TOO_SHORT, UNUSABLE = "match", "no match", "too short to say", "unusable"
+TOO_FEW = "too few enrolled to say"
 # LDA has one axis fewer than there are subjects. On so few, strangers land among them by chance.
 _TOO_FEW_VALUES = 3
 _CYCLES_TO_FIND_ONE = 1.5  # A walk this long that shows no cycle is irregular rather than short.
@@ -53,22 +55,35 @@ def identify(
     metric = metric or card.metric or (method.metric if length > 1 else "euclidean")
     options = MatchOptions(classifier or method.classifier, metric, top=max(top, 2))
 
+    ranked = rankings(new, enrolled, model, options, machine)
     about: dict[str, Any] = {"threshold": threshold, "fpir": fpir, "calibration": None}
     about["threshold_on"] = "ratio" if fpir else "distance"
+    limits: dict[int, Limit] = {}
     if fpir and len(new):
-        found = calibrate(enrolled, model, options, fpir, machine)
-        about["threshold"] = found.ratio
-        about["calibration"] = {"people": found.people, "walks": found.walks}
-        about["calibration"]["too_few"] = found.walks * fpir < 1
+        gallery = enrolled.take(np.flatnonzero(enrolled.catalog.row_counts))
+        calibration = calibrate(gallery, model, options, fpir, machine)
+        probes = np.flatnonzero(new.catalog.row_counts)
+        nearest = [ranked[place][0][0] for place in probes]
+        peers = peer_walks(new.take(probes), nearest, gallery, model, machine)
+        limits = dict(zip(probes.tolist(), calibration.limits_among(peers)))
+        overall, measured = calibration.limit(), calibration.measured()
+        about["threshold"] = overall.ratio
+        about["calibration"] = {
+            "people": len(np.unique(calibration.subjects[measured])),
+            "walks": len(measured),
+            "too_few": overall.ratio is None,
+            "smallest_fpir": overall.smallest_fpir,
+        }
 
-    short = _too_short(new, enrolled)
-    records = []
-    for place, ranking in enumerate(rankings(new, enrolled, model, options, machine)):
-        limit = about["threshold"] * ranking[1][1] if fpir and len(ranking) > 1 else threshold
-        records.append(_record(new, place, ranking[:top], limit, bool(short[place])))
+    is_short = _too_short(new, enrolled).tolist()
+    records = [
+        _record(new, place, ranking, top, threshold, limits.get(place), is_short[place])
+        for place, ranking in enumerate(ranked)
+    ]
     return {
         "sequences": records,
         "method": method.name,
+        "trained_on": list(card.trained_on),
         "classifier": options.classifier,
         "metric": options.metric,
         **about,
@@ -90,10 +105,13 @@ def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:
 
 
 def _no_longer_enrolled(enrolled: Data, card: ModelCard) -> list[str]:
-    """Who else trained a model of the enrolled walks. One of other people's walks is as meant."""
-    if not among(card.seen.fingerprints, set(enrolled.catalog.fingerprints.tolist())).any():
+    """Training subjects who are no longer enrolled. Empty if the model is of separate data."""
+    is_enrolled = card.seen.copies_in(enrolled.catalog)
+    if not is_enrolled.any():
         return []
-    present = set(map(canonical, enrolled.labels["subject"].tolist()))
+    # Somebody whose recordings are enrolled under a new name is still there.
+    names = [*enrolled.labels["subject"], *card.seen.labels["subject"][is_enrolled]]
+    present = set(map(canonical, names))
     return [name for name in card.seen.subjects[0] if canonical(name) not in present]
 
 
@@ -111,10 +129,21 @@ def _too_short(new: Data, enrolled: Data) -> Array:
 
 
 def _record(
-    new: Data, place: int, ranking: Ranking, limit: float | None, is_short: bool
+    new: Data,
+    place: int,
+    ranking: Ranking,
+    top: int,
+    threshold: float | None,
+    limit: Limit | None,
+    is_short: bool,
 ) -> dict[str, Any]:
+    """The answer for one sequence. A `limit` on the ratio takes the place of `threshold`."""
     facts = {name: column[place] for name, column in new.catalog.facts.items()}
-    if ranking and (limit is None or ranking[0][1] <= limit):
+    if limit and limit.ratio is not None:
+        threshold = limit.ratio * ranking[1][1]
+    if limit and limit.ratio is None:
+        verdict = TOO_FEW
+    elif ranking and (threshold is None or ranking[0][1] <= threshold):
         verdict = MATCH
     elif is_short:
         verdict = TOO_SHORT
@@ -128,9 +157,10 @@ def _record(
         "skipped": facts["skipped"] or None,
         "frames": int(facts["frames_used"]) if facts["frames_found"] else None,
         "cycles": cycles if kind_of(new.settings).per_cycle else None,
-        "threshold": limit,
+        "threshold": threshold,
+        "smallest_fpir": limit.smallest_fpir if limit else None,
         "candidates": [
             {"rank": rank, "subject": subject, "distance": distance}
-            for rank, (subject, distance) in enumerate(ranking, 1)
+            for rank, (subject, distance) in enumerate(ranking[:top], 1)
         ],
     }

@@ -2,69 +2,111 @@
 
 A walk is judged by its margin: the logarithm of how much farther the second subject is than the
 first. A bag moves a walk away from everybody, which spoils its distance but not its margin.
+The sample is the people and not their walks, since a stranger who resembles somebody does so in
+every walk.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from math import exp, log
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
+from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from gaitcli.core.arrays import Array, among
+from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import canonical
 from gaitcli.evaluation.matching import MatchOptions
 from gaitcli.pipeline.fitting import fit_model
+from gaitcli.pipeline.peers import FEWEST_PEERS
 from gaitcli.pipeline.ranking import Ranking, rankings
 from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data, Model, ModelCard, card_of
 from gaitcli.subspaces.method import Method
 
-LEAST_SUBJECTS = 4  # One stranger, and enough others for a model and a second candidate.
 _MOST_TURNS = 15
 _LARGEST_MARGIN = log(10)  # One walk that is filed under two people must not decide the mean.
 _ENOUGH_TO_COUNT = 10  # False alarms. With fewer, their number says less than the mean margin.
-_USUAL_WEIGHT = 30  # A method's usual margin counts like so many enrolled people.
+_USUAL_WEIGHT = 30  # A method's usual margin counts like so many enrolled people...
+_USUAL_PEOPLE = 15  # ...and is that of a lab of this size or more.
 
 
-class Calibration(NamedTuple):
+class Limit(NamedTuple):
     """A walk matches if its nearest distance is at most `ratio` times its second nearest."""
 
-    ratio: float
-    people: int  # Those who played strangers...
-    walks: int  # ...and their walks.
+    ratio: float | None  # None if too few are enrolled for the rate that was asked for.
+    smallest_fpir: float | None  # None if too few are enrolled for any rate.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The margins that the enrolled walks had when their people played strangers."""
+
+    margins: Array  # (enrolled walks,); NaN where the person could not play one.
+    subjects: Array  # (enrolled walks,): a number for each person.
+    fpir: float
+    usual_margin: float | None
+
+    def limit(self, walks: Array | None = None) -> Limit:
+        """The limit that follows from the enrolled `walks` (places), or else from all of them."""
+        walks = self.measured(walks)
+        subjects = self.subjects[walks]
+        smallest = smallest_fpir(len(np.unique(subjects)))
+        if smallest is None or self.fpir < smallest:
+            return Limit(None, smallest)
+        least = least_margin(self.margins[walks], subjects, self.fpir, self.usual_margin)
+        return Limit(exp(-least), smallest)
+
+    def measured(self, walks: Array | None = None) -> Array:
+        """Those of the places `walks`, or of all places, that have a margin."""
+        walks = np.arange(len(self.margins)) if walks is None else walks
+        return walks[~np.isnan(self.margins[walks])]
+
+    def limits_among(self, peers: list[Array]) -> list[Limit]:
+        """A limit for each new walk, given one walk (peers,) of each of its peers.
+
+        Among fewer people a stranger leads by more. Where not everybody is a peer, the limit is
+        therefore the stricter of the whole lab's and that of the peers alone.
+        """
+        overall, everybody = self.limit(), len(np.unique(self.subjects))
+        limits = []
+        for walks in peers:
+            ratio, smallest = overall if len(walks) == everybody else self.limit(walks)
+            if ratio is not None and overall.ratio is not None:
+                ratio = min(ratio, overall.ratio)
+            limits.append(Limit(ratio, smallest))
+        return limits
 
 
 def calibrate(
     enrolled: Data, model: Model | None, options: MatchOptions, fpir: float, machine: Machine
 ) -> Calibration:
-    """The ratio that lets in a share `fpir` of strangers' walks."""
+    """Lets the enrolled people play strangers in turn. Every walk must have a template."""
     card, catalog = card_of(enrolled, model), enrolled.catalog
     assert card
-    subjects = catalog.labels["subject"]
-    people = sorted(set(subjects[catalog.row_counts > 0].tolist()))
-    if len(people) < LEAST_SUBJECTS:
+    people, subjects = catalog.subjects
+    if len(people) < FEWEST_PEERS:
         raise GaitError(
-            f"`fpir` needs {LEAST_SUBJECTS} enrolled people to learn how near strangers come, but "
+            f"`fpir` needs {FEWEST_PEERS} enrolled people to learn how near strangers come, but "
             f"{enrolled.name} has {len(people)}; enrol more people"
         )
-    strangers, refit = _who_can_be_strangers(enrolled, model, card, people)
+    strangers, needs_refit = _who_can_be_strangers(enrolled, model, card)
+    is_training = catalog.copies_in(card.trained)
+    protocol = card.protocol if card.axis else None
 
-    def margins_of(group: list[str]) -> Iterator[float]:
-        is_stranger = among(subjects, set(group))
-        others = enrolled.take(np.flatnonzero(~is_stranger))
-        unaware = _refitted(others, card, machine) if refit else model
-        asked = enrolled.take(np.flatnonzero(is_stranger))
-        found = rankings(asked, others, unaware, replace(options, top=2), machine)
-        return (margin(ranking) for ranking in found if len(ranking) > 1)
-
+    margins = np.full(len(catalog), np.nan)
     turns = min(len(strangers), _MOST_TURNS)
-    groups = machine.console.progress([strangers[i::turns] for i in range(turns)], turns, "turns")
-    margins = np.array([own for group in groups for own in margins_of(group)])
-
-    least = least_margin(margins, len(strangers), fpir, _usual_margin(card.method, options))
-    return Calibration(exp(-least), len(strangers), len(margins))
+    groups = [strangers[turn::turns] for turn in range(turns)]
+    for group in machine.console.progress(groups, turns, "turns"):
+        is_stranger, unaware = among(catalog.labels["subject"], set(group)), model
+        if needs_refit:
+            training = enrolled.take(np.flatnonzero(is_training & ~is_stranger))
+            unaware = fit_model(training, card.method, protocol, machine)
+        probes, gallery = (enrolled.take(np.flatnonzero(m)) for m in (is_stranger, ~is_stranger))
+        ranked = rankings(probes, gallery, unaware, replace(options, top=2), machine)
+        margins[is_stranger] = [margin(ranking) for ranking in ranked]
+    return Calibration(margins, subjects, fpir, _usual_margin(card.method, options))
 
 
 def _usual_margin(method: Method, options: MatchOptions) -> float | None:
@@ -82,49 +124,74 @@ def margin(ranking: Ranking) -> float:
     return min(log(second / first), _LARGEST_MARGIN) if first else _LARGEST_MARGIN * bool(second)
 
 
-def least_margin(margins: Array, people: int, fpir: float, usual: float | None) -> float:
+def smallest_fpir(people: int) -> float | None:
+    """The smallest rate that so many people support, rounded up so that it can be typed.
+
+    They give about people² pairings of a stranger with somebody enrolled, and say nothing about a
+    likeness that is rarer than one in those.
+    """
+    if people < FEWEST_PEERS:
+        return None
+    return float(Context(prec=2, rounding=ROUND_CEILING).divide(1, people**2))
+
+
+def least_margin(margins: Array, subjects: Array, fpir: float, usual: float | None) -> float:
     """The margin that a share `fpir` of strangers pass, given the `margins` (walks,) of some.
 
-    The gap between the two most extreme of many values is close to exponentially distributed, so
-    a small sample needs to give only its mean. `usual` is that mean in other data, if it is known.
+    `subjects` (walks,) numbers the people, who all count the same. `usual` is the mean margin in
+    other data, if it is known.
     """
+    weights, people = 1 / np.bincount(subjects)[subjects], len(np.unique(subjects))
+    counted = 0.0
     if len(margins) * fpir >= _ENOUGH_TO_COUNT:
-        return float(np.quantile(margins, 1 - fpir, method="higher"))
-    mean = float(margins.mean())
+        counted = float(np.quantile(margins, 1 - fpir, weights=weights, method="inverted_cdf"))
+    if people * fpir >= _ENOUGH_TO_COUNT:
+        return counted
+
+    mean, sample_size = float(np.average(margins, weights=weights)), people
     if usual is not None:
-        blend = (people * mean + _USUAL_WEIGHT * usual) / (people + _USUAL_WEIGHT)
+        # The two nearest lie farther apart the fewer people there are besides them.
+        usual *= max(1, sqrt((_USUAL_PEOPLE - 2) / (people - 2)))
+        sample_size += _USUAL_WEIGHT
+        blend = (people * mean + _USUAL_WEIGHT * usual) / sample_size
         mean = max(blend, mean / 2)  # Data in which strangers come far nearer speaks for itself.
-    return mean * -log(fpir)
+    # The gap between the two most extreme of many values is close to exponentially distributed.
+    # This is the bound for one more such value where the mean is only a sample's. It falls to
+    # mean · −ln(fpir) as the sample grows.
+    return max(counted, mean * sample_size * (float(fpir ** (-1 / sample_size)) - 1))
+
+
+def people_seen(catalog: Catalog, card: ModelCard) -> set[str]:
+    """The subjects of `catalog` who trained the model or one before it.
+
+    A name in the model means the same person only in the data that trained it, which is
+    recognised by a recording that both hold. Elsewhere it is a coincidence.
+    """
+    is_copy = catalog.copies_in(card.seen)
+    if not is_copy.any():
+        return set()
+    names = set(map(canonical, card.seen.subjects[0]))
+    namesakes = {name for name in catalog.subjects[0] if canonical(name) in names}
+    return namesakes | set(catalog.labels["subject"][is_copy].tolist())
 
 
 def _who_can_be_strangers(
-    enrolled: Data, model: Model | None, card: ModelCard, people: list[str]
+    enrolled: Data, model: Model | None, card: ModelCard
 ) -> tuple[list[str], bool]:
     """Those people, and whether the model must be fitted again without each."""
-    names = {canonical(name) for name in card.seen.labels["subject"].tolist()}
-    catalog = enrolled.catalog
-    same_files = among(catalog.fingerprints, set(card.seen.fingerprints.tolist()))
-    names |= set(map(canonical, catalog.labels["subject"][same_files].tolist()))
-    unseen = [name for name in people if canonical(name) not in names]
-    if len(unseen) == len(people):
+    people, seen = sorted(enrolled.catalog.subjects[0]), people_seen(enrolled.catalog, card)
+    if not seen:
         return people, False
     # It must have been fitted to these very rows, and they must owe nothing to an earlier model.
     is_input = model is not None and (enrolled.card is None or enrolled.card.digest != card.digest)
     can_refit = is_input and len(card.seen) == len(card.trained)
-    at_hand = among(card.trained.fingerprints, set(catalog.fingerprints.tolist()))
-    if can_refit and at_hand.mean() >= 0.5:
+    if can_refit and card.trained.copies_in(enrolled.catalog).mean() >= 0.5:
         return people, True
-    if len(unseen) >= LEAST_SUBJECTS:
+    unseen = [name for name in people if name not in seen]
+    if len(unseen) >= FEWEST_PEERS:
         return unseen, False
     raise GaitError(
         "`fpir` treats enrolled people as strangers to a model that has not seen them, but this "
-        "model was trained on people of those names and cannot be fitted again from "
+        "model was trained on these people and cannot be fitted again from "
         f"{enrolled.name}; give their templates as `enrolled`, and no `model`"
     )
-
-
-def _refitted(others: Data, card: ModelCard, machine: Machine) -> Model:
-    """The card's method, fitted to what `others` holds of its training set."""
-    trained = among(others.catalog.fingerprints, set(card.trained.fingerprints.tolist()))
-    protocol = card.protocol if card.axis else None
-    return fit_model(others.take(np.flatnonzero(trained)), card.method, protocol, machine)

@@ -3,15 +3,20 @@
 import csv
 import os
 import pickle
+from collections import OrderedDict
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 import scipy.io
-from helpers import clusters, evaluate, info, read, refused, run
+import xxhash
+from helpers import clusters, evaluate, info, printed, read, refused, run
 
 import gaitcli
+from gaitcli.datasets.pickles import pickled_arrays
+from gaitcli.store.array_files import holds_arrays
 
 ROWS, OWNERS = clusters(spread=0.9)
 FEATURES = ROWS.reshape(len(ROWS), -1)
@@ -46,7 +51,7 @@ WRITERS = {
     "a.csv": as_csv,
     "german.csv": lambda path, **arrays: as_csv(path, ";", "utf-8-sig", **arrays),
     "named.tsv": lambda path, **arrays: as_csv(
-        path, "\t", names=["x" * (i + 1) for i in range(63)], **arrays
+        path, "\t", names=[f"Joint {i // 3} ({i % 3})" for i in range(63)], **arrays
     ),
 }
 
@@ -83,14 +88,134 @@ def test_pictures_in_eight_bits_are_scaled_and_a_sequence_may_have_several_rows(
     assert np.allclose(data.array()[:3], pictures[[0, 2, 4]] / 255)
 
 
-def test_equal_rows_are_copies_unless_they_are_mere_codes():
-    copied = FEATURES.copy()
+@pytest.mark.parametrize("width", [2, 63])
+def test_a_copy_of_a_training_row_is_no_probe(width):
+    copied = FEATURES[:, :width].copy()
     copied[2] = copied[0]
     data = gaitcli.from_arrays(features=copied, subject=OWNERS, take=TAKES)
     found = gaitcli.evaluate(data, method="pca", **SPLIT).summary["probes"]["p"]
     assert found["copies_of_training"] == 1
-    codes = gaitcli.from_arrays(features=np.eye(6)[OWNERS], subject=OWNERS, take=TAKES)
-    assert gaitcli.evaluate(codes, **SPLIT).summary["probes"]["p"]["rank1"] == 1
+
+
+def nearest_neighbour_hits(rows, owners):
+    """Leave-one-out, where a tie counts against the probe and a subject's equal rows never meet."""
+    distances = np.linalg.norm(rows[:, None].astype(float) - rows, axis=2)
+    mates = owners[:, None] == owners
+    nearest_mate = np.where(mates & (distances > 0), distances, np.inf).min(1)
+    return (nearest_mate < np.where(mates, np.inf, distances).min(1)).sum()
+
+
+SHORT = {
+    "floats": FEATURES[:, :3],
+    "bits": (FEATURES[:, :5] > 0.5).astype(np.uint8),
+    "whole numbers": (2 * FEATURES[:, :2]).round(),
+}
+
+
+@pytest.mark.parametrize("kind", SHORT)
+def test_short_rows_of_two_files_are_known_by_their_values(kind):
+    rows = SHORT[kind]
+    halves = [TAKES < 2, (TAKES >= 2) & (TAKES < 4)]  # Both number their rows alike.
+    for name, half in zip("ab", halves):
+        np.savez(name, features=rows[half], subject=OWNERS[half])
+    # Only a row that has the same values at the same place in both files is given twice.
+    kept = np.r_[
+        np.flatnonzero(halves[0]),
+        np.flatnonzero(halves[1])[(rows[halves[0]] != rows[halves[1]]).any(1)],
+    ]
+    result = evaluate("a.npz b.npz")["probes"]["all"]
+    assert result["count"] == len(kept)
+    assert result["hits"] == nearest_neighbour_hits(rows[kept], OWNERS[kept])
+    assert evaluate("a.npz b.npz a.npz")["probes"]["all"] == result
+
+
+def test_a_code_that_two_people_share_is_a_rival_and_no_copy():
+    codes = np.array([[0, 0], [0, 1], [0, 0], [5, 5], [9, 9], [9, 8]])
+    data = gaitcli.from_arrays(features=codes, subject=list("aabbcc"))
+    result = gaitcli.evaluate(data).summary["probes"]["all"]
+    assert (result["count"], result["hits"]) == (6, 2)
+
+
+def test_a_model_knows_short_rows_under_other_names():
+    rows = FEATURES[:, :4]
+    model = gaitcli.fit(gaitcli.from_arrays(features=rows, subject=OWNERS), method="pca")
+    renamed = gaitcli.from_arrays(features=rows[::-1], subject=SUBJECTS[::-1], take=TAKES)
+    with pytest.raises(gaitcli.GaitError, match="was trained on"):
+        gaitcli.evaluate(renamed, model=model, **SPLIT)
+
+
+def test_a_model_that_knows_short_rows_by_name_is_not_scored_on_them():
+    np.savez("f.npz", features=FEATURES[:, :4], subject=OWNERS, take=TAKES)
+    printed("fit f.npz -o m.h5")
+    with h5py.File("m.h5", "r+") as file:  # As format 2 had them.
+        table = file["training/sequences"]
+        table["fingerprint"][:] = list(map(xxhash.xxh3_128_hexdigest, table["path"]))
+    with pytest.raises(gaitcli.GaitError, match="fit it again"):
+        gaitcli.evaluate("f.npz", model="m.h5", **SPLIT)
+
+
+def test_ou_mvlps_embeddings_get_its_labels_and_protocol():
+    walks = [(s, t, v) for s in ("00002", "10307") for t in ("00", "01") for v in ("000", "270")]
+    labels, types, views = map(list, zip(*walks))
+    data = gaitcli.from_arrays(embeddings=ROWS[:8], labels=labels, types=types, views=views)
+    assert data.protocol.name == "ou-mvlp"
+    assert list(zip(*(data.labels[name] for name in ("subject", "take", "view")))) == walks
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("container", [dict, OrderedDict])
+def test_sound_pickles_are_read(container, protocol):
+    for features in (FEATURES, list(FEATURES), FEATURES.tolist()):
+        content = container(
+            features=features,
+            subject=list(SUBJECTS),
+            take=np.array(list(TAKES), object),
+            view=np.int64(90),
+            condition=[np.str_("")] * 29,
+        )
+        Path("f.pkl").write_bytes(pickle.dumps(content, protocol))
+        data = gaitcli.load("f.pkl")
+        assert np.array_equal(data.array(), FEATURES)
+        assert list(data.labels["subject"]) == list(SUBJECTS)
+        assert list(data.labels["take"]) == list(map(str, TAKES))
+        assert set(data.labels["view"]) == {"90"}
+    one_walk = pickle.dumps(container(inner=container(frames=ROWS)), protocol)
+    assert np.array_equal(pickled_arrays(one_walk)["inner.frames"], ROWS)
+
+
+def test_a_pickle_from_python_2_is_read():
+    def text(content):
+        return "S'" + "".join(f"\\x{byte:02x}" for byte in content) + "'\n"
+
+    values = np.array([[255, 128], [0, 200]], np.uint8)
+    array = (
+        "cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(I0\ntS'b'\ntR(I1\n(L2L\nL2L\nt"
+        "cnumpy\ndtype\n(S'u1'\nI0\nI1\ntR(I3\nS'|'\nNNNI-1\nI-1\nI0\ntbI00\n"
+        f"{text(values.tobytes())}tb"
+    )
+    names = f"(l{text('Zoë'.encode())}aS'Ben'\na"
+    Path("f.pkl").write_text(f"(dp0\nS'features'\n{array}sS'subject'\n{names}s.")
+    data = gaitcli.load("f.pkl")
+    assert np.array_equal(data.array(), values) and list(data.labels["subject"]) == ["Zoë", "Ben"]
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+def test_a_pickle_that_is_not_read_is_not_called_damaged(protocol):
+    for content, cause in (
+        (SimpleNamespace(features=FEATURES), "types.SimpleNamespace"),
+        ({"features": FEATURES, "subject": {1, 2}}, "set"),
+        ({"features": FEATURES * 1j}, "an array of the type"),
+    ):
+        Path("f.pkl").write_bytes(pickle.dumps(content, protocol))
+        with pytest.raises(gaitcli.GaitError, match=f"not read: it holds .*{cause}"):
+            gaitcli.load("f.pkl")
+
+
+def test_a_mat_file_with_a_struct_of_walks_is_no_features_however_large(monkeypatch):
+    monkeypatch.setattr("gaitcli.core.limits.FILE_BYTES", 100)
+    scipy.io.savemat("walks.mat", {"masks": {"ada": ROWS, "ben": ROWS}})
+    scipy.io.savemat("rows.mat", {"features": FEATURES, "settings": {"size": 3}})
+    assert not holds_arrays(Path("walks.mat")) and holds_arrays(Path("rows.mat"))
 
 
 @pytest.fixture
@@ -196,7 +321,7 @@ def test_faulty_arrays_are_named_with_their_row():
         "f0,f1,take,subject\n0.5,2,1,a\n3,4,2,b\n",
         "subject,take,f0,f1,remarks\na,1,0.5,2,checked\nb,2,3,4,\n",
         "subject,take,f0,f1,remarks\na,1,0.5,2,\nb,2,3,4,late\n",
-        ",height,stride,subject,take\n0,0.5,2,a,1\n1,3,4,b,2\n",
+        ",0,1,subject,take\n0,0.5,2,a,1\n1,3,4,b,2\n",
     ],
 )
 def test_labels_may_follow_the_values(text):

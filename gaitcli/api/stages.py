@@ -1,15 +1,16 @@
 """The public functions. Each imports its work late, so that its workers start first."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gaitcli.api import options as groups
 from gaitcli.api.options import Group, parse_options
 from gaitcli.core.errors import UsageError
-from gaitcli.core.values import one_of
+from gaitcli.core.values import one_of, parsed, switch
 from gaitcli.runtime.console import Console
 from gaitcli.runtime.machine import Machine, allowed_cores
 
@@ -28,7 +29,7 @@ def started(
 ) -> Iterator["Job"]:
     """The job for one call, on a machine that is given back when the call ends."""
     options, parameters = parse_options(given, allowed)
-    listed = [own for s in sources for own in (s if isinstance(s, list | tuple) else [s])]
+    listed = _listed(sources)
     if not listed:
         raise UsageError("give at least one source")
     running = {name: options[name] for name in groups.RUNNING if name in options}
@@ -39,7 +40,22 @@ def started(
             machine.start_workers()
         from gaitcli.api.job import Job
 
+        if "values" in options:
+            _require_table([*listed, *_listed([options.get("enrolled")])])
         yield Job(listed, options, parameters, machine, writes)
+
+
+def _listed(sources: Iterable[Any]) -> list[Any]:
+    return [item for s in sources for item in (s if isinstance(s, list | tuple) else [s])]
+
+
+def _require_table(sources: list[Any]) -> None:
+    from gaitcli.store.array_files import is_table
+
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    # A path that does not exist gets its own error.
+    if all(map(os.path.exists, paths)) and not any(map(is_table, paths)):
+        raise UsageError("`values` applies only to a CSV file of features, and no source is one")
 
 
 def load(*sources: Source, **options: Any) -> "Data":
@@ -75,16 +91,23 @@ def load(*sources: Source, **options: Any) -> "Data":
         return read_data(output)
 
 
-def from_arrays(**arrays: Any) -> "Data":
+def from_arrays(*, quiet: bool = False, **arrays: Any) -> "Data":
     """Data from `features` (n, ...) or `templates` (n, height, width), and labels of length n.
 
     Labels are keywords too, such as `subject=...` and `view=...`. OpenGait's `embeddings`,
-    `labels`, `types` and `views` are taken as well.
+    `labels`, `types` and `views` are taken as well. The arrays are copied. `quiet` turns notes off.
     """
     from gaitcli.store.imported import import_arrays
 
     given = {name: array for name, array in arrays.items() if array is not None}
-    return import_arrays(given, "the arrays", Console())
+    for name in groups.READING | groups.BUILDING | groups.OUTPUT:
+        # One value alone would label every row alike.
+        if isinstance(given.get(name), str | int | float | os.PathLike):
+            raise UsageError(
+                f"`{name}` is no option of from_arrays; give it to the function that takes the "
+                "data. A label of that name needs a value for each row"
+            )
+    return import_arrays(given, "the arrays", Console(parsed("quiet", quiet or False, switch)))
 
 
 def fit(*sources: Source, **options: Any) -> "Model":

@@ -1,7 +1,10 @@
 """Reading the files that users type: manifests, layouts, protocols and subject lists."""
 
 import json
+import re
 import tomllib
+from collections.abc import Iterator
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,20 +12,36 @@ from typing import Any
 from gaitcli.core import limits
 from gaitcli.core.errors import GaitError
 
+_UNDECODED = re.compile("[\udc80-\udcff]")  # What `surrogateescape` makes of a stray byte.
+_LONGEST_LINE = 64 << 20
 
-def read_text(path: Path) -> str:
-    """A UTF-8, UTF-16 or UTF-32 file's text, with every line ending as a line feed."""
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8, UTF-16 or UTF-32 file, one at a time, each ending in a line feed."""
+    with path.open("rb") as start:
+        encoding = json.detect_encoding(start.read(4))
+    with path.open(encoding=encoding, errors="surrogateescape") as file:
+        try:
+            for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
+                if not line.isascii() and _UNDECODED.search(line):
+                    raise GaitError(f"{path}, line {number}: unknown encoding; save it as UTF-8")
+                if "\0" in line or len(line) == _LONGEST_LINE:
+                    raise GaitError(f"{path}: not plain text; save it as UTF-8")
+                yield line
+        except UnicodeDecodeError as error:
+            raise GaitError(f"{path}: unknown encoding; save it as UTF-8") from error
+
+
+def require_small(path: Path) -> None:
+    """Refuses a text file that is too large to be held in memory."""
     if path.stat().st_size > limits.TEXT_BYTES:
         raise GaitError(f"{path}: past the limit of {limits.TEXT_BYTES >> 20} MiB for a text file")
-    data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise GaitError(f"{path}, line {line}: unknown encoding; save it as UTF-8") from error
-    if "\0" in text:
-        raise GaitError(f"{path}: not plain text; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    """The whole text of `read_lines`."""
+    require_small(path)
+    return "".join(read_lines(path))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label, canonical, csv_cell
 from gaitcli.core.settings import STANDARD_LABELS
+from gaitcli.core.textfiles import require_small
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, skip_at
 from gaitcli.datasets.formats import advice_for, why_not_read
@@ -25,6 +26,7 @@ def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) ->
 
     In one that `is_ours`, an apostrophe may guard a cell from being run as a formula.
     """
+    require_small(path)
     table = read_table(path, {"path", "subject"})
     if table is None:
         raise GaitError(f"{path}: a manifest needs a header row with the columns path and subject")
@@ -44,13 +46,18 @@ def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) ->
         ):
             raise GaitError(f"{where}: a value stands in a column that has no name")
         labels = {name: "" for name in header if name} | {n: c for n, c in zip(header, cells) if n}
-        typed = labels.pop("path").replace("\\", "/").rstrip("/")
+        typed = _with_slashes(labels.pop("path"))
         span = [_frame_number(labels.pop(end, ""), end, where) for end in ("first", "last")]
         if not typed or not labels["subject"]:
             raise GaitError(f"{where}: the {'subject' if typed else 'path'} is empty")
         if None not in span and span != sorted(span, key=lambda number: number or 0):
             raise GaitError(f"{where}: first frame {span[0]} comes after last frame {span[1]}")
-        target = _existing(path.parent / os.path.expanduser(typed), where)
+        target = listed_path(path, typed)
+        if target is None:
+            raise GaitError(
+                f"{where}: {path.parent / os.path.expanduser(typed)} does not exist "
+                "(paths start at the manifest's folder)"
+            )
         name = listed_as = as_label(os.path.normpath(typed).replace(os.sep, "/"))
         if span != [None, None]:
             name += "[{}-{}]".format(*("" if end is None else end for end in span))
@@ -102,9 +109,15 @@ def _frame_number(text: str, column: str, where: str) -> int | None:
     return int(re.split("[.,]", text)[0])
 
 
-def _existing(path: Path, where: str) -> Path:
+def _with_slashes(typed: str) -> str:
+    return typed.replace("\\", "/").rstrip("/")
+
+
+def listed_path(manifest: Path, typed: str) -> Path | None:
+    """The file or folder that a cell of the column `path` names, if it exists."""
+    path = str(manifest.parent / os.path.expanduser(_with_slashes(typed)))
     # An accent may be stored as one character and typed as two, or the other way round.
-    for spelling in (str(path), *(unicodedata.normalize(f, str(path)) for f in ("NFC", "NFD"))):
+    for spelling in (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))):
         if os.path.exists(spelling):
             return Path(spelling).absolute()
-    raise GaitError(f"{where}: {path} does not exist (paths start at the manifest's folder)")
+    return None

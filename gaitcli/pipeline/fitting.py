@@ -70,6 +70,7 @@ def fit_model(
             split_given=protocol != data.protocol or bool(data.card and data.card.split_given),
             earlier=data.card,
             trained_on=data.sources if method.learns else (),
+            value_columns=data.value_columns,
         )
 
     if output:
@@ -78,8 +79,7 @@ def fit_model(
         write_model(output, branches(), len(sets), card)
         return read_model(output)
     held = dict(zip(sets, branches()))
-    whole = card()
-    return Model("the model", whole, lambda value: held[whole.branch_for(value)])
+    return Model.in_memory("the model", card(), held)
 
 
 def _training_sets(data: Data, protocol: Protocol) -> tuple[str, dict[str, Array]]:

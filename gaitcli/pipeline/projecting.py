@@ -14,6 +14,7 @@ from gaitcli.core.errors import GaitError
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
 from gaitcli.store.data import Data, Model, side_by_side
+from gaitcli.store.row_identity import escapes_guard
 from gaitcli.store.spool import reusable
 from gaitcli.subspaces import METHODS
 from gaitcli.subspaces.method import Method
@@ -39,6 +40,12 @@ def _require_input(data: Data, model: Model) -> None:
         raise GaitError(f"{data.name} does not fit {model.name}, which was fitted to {origin}")
     if data.card and not wanted:
         raise GaitError(f"{data.name} holds features, but {model.name} takes templates")
+    data.require_columns(model.card.value_columns, model.name)
+    if data.settings.kind in ("imported", "image") and escapes_guard(data.catalog, model.card.seen):
+        raise GaitError(
+            f"{model.name} knows its training rows by their names alone, as gaitcli 0.2 did for "
+            f"short rows, so it cannot keep those in {data.name} out of the probes; fit it again"
+        )
 
 
 def project(data: Data, model: Model, machine: Machine, output: Path | None = None) -> Data:
@@ -62,7 +69,8 @@ def project(data: Data, model: Model, machine: Machine, output: Path | None = No
         array = np.asarray(np.memmap(scratch, np.float32, "w+", shape=shape))
     for where, block in blocks:
         array[where] = block
-    return replace(features, rows=Rows.of(array), unfiltered=Rows.of(array))
+    rows = Rows.of(array)
+    return replace(features, rows=rows, unfiltered=rows)
 
 
 def _inputs_to_keep(data: Data, model: Model, feature_values: int) -> Rows | None:

@@ -12,8 +12,8 @@ from gaitcli.core.errors import GaitError, UsageError, plural
 from gaitcli.pipeline import accounting
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec, chosen
 from gaitcli.runtime.machine import Machine
-from gaitcli.store.array_files import holds_arrays
-from gaitcli.store.data import Data
+from gaitcli.store.array_files import holds_arrays, is_table
+from gaitcli.store.data import Data, source_names
 
 if TYPE_CHECKING:
     from gaitcli.store.spool import Spool
@@ -22,15 +22,18 @@ Source = Path | Data
 SILHOUETTES, IMPORTED = "silhouettes", "imported"
 
 
-def kind_of_source(source: Source) -> str:
-    """`SILHOUETTES`, `IMPORTED`, or the kind of one of gaitcli's own files."""
+def kind_of_source(source: Source, values: list[str] | None = None) -> str:
+    """`SILHOUETTES`, `IMPORTED`, or the kind of one of gaitcli's own files.
+
+    With the option `values`, a CSV file is a table of features and never a manifest.
+    """
     if isinstance(source, Data):
         return source.kind
     if not os.path.exists(source):
         raise GaitError(f"{source}: no such file or folder")
     if not source.is_file():
         return SILHOUETTES
-    if holds_arrays(source):
+    if (values and is_table(source)) or holds_arrays(source):
         return IMPORTED
     with source.open("rb") as file:
         if source.suffix.lower() not in (".h5", ".hdf5") and file.read(4) != b"\x89HDF":
@@ -50,11 +53,11 @@ def open_sources(
     """The sources joined. Silhouettes become templates like `required`, kept in `spool`."""
     pieces, folders = [], []
     for source in sources:
-        kind = kind_of_source(source)
+        kind = kind_of_source(source, options.values)
         if isinstance(source, Path) and kind == SILHOUETTES:
             folders.append(source)
         else:
-            pieces.append(_opened(source, kind, machine))
+            pieces.append(_opened(source, kind, options, machine))
     stored = bool(pieces)
     if stored:
         _check_options(pieces[0], options, bool(folders))
@@ -84,13 +87,13 @@ def open_sources(
     return data
 
 
-def _opened(source: Source, kind: str, machine: Machine) -> Data:
+def _opened(source: Source, kind: str, options: ReadOptions, machine: Machine) -> Data:
     if isinstance(source, Data):
         return source
     if kind == IMPORTED:
         from gaitcli.store.imported import import_file
 
-        return import_file(source, machine.console)
+        return import_file(source, machine.console, options.values)
     from gaitcli.store.rows_file import read_data
 
     return read_data(source)
@@ -111,6 +114,7 @@ def _check_options(data: Data, options: ReadOptions, with_folders: bool) -> None
 def _joined(pieces: list[Data], gabor: bool, machine: Machine) -> Data:
     first = pieces[0]
     for piece in pieces[1:]:
+        piece.require_columns(first.value_columns, first.name)
         if (piece.card and piece.card.digest) != (first.card and first.card.digest):
             raise GaitError(f"{piece.name} and {first.name} were not projected by the same model")
         TemplateSpec.of(first).unfiltered().check(TemplateSpec.of(piece).unfiltered())
@@ -160,6 +164,7 @@ def _from_folders(
         protocol=found.protocol,
         skips=sorted(data.skips + found.unmatched),
         shards=found.shards,
+        origins=source_names(paths),
     )
     earlier.account_for_losses(data, found.present, console)
     accounting.report_skips(data, options.strict, console, needs_rows=options.needs_rows)

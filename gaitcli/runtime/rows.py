@@ -75,6 +75,11 @@ class Rows:
 
         return Rows(read, np.arange(ends[-1]), pieces[0].shape)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the source's values, since an open file cannot leave its process."""
+        held = Rows.of(self.read(self.index))
+        return Rows, (held.read, held.index, self.shape, self.transforms, self.widest, True)
+
     def __len__(self) -> int:
         return len(self.index)
 

@@ -1,10 +1,13 @@
-"""Rows that are computed once and kept on disk, because they do not fit in memory."""
+"""Rows that are kept on disk, because they may not fit in memory."""
 
 import os
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -32,6 +35,12 @@ class RowFile:
         except OSError as error:
             raise writing_error(self.name, error) from error
 
+    @contextmanager
+    def reading(self) -> Iterator[IO[bytes]]:
+        """The file, for one thread at a time."""
+        with self._lock:
+            yield self.file
+
     def rows(self, shape: tuple[int, ...], offsets: Array | None = None) -> Rows:
         """The rows of `shape` that begin at `offsets` (n,), or else those that fill the file."""
         size = 4 * prod(shape)
@@ -39,11 +48,37 @@ class RowFile:
             offsets = np.arange(0, self.file.tell(), size)
 
         def read_run(offset: int, out: Array) -> None:
-            with self._lock:
-                self.file.seek(offset)
-                self.file.readinto(out)  # type: ignore[attr-defined]
+            with self.reading() as file:
+                file.seek(offset)
+                file.readinto(out)  # type: ignore[attr-defined]
 
         return Rows.in_runs(read_run, offsets, shape, step=size)
+
+
+class WatchedFile(RowFile):
+    """A user's file, which is read long after it was opened.
+
+    It stays open, so deleting or replacing it does no harm. Writing into it stops the next read.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path.open("rb"), path)
+        weakref.finalize(self, self.file.close)
+        self._first_state = self._state()
+
+    def _state(self) -> tuple[int, int]:
+        status = os.fstat(self.file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def reading(self) -> Iterator[IO[bytes]]:
+        """The check comes last, so that it also sees a change during the read."""
+        try:
+            with super().reading() as file:
+                yield file
+        finally:
+            if self._state() != self._first_state:
+                raise GaitError(f"{self.name}: the file changed after it was opened; load it again")
 
 
 def writing_error(output: object, error: OSError) -> GaitError:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from gaitcli.core import limits
 from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.store.npz import stored_array
 
 Arrays = dict[str, Any]  # An array may also be a list, or one in a file that is not yet read.
 
-_NAMES_OF_ROWS = {"features", "templates", "embeddings", "subject", "subjects", "labels", "y"}
-_LARGEST_WALK_BYTES = 32 << 20  # Telling the two apart reads the file, so a larger one has rows.
+ROW_ARRAYS = ("features", "templates", "embeddings")
+_NAMES_OF_ROWS = {*ROW_ARRAYS, "subject", "subjects", "labels", "y"}
+_TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 
 
 def _from_npz(path: Path) -> Arrays:
@@ -64,12 +66,6 @@ def _from_pickle(path: Path) -> Arrays:
     return read_dictionary(path.read_bytes())
 
 
-def _from_csv(path: Path) -> Arrays:
-    from gaitcli.datasets.tables import read_features
-
-    return read_features(path)
-
-
 def _is_foreign_hdf5(path: Path) -> bool:
     from gaitcli.store.hdf5 import FOREIGN, stated_kind
 
@@ -80,7 +76,7 @@ def _is_dictionary(path: Path) -> bool:
     from gaitcli.datasets.pickles import is_dictionary
 
     with path.open("rb") as file:
-        return is_dictionary(file.read(12)) and _has_rows(path)
+        return is_dictionary(file.read(200)) and _has_rows(path)
 
 
 def _has_rows(path: Path) -> bool:
@@ -89,19 +85,36 @@ def _has_rows(path: Path) -> bool:
 
     reader = reader_for(path.name)
     assert reader
-    if path.stat().st_size > _LARGEST_WALK_BYTES:
+    # The names settle most cases, without reading a large file.
+    names, has_struct = _names_in(path)
+    if not _NAMES_OF_ROWS.isdisjoint(map(str.lower, names)):
         return True
-    with suppress(GaitError, UnusableFrameError):
-        arrays = reader.contents(path.read_bytes())
-        if any(np.ndim(array) > 2 for array in arrays.values()):
-            return not _NAMES_OF_ROWS.isdisjoint(map(str.lower, arrays))
-    return True
+    if path.stat().st_size <= limits.FILE_BYTES:
+        with suppress(GaitError, UnusableFrameError):
+            arrays = reader.contents(path.read_bytes())
+            if any(np.ndim(array) > 2 for array in arrays.values()):
+                return not _NAMES_OF_ROWS.isdisjoint(map(str.lower, arrays))
+            return True
+    return not has_struct
 
 
-def _is_feature_table(path: Path) -> bool:
-    from gaitcli.datasets.tables import holds_features
+def _names_in(path: Path) -> tuple[list[str], bool]:
+    """The arrays that a `.npz` or `.mat` file lists, and whether one is a MATLAB struct."""
+    with suppress(Exception):  # Reading the file says what is wrong with it.
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return [name.removesuffix(".npy") for name in archive.namelist()], False
+        if path.suffix.lower() == ".mat":
+            import scipy.io
 
-    return holds_features(path)
+            names, _, classes = zip(*scipy.io.whosmat(path))
+            return list(names), "struct" in classes
+    return [], False
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is a CSV file, of features or not."""
+    return path.suffix.lower() in _TABLE_ENDINGS and path.is_file()
 
 
 # By ending: the reader, and the test for an ending that other sources have too.
@@ -110,7 +123,6 @@ _READERS: dict[tuple[str, ...], tuple[Callable[[Path], Arrays], Callable[[Path],
     (".mat",): (_from_mat, _has_rows),
     (".h5", ".hdf5", ".hdf", ".he5"): (_from_hdf5, _is_foreign_hdf5),
     (".pkl", ".pickle"): (_from_pickle, _is_dictionary),
-    (".csv", ".tsv", ".txt"): (_from_csv, _is_feature_table),
 }
 
 
@@ -123,11 +135,15 @@ def _reader_for(path: Path) -> Callable[[Path], Arrays] | None:
 
 def holds_arrays(path: Path) -> bool:
     """Whether the file holds features or templates that were made elsewhere."""
+    if is_table(path):
+        from gaitcli.store.feature_table import holds_features
+
+        return holds_features(path)
     return _reader_for(path) is not None
 
 
 def read_arrays(path: Path) -> Arrays:
-    """The arrays in a file that `holds_arrays`, by name."""
+    """The arrays in a file that `holds_arrays` and is no table, by name."""
     read = _reader_for(path)
     assert read
     try:

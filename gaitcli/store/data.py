@@ -1,16 +1,20 @@
 """What passes from stage to stage: templates or features with their labels, and models."""
 
+import copy
 import os
+import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gaitcli.core import usercode
 from gaitcli.core.arrays import Array, flat
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError, plural, some
@@ -21,6 +25,7 @@ from gaitcli.protocols.protocol import Protocol
 from gaitcli.runtime.machine import Machine, allowed_cores
 from gaitcli.runtime.rows import Rows
 from gaitcli.store.overwriting import check_outputs
+from gaitcli.subspaces import METHODS
 from gaitcli.subspaces.training import Templates
 from gaitcli.templates.kinds import kind_of
 
@@ -46,6 +51,11 @@ class ModelCard:
     earlier: "ModelCard | None" = None  # That of the features which this model was fitted to.
     metric: str | None = None  # Where imported features bring their own.
     trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
+    value_columns: tuple[str, ...] = ()  # Of the CSV file that it was fitted to.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        others = (getattr(self, item.name) for item in fields(self) if item.name != "method")
+        return ModelCard, (_with_code(self.method), *others)
 
     def branch_for(self, value: str) -> str:
         """The model's own spelling of a value of its axis."""
@@ -78,6 +88,22 @@ class Model:
     name: str
     card: ModelCard
     fitted: Callable[[str], "Method"]  # The method as fitted for one of the card's branches.
+
+    @staticmethod
+    def in_memory(name: str, card: ModelCard, branches: "dict[str, Method]") -> "Model":
+        """The model of the fitted methods `branches`, one for each of the card's."""
+
+        def fitted(value: str) -> "Method":
+            method = branches[card.branch_for(value)]
+            # A copy, as a file would give. A user's estimator may not bear copying once fitted.
+            return copy.deepcopy(method) if method.name in METHODS else method
+
+        return Model(name, card, fitted)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds all that was learned, so it does not need the model's file."""
+        branches = {branch: _with_code(self.fitted(branch)) for branch in self.card.branches}
+        return Model.in_memory, (self.name, self.card, branches)
 
     @property
     def estimator(self) -> object:
@@ -121,23 +147,22 @@ class Data:
     # Where features would be far larger than what they are made of, `unfiltered` holds the rows
     # that this model projects, and `rows` are computed from those whenever they are read.
     projector: Model | None = None
-    origins: tuple[str, ...] = ()  # The raw data behind a stage's file, if the file records it.
+    origins: tuple[str, ...] = ()  # The `source_names` of the raw data, if it came from files.
     value_columns: tuple[str, ...] = ()  # Of the CSV file that the features came from.
 
     @property
     def sources(self) -> tuple[str, ...]:
         """What results call the raw data: its folders or files, without the folders above them."""
-        places = self.name.split(", ")
-        return self.origins or tuple(printable(Path(os.path.abspath(p)).name) for p in places)
+        return self.origins or (self.name,)
 
     @property
     def kind(self) -> str:
         """`templates` or `features`."""
         return "features" if self.card else "templates"
 
-    @cached_property
+    @property
     def labels(self) -> dict[str, Array]:
-        """For each label, and for `sequence`, an array (n,) with one text for each row."""
+        """For each label, and for `sequence`, a new array (n,) with one text for each row."""
         owners = self.catalog.row_owners
         return {
             name: values[owners]
@@ -179,11 +204,13 @@ class Data:
         rows = self.catalog.rows_of(sequences)
         catalog = self.catalog.take(sequences)
         gone = set(self.catalog.paths.tolist()) - set(catalog.paths.tolist()) if self.skips else ()
+        taken = self.rows.take(rows)
         return replace(
             self,
             catalog=catalog,
-            rows=self.rows.take(rows),
-            unfiltered=self.unfiltered.take(rows),
+            rows=taken,
+            # Rows that are one object are pickled once.
+            unfiltered=taken if self.unfiltered is self.rows else self.unfiltered.take(rows),
             frame_counts=self.frame_counts[rows],
             skips=[skip for skip in self.skips if skip.path not in gone],
         )
@@ -207,6 +234,15 @@ class Data:
         rows = inputs.then(partial(_by_every_branch, model), (width,))
         return replace(self, rows=rows, unfiltered=inputs, card=model.card, projector=model)
 
+    def require_columns(self, columns: tuple[str, ...], owner: str) -> None:
+        """Refuses features from other columns of a CSV file than the `columns` of `owner`."""
+        if columns and self.value_columns not in ((), columns):
+            raise GaitError(
+                f"{self.name} has the values {some(list(self.value_columns))}, but {owner} has "
+                f"{some(list(columns))}; give the columns the same names, and put them in one "
+                "order or list them in `values`"
+            )
+
     def as_pictures(self, templates: Array) -> Array:
         """Some of its `templates` (n, ...) as pictures (n, height, width) to look at."""
         return kind_of(self.settings).as_pictures(templates)
@@ -227,8 +263,12 @@ class Data:
                 replace(piece, unfiltered=piece.rows, projector=None) if piece.projector else piece
                 for piece in pieces
             ]
+        tables = [piece for piece in pieces if piece.value_columns]
+        for table in tables[1:]:
+            table.require_columns(tables[0].value_columns, tables[0].name)
         return replace(
             pieces[0],
+            value_columns=tables[0].value_columns if tables else (),
             name=", ".join(piece.name for piece in pieces),
             origins=tuple(sorted({source for piece in pieces for source in piece.sources})),
             catalog=Catalog.joined([piece.catalog for piece in pieces]),
@@ -240,6 +280,33 @@ class Data:
             shards=tuple(sorted({shard for piece in pieces for shard in piece.shards})),
             made_with="; ".join(sorted({piece.made_with for piece in pieces} - {""})),
         )
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    """Stands in a pickle for the object that `content` holds."""
+
+    content: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.content,)
+
+
+def _with_code(method: "Method") -> "Method | _Pickled":
+    """For a pickle. Another process cannot import a class from a script or from FILE.py."""
+    if method.name in METHODS:
+        return method
+    import cloudpickle
+
+    user_class = type(getattr(method, "estimator", method))
+    if usercode.name_of(user_class).partition(":")[0].endswith(".py"):
+        cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__])
+    return _Pickled(cloudpickle.dumps(method))
+
+
+def source_names(paths: Iterable[Path]) -> tuple[str, ...]:
+    """The names of folders or files, without the folders above them."""
+    return tuple(printable(Path(os.path.abspath(path)).name) for path in paths)
 
 
 def side_by_side(methods: "Iterable[Method]", block: Array) -> Array:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,18 @@ import h5py
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.core.arrays import Array, texts
+from gaitcli.core.arrays import Array, slices, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError
 from gaitcli.protocols.protocol import Protocol, protocol_from
 from gaitcli.runtime.rows import Rows
+from gaitcli.runtime.scratch import RowFile, WatchedFile
 from gaitcli.store.outputs import whole_or_nothing
 
 FORMAT_VERSION = 3
 KINDS = ("templates", "model", "features", "results")
 FOREIGN = "another program's data"
+_UNPACKED_BYTES = 4 << 20  # At a time.
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
 
@@ -59,7 +62,7 @@ def _created(path: Path) -> h5py.File:
 
 @contextmanager
 def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
-    """The file stays open afterwards, for the rows that are read later."""
+    """One of gaitcli's files, checked. It closes with the last object that was taken from it."""
     with path.open("rb") as start:
         if start.read(8) != _SIGNATURE:
             raise GaitError(f"{path}: not an HDF5 file")
@@ -76,6 +79,18 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
         if kinds and kind not in kinds:
             raise GaitError(f"{path}: a {kind} file, where {' or '.join(kinds)} is expected")
         yield file
+
+
+@contextmanager
+def opened(path: Path, *kinds: str) -> Iterator[tuple[h5py.File, WatchedFile]]:
+    """As `reading`, with a second handle for what is read later.
+
+    HDF5's own handle is closed at the end. While one is open, the library answers from its cache
+    for anyone who opens that file, even after the file was written over.
+    """
+    watched = WatchedFile(path)
+    with reading(path, *kinds) as file, file:
+        yield file, watched
 
 
 @contextmanager
@@ -187,15 +202,14 @@ def read_protocol(group: h5py.Group) -> Protocol | None:
     return protocol_from(record, group.file.filename) if record else None
 
 
-def rows_in(dataset: h5py.Dataset) -> Rows:
-    """The rows of a dataset (rows, ...), read as they are needed."""
-    path = Path(dataset.file.filename)
-
-    def read_run(first: int, out: Array) -> None:
-        with malformed(path):
-            if out.nbytes > 1 << 18:
-                dataset.read_direct(out, slice(first, first + len(out)))
-            else:  # A copy more, but far less set-up.
-                out[:] = dataset[first : first + len(out)]
-
-    return Rows.in_runs(read_run, np.arange(len(dataset)), dataset.shape[1:])
+def rows_in(dataset: h5py.Dataset, watched: WatchedFile) -> Rows:
+    """The rows of a dataset (rows, ...) of the file `watched`, read as they are needed."""
+    shape, start = dataset.shape[1:], dataset.id.get_offset()
+    row_bytes = 4 * prod(shape)
+    if start is not None and dataset.dtype == np.float32:
+        return watched.rows(shape, start + row_bytes * np.arange(len(dataset)))
+    # It is empty, or another tool has compressed it.
+    unpacked = RowFile()
+    for span in slices(len(dataset), max(1, _UNPACKED_BYTES // max(1, row_bytes))):
+        unpacked.write(dataset[span].astype(np.float32).tobytes())
+    return unpacked.rows(shape, row_bytes * np.arange(len(dataset)))

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from math import prod
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from gaitcli.core.arrays import Array, checked_rows, flat, run_starts, slices, texts
+from gaitcli.core.arrays import Array, checked_rows, run_starts, slices, texts
 from gaitcli.core.catalog import Catalog, Skip, label_column
 from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.core.settings import TemplateSettings
@@ -18,25 +20,31 @@ from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.console import Console
 from gaitcli.runtime.rows import Rows
-from gaitcli.store.array_files import Arrays, read_arrays
-from gaitcli.store.data import Data, ModelCard
+from gaitcli.runtime.scratch import RowFile
+from gaitcli.store.array_files import ROW_ARRAYS, Arrays, is_table, read_arrays
+from gaitcli.store.data import Data, ModelCard, source_names
+from gaitcli.store.feature_table import read_features
 from gaitcli.store.npz import StoredArray
+from gaitcli.store.row_identity import fingerprints_of
 from gaitcli.subspaces.raw import Raw
 
-_ROW_ARRAYS = ("features", "templates", "embeddings")
 _SYNONYMS = {"labels": "subject", "label": "subject", "subjects": "subject", "views": "view"}
 _SYNONYMS |= {"conditions": "condition", "takes": "take", "sequences": "sequence"}
 _TYPE = re.compile(r"([^\W\d]+)-(\d+)")  # OpenGait's `nm-01`.
 _UNLABELLED = "probe"
 _BLOCK_VALUES = 1 << 20
-# Rows with fewer distinct values, such as codes of 0 and 1, may be equal without being copies.
-_TELLING_VALUES = 8
+_HELD_BYTES = 16 << 20  # The copy of a larger array goes to a scratch file.
 
 
-def import_file(path: Path, console: Console) -> Data:
-    """The data in a `.npz`, `.mat`, plain HDF5, pickle or CSV file."""
+def import_file(path: Path, console: Console, values: list[str] | None = None) -> Data:
+    """The data in a `.npz`, `.mat`, plain HDF5, pickle or CSV file.
+
+    `values` names the columns of a CSV file that are values.
+    """
     try:
-        return import_arrays(read_arrays(path), str(path), console)
+        arrays, columns = read_features(path, values) if is_table(path) else (read_arrays(path), ())
+        data = import_arrays(arrays, str(path), console)
+        return replace(data, origins=source_names([path]), value_columns=columns)
     except GaitError as error:
         if str(error).startswith(str(path)):
             raise
@@ -51,16 +59,19 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
     (n, channels, parts), and beside them labels of length n.
     """
     arrays = {re.sub(r"\W+", "_", str(key).lower()): value for key, value in arrays.items()}
-    held = [key for key in _ROW_ARRAYS if key in arrays]
+    held = [key for key in ROW_ARRAYS if key in arrays]
     if len(held) != 1:
         raise GaitError(
-            f"expected exactly one array called {' or '.join(_ROW_ARRAYS)}, "
+            f"expected exactly one array called {' or '.join(ROW_ARRAYS)}, "
             f"but found {some(list(arrays)) or 'no arrays'}"
         )
-    rows, fingerprints = _rows(arrays.pop(held[0]), held[0])
+    rows, white = _copied(arrays.pop(held[0]), held[0])
     labels, protocol = _labels(arrays, len(rows), name, console)
-    catalog, order = _sequences(labels, fingerprints)
+    catalog, order = _sequences(labels, len(rows))
     rows, settings, card = rows.take(order), TemplateSettings("image"), None
+    catalog.fingerprints[:] = fingerprints_of(catalog, rows)
+    if white > 1:
+        rows = replace(rows, read=partial(_scaled, rows.read, white), in_memory=False)
     if held != ["templates"]:
         settings, untrained = TemplateSettings("imported"), catalog.take(np.zeros(0, int))
         metric = "parts" if held == ["embeddings"] and len(rows.shape) == 2 else None
@@ -84,8 +95,10 @@ def _without_unlabelled(data: Data, console: Console) -> Data:
     return replace(labelled, skips=[Skip(_UNLABELLED, reason, count, "")])
 
 
-def _rows(array: Any, name: str) -> tuple[Rows, Array]:
-    """The checked rows, and a hash of each, which is empty where equal rows need not be copies."""
+def _copied(array: Any, name: str) -> tuple[Rows, int]:
+    """A checked copy of the rows, which nothing can change, and the value that stands for white."""
+    if isinstance(array, Rows):  # A table's, which is a copy already.
+        return array, 1
     if (
         not (isinstance(array, np.ndarray | StoredArray) or hasattr(array, "chunks"))
         or array.ndim < 2
@@ -95,22 +108,26 @@ def _rows(array: Any, name: str) -> tuple[Rows, Array]:
         array = checked_rows(array, name)
     if name == "templates" and array.ndim != 3:
         raise GaitError(f"templates must have shape (n, height, width), not {array.shape}")
-    hashes, highest = np.zeros(array.shape[0], "S32"), 0.0
-    for span in slices(array.shape[0], max(1, _BLOCK_VALUES // max(1, np.prod(array.shape[1:])))):
-        block = flat(checked_rows(array[span], name, first_row=span.start))
+    shape, blocks, highest = tuple(array.shape[1:]), [], 0.0
+    scratch = RowFile() if 4 * array.size > _HELD_BYTES else None
+    for span in slices(array.shape[0], max(1, _BLOCK_VALUES // prod(shape))):
+        try:
+            block = checked_rows(array[span], name, first_row=span.start)
+        except OSError as error:
+            raise GaitError(f"{name} is damaged ({error})") from error
         highest = max(highest, block.max())
-        sample = np.sort(block[:, :: max(1, block.shape[1] // 255) | 1])
-        telling = np.count_nonzero(np.diff(sample), axis=1) + 1 >= _TELLING_VALUES
-        hashes[span] = [xxhash.xxh3_128_hexdigest(r) if t else "" for r, t in zip(block, telling)]
+        if scratch:
+            scratch.write(block.tobytes())
+        else:
+            blocks.append(block)
+    rows = scratch.rows(shape) if scratch else Rows.of(np.concatenate(blocks))
     # Pictures in 8 or 16 bits are scaled to 0..1, as picture files are.
     is_picture = name == "templates" and str(array.dtype) in ("uint8", "uint16") and highest > 1
-    white = np.iinfo(array.dtype).max if is_picture else 1
+    return rows, np.iinfo(array.dtype).max if is_picture else 1
 
-    def read_run(first: int, out: Array) -> None:
-        out[:] = array[first : first + len(out)]
-        out /= white
 
-    return Rows.in_runs(read_run, np.arange(len(hashes)), tuple(array.shape[1:])), hashes
+def _scaled(read: Callable[[Array], Array], white: int, positions: Array) -> Array:
+    return read(positions) / np.float32(white)
 
 
 def _labels(
@@ -158,13 +175,13 @@ def _labels_under(layout: Layout, paths: Array) -> dict[str, Array]:
     return dict(labels)
 
 
-def _sequences(labels: dict[str, Array], hashes: Array) -> tuple[Catalog, Array]:
+def _sequences(labels: dict[str, Array], count: int) -> tuple[Catalog, Array]:
     """The table of sequences, and the order of rows that goes with it.
 
     Each row is a sequence, unless a label `sequence` says which rows belong together.
     """
     names = labels.pop("sequence", None)
-    owners = np.arange(len(hashes))
+    owners = np.arange(count)
     distinct = 0 if names is None else len(set(names))
     if names is not None and distinct < len(names):
         places: dict[object, int] = {}
@@ -177,9 +194,4 @@ def _sequences(labels: dict[str, Array], hashes: Array) -> tuple[Catalog, Array]
     columns = {key: column[firsts] for key, column in labels.items()}
     catalog = Catalog.of_rows(columns, len(firsts), paths)
     catalog.row_counts[:] = np.bincount(owners)
-    for place, (start, count) in enumerate(zip(starts, catalog.row_counts)):
-        content = "".join(
-            hashes[row].decode() or catalog.paths[place] for row in order[start : start + count]
-        )
-        catalog.fingerprints[place] = xxhash.xxh3_128_hexdigest(content.encode())
     return catalog, order

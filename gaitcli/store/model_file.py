@@ -14,6 +14,7 @@ import numpy as np
 
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import TemplateSettings
+from gaitcli.runtime.scratch import WatchedFile
 from gaitcli.store import hdf5
 from gaitcli.store.data import Model, ModelCard
 from gaitcli.subspaces import METHODS
@@ -28,8 +29,9 @@ _ABOUT: tuple[str, ...] = (
     "feature_shapes",
     "split_given",
     "metric",
+    "trained_on",
+    "value_columns",
 )
-_ABOUT += ("trained_on",)
 # What lies at the root beside a model's only part.
 _NOT_LEARNED = {
     *("kind", "format_version", "gaitcli_version", "template_settings", "method_settings"),
@@ -72,6 +74,7 @@ def read_card(group: h5py.Group) -> ModelCard:
         hdf5.read_protocol(training),
         earlier=read_card(training["earlier"]) if "earlier" in training else None,
         trained_on=tuple(about.pop("trained_on", ())),
+        value_columns=tuple(about.pop("value_columns", ())),
         **about,
     )
 
@@ -121,17 +124,17 @@ def _write_part(group: h5py.Group, part: dict[str, Any], written: dict[int, h5py
 
 def read_model(path: Path) -> Model:
     """A branch's arrays are read when that branch is asked for."""
-    with hdf5.reading(path, "model") as file:
-        return model_in(file, read_card(file), path)
+    with hdf5.opened(path, "model") as (file, watched):
+        return model_in(watched, read_card(file), path)
 
 
-def model_in(file: h5py.File, card: ModelCard, path: Path) -> Model:
-    """The model whose branches lie in `file`, which stays open."""
+def model_in(watched: WatchedFile, card: ModelCard, path: Path) -> Model:
+    """The model whose branches lie in the file `watched`."""
     if card.method.name not in METHODS:
         raise GaitError(f"{path}: names the method {card.method.name}, and no file may name code")
 
     def fitted(branch: str) -> Method:
-        with hdf5.malformed(path):
+        with watched.reading() as content, hdf5.malformed(path), h5py.File(content, "r") as file:
             groups = [file]
             if "parts" in file:
                 holder = file[f"parts/{card.branches.index(card.branch_for(branch))}"]

@@ -2,16 +2,15 @@
 
 import os
 import struct
-import weakref
 import zipfile
 from math import prod
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from gaitcli.core.arrays import Array
+from gaitcli.runtime.scratch import WatchedFile
 
 _HELD_BYTES = 32 << 20  # A smaller array is read whole.
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extras.
@@ -22,16 +21,14 @@ class StoredArray:
 
     def __init__(self, path: Path, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]):
         self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), prod(shape)
-        # Kept open, so that the rows stay the same if the file is replaced.
-        self._file, self._start, self._lock = path.open("rb"), start, Lock()
-        weakref.finalize(self, self._file.close)
+        self._file, self._start = WatchedFile(path), start
 
     def __getitem__(self, rows: slice) -> Array:
         first, end, _ = rows.indices(self.shape[0])
         row_bytes = self.dtype.itemsize * prod(self.shape[1:])
-        with self._lock:
-            self._file.seek(self._start + first * row_bytes)
-            content = self._file.read((end - first) * row_bytes)
+        with self._file.reading() as file:
+            file.seek(self._start + first * row_bytes)
+            content = file.read((end - first) * row_bytes)
         return np.frombuffer(content, self.dtype).reshape(end - first, *self.shape[1:])
 
 

@@ -14,7 +14,7 @@ from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings
 from gaitcli.core.shards import Shard
 from gaitcli.runtime.machine import Machine
 from gaitcli.store import hdf5
-from gaitcli.store.data import Data
+from gaitcli.store.data import Data, source_names
 
 # What a file may hold at its root, so that no further label can be stored under these names.
 _OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
@@ -68,6 +68,7 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     hdf5.write_json(file, "shard_sources", [shard[2:] for shard in data.shards])
     file.attrs["made_with"] = data.made_with
     file.attrs["sources"] = json.dumps(data.sources)
+    file.attrs["value_columns"] = json.dumps(data.value_columns)
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
     # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
@@ -79,7 +80,7 @@ def _write_labels(file: h5py.File, data: Data) -> None:
 
 def read_data(path: Path) -> Data:
     """A templates file or a features file. Its rows are read when they are needed."""
-    with hdf5.reading(path, "templates", "features") as file:
+    with hdf5.opened(path, "templates", "features") as (file, watched):
         kind, card = file.attrs["kind"], None
         if kind == "features":
             from gaitcli.store.model_file import read_card
@@ -88,8 +89,8 @@ def read_data(path: Path) -> Data:
         catalog = hdf5.read_catalog(file["sequences"])
         settings = TemplateSettings.from_record(json.loads(file.attrs["template_settings"]))
         holds_inputs = card is not None and kind not in file
-        rows = hdf5.rows_in(file["inputs" if holds_inputs else kind])
-        unfiltered = hdf5.rows_in(file["unfiltered"]) if "unfiltered" in file else rows
+        rows = hdf5.rows_in(file["inputs" if holds_inputs else kind], watched)
+        unfiltered = hdf5.rows_in(file["unfiltered"], watched) if "unfiltered" in file else rows
         if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
             raise ValueError(f"/{kind} and /sequences differ in their number of rows")
         skipped = hdf5.read_columns(file["skipped"])
@@ -105,12 +106,13 @@ def read_data(path: Path) -> Data:
             _read_shards(file, catalog),
             card,
             file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
-            origins=tuple(json.loads(file.attrs.get("sources", "[]"))),
+            origins=tuple(json.loads(file.attrs.get("sources", "[]"))) or source_names([path]),
+            value_columns=tuple(json.loads(file.attrs.get("value_columns", "[]"))),
         )
         if card and holds_inputs:
             from gaitcli.store.model_file import model_in
 
-            return data.projected_on_reading(model_in(file, card, path), rows)
+            return data.projected_on_reading(model_in(watched, card, path), rows)
         return data
 
 

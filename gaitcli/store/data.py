@@ -298,7 +298,7 @@ def _with_code(method: "Method") -> "Method | _Pickled":
         return method
     import cloudpickle
 
-    user_class = type(getattr(method, "estimator", method))
+    user_class = getattr(method, "estimator_class", None) or type(method)
     if usercode.name_of(user_class).partition(":")[0].endswith(".py"):
         cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__])
     return _Pickled(cloudpickle.dumps(method))

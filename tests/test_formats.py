@@ -13,8 +13,9 @@ from PIL import Image
 
 import gaitcli
 from gaitcli.core.errors import GaitError, UnusableFrameError
-from gaitcli.datasets.formats import reader_for
+from gaitcli.datasets.formats import StackChoice, reader_for
 from gaitcli.datasets.pickles import pickled_arrays
+from gaitcli.store.array_files import holds_arrays
 
 WALKS = {
     f"{subject}-nm-{take}-090": walk(frames=14, seed=seed, size=(60, 90))
@@ -163,3 +164,58 @@ def test_a_large_pickle_is_read_in_place_and_rightly(protocol):
         assert np.array_equal(pickled_arrays(content)[""], frames)
     content = pickle.dumps(frames, protocol)
     assert np.shares_memory(pickled_arrays(content)[""], np.frombuffer(content, np.uint8))
+
+
+def frames_in(path, array=None):
+    return reader_for(path).frames(Path(path).read_bytes(), StackChoice(array, None))
+
+
+TWO_WALKS = list(WALKS.values())[:2]
+
+
+def test_walks_in_structs_and_cells_are_listed_and_can_be_chosen():
+    ada, ben = (frames.transpose(1, 2, 0) for frames in TWO_WALKS)
+    cells = np.empty(2, object)
+    cells[0], cells[1] = ada, ben
+    scipy.io.savemat("a.mat", {"masks": {"ada": ada, "more": {"ben": ben}}, "walks": cells})
+    with pytest.raises(GaitError, match=r"masks.ada \(60x90x14\), masks.more.ben .* walks.1"):
+        frames_in("a.mat")
+    for name, place in {"masks.ada": 0, "ben": 1, "walks.2": 1}.items():
+        assert np.array_equal(frames_in("a.mat", name), TWO_WALKS[place])
+    assert not holds_arrays(Path("a.mat"))
+
+
+@pytest.mark.parametrize("path", ["a.npy", "a.pkl"])
+def test_arrays_that_were_written_in_turn_are_all_seen(path):
+    with open(path, "wb") as file:
+        for frames in TWO_WALKS:
+            np.save(file, frames) if path == "a.npy" else pickle.dump(frames, file)
+    with pytest.raises(GaitError, match="several arrays"):
+        frames_in(path)
+    assert np.array_equal(frames_in(path, "2"), TWO_WALKS[1])
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+@pytest.mark.parametrize("axis", [0, 3])
+def test_an_axis_of_walks_is_not_taken_for_channels(count, axis):
+    walks = np.stack([np.roll(FRAMES > 0, shift, 0) for shift in range(count)], axis)
+    np.save("a.npy", walks)
+    with pytest.raises(UnusableFrameError, match="several walks"):
+        frames_in("a.npy")
+    np.savez("a.npz", first=FRAMES, others=walks)
+    with pytest.raises(GaitError, match="several arrays"):
+        frames_in("a.npz")
+
+
+def test_a_coloured_mask_is_one_walk():
+    coloured = (FRAMES > 0)[..., None] * np.array([200, 0, 90], np.uint8)
+    np.save("a.npy", coloured)
+    assert np.array_equal(frames_in("a.npy"), coloured)
+
+
+def test_python_objects_beside_a_walk_are_named_if_they_could_be_walks():
+    np.savez("a.npz", first=FRAMES, settings={"fps": 25})
+    assert np.array_equal(frames_in("a.npz"), FRAMES)
+    np.savez("a.npz", first=FRAMES, others=np.array([FRAMES, FRAMES[1:]], object))
+    with pytest.raises(GaitError, match=r"others \(Python objects"):
+        frames_in("a.npz")

@@ -10,6 +10,7 @@ import tracemalloc
 import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from helpers import info, read, refused, run, save, templates_of, walk
@@ -281,3 +282,38 @@ def test_a_tar_is_listed_and_read_as_tarfile_does(form, monkeypatch):
     with open_archive((("a.tar.gz", 0, 0),)) as archive:
         members = list(archive.members())
         assert {name: archive.read(place, size) for name, place, size, _ in members} == contents
+
+
+@pytest.mark.parametrize("source", ["data", "data.zip", "data.tar.gz"])
+def test_hdf5_files_are_counted_unless_gaitcli_wrote_them(source, sample_templates):
+    folders("data/001/nm-01/090")
+    shutil.copy(sample_templates, "data/templates.h5")
+    with h5py.File("data/001/walk.hdf5", "w") as file:
+        file["frames"] = walk(frames=3)
+    for form in ("zip", "gztar"):
+        shutil.make_archive("data", form, "data")
+    reason = "in a format that is not read (.hdf5: save the frames with numpy.save)"
+    assert unread(source) == {"001/walk.hdf5": reason}
+
+
+def test_no_part_of_a_split_archive_is_taken_for_the_whole():
+    folders("data/001/nm-01/090", "more/002/nm-01/090")
+    content = bytearray(Path(shutil.make_archive("more", "zip", "more")).read_bytes())
+    content[-18] = 2  # The end record says that this is the third part.
+    parts = ("a.zip", "a.z01", "a.z02", "b.zip.001", "c.tar.gz.aa")
+    touch(*(f"data/{name}" for name in parts), content=content)
+    found = find("data")
+    assert len(found.sequences) == 1 and len(found.unmatched) == len(parts)
+    assert all("join" in skip.reason for skip in found.unmatched)
+    for name in parts:
+        with pytest.raises(GaitError, match="join"):
+            find(f"data/{name}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_names_in_a_zip_without_the_flag_for_utf8(encoding):
+    stored = "Müller".encode(encoding)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(f"{'#' * len(stored)}/1/1.png", b"")
+    touch("a.zip", content=packed.getvalue().replace(b"#" * len(stored), stored))
+    assert find("a.zip", "{subject}/{take}").sequences[0].labels["subject"] == "Müller"

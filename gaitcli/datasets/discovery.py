@@ -1,16 +1,19 @@
 """Finding the sequences in a source: a manifest, a single file, a folder or an archive."""
 
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 
 from gaitcli.core.arrays import natural_key
+from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
 from gaitcli.datasets.exported import MANIFEST, export_in
+from gaitcli.datasets.folders import skip_at
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
 from gaitcli.datasets.grouping import arranged, is_one_walk
 from gaitcli.datasets.layouts import Layout
-from gaitcli.datasets.listing import list_source
+from gaitcli.datasets.listing import EMPTY_FOLDER, Listing, list_source
 from gaitcli.datasets.matching import apply_layout
 from gaitcli.datasets.ranges import cut_to_ranges
 from gaitcli.datasets.sampling import are_aligned
@@ -78,6 +81,8 @@ def _by_layout(
 
         cause = why_nothing_matches(layout, folders, by_file, found.unmatched)
         raise GaitError(f"{source}: {cause}")
+    if labelled and layout:
+        found.unmatched = sorted(found.unmatched + _empty_folders(listing, layout, found))
     found.aligned = found.aligned or are_aligned(filled)
     if layout and layout.ranges and labelled:
         cut_to_ranges(found, layout, source)
@@ -85,6 +90,23 @@ def _by_layout(
     if layout and layout.numbered:
         found.sequences = numbered(found.sequences, layout.numbered)
     return found
+
+
+def _empty_folders(listing: Listing, layout: Layout, found: SourceContents) -> list[Skip]:
+    """A skip for each empty folder that is neither a sequence nor within a subject's folder."""
+    if not listing.empty:
+        return []
+    pattern = re.sub(r"\[.*?\]", "", layout.pattern.lower().rstrip("/"))  # `[^/]` is no level.
+    levels = pattern.partition("{subject")[2].count("/")
+    subject_folders = {
+        sequence.folder.path.rsplit("/", max(0, levels - bool(sequence.single)))[0]
+        for sequence in found.sequences
+    }
+    return [
+        skip_at(path, EMPTY_FOLDER)
+        for path in map(as_label, listing.empty)
+        if subject_folders.isdisjoint([path, *map(str, PurePosixPath(path).parents)])
+    ]
 
 
 def _one_file(source: Path, kind: str | None, labelled: bool) -> SourceContents:

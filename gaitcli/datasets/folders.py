@@ -14,6 +14,10 @@ from gaitcli.datasets.names import Chain, File
 
 BESIDE = "beside the silhouettes that were read"
 UNCLEAR = "one of several arrays (give a layout for their names, or list them in a manifest)"
+SEVERAL_VIDEOS = (
+    "in a walk's folder with another video or array (give each walk its own folder, or add /* to "
+    "the layout)"
+)
 _FEW_FILES = 2  # So few take less room, and far less time, if they are not compressed.
 # OpenGait keeps other sensors and unaligned masks beside the silhouettes. Surest name first.
 _SILHOUETTE_NAMES = (
@@ -59,10 +63,12 @@ class Folder(NamedTuple):
             kinds[ending_of(name)].append(name)
         skips = []
         for ending, alike in kinds.items():
-            if reader_for(ending):
-                reason = BESIDE if self.frame_count else UNCLEAR
+            if not (reader := reader_for(ending)):
+                reason = why_not_read(alike[0])
+            elif self.frame_count:
+                reason = BESIDE
             else:
-                reason = why_not_read(ending)
+                reason = SEVERAL_VIDEOS if reader.is_video else UNCLEAR
             shown = alike[0] if len(alike) == 1 else f"*{ending}"
             skips.append(skip_at(f"{self.path}/{shown}", reason, len(alike)))
         return skips

@@ -1,5 +1,6 @@
 """The kinds of file that hold frames: one reader for each, and advice for those without one."""
 
+import re
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -57,7 +58,7 @@ READERS = (
     PICTURES,
     Reader(
         _endings("pkl pickle"),
-        "gaitcli.datasets.pickles:pickled_arrays",
+        "gaitcli.datasets.pickle_streams:arrays_in_pickles",
         whole_sequence=True,
         aligned=True,
     ),
@@ -73,20 +74,28 @@ READERS = (
 )
 _READER_OF_ENDING = {ending: reader for reader in READERS for ending in reader.endings}
 
-FOREIGN_ARCHIVES = _endings("7z rar zst gz bz2 xz lz4 z01 iso dmg cab")
+FOREIGN_ARCHIVES = _endings("7z rar zst gz bz2 xz lz4 iso dmg cab")
+_HDF5 = _endings("h5 hdf5")
+# As in `data.z01`, `data.zip.001` and `data.tar.gz.partaa`.
+_ARCHIVE_PART = re.compile(
+    r"\.[zr]\d\d+$|(\.(zip|tar|tgz|7z|rar|zst|gz|bz2|xz))[._-](part[._-]?)?(\d+|a[a-z])$"
+)
 _ADVICE = {
     FOREIGN_ARCHIVES: "unpack the archive first",
-    _endings("pt pth"): "save the frames with numpy.save",
+    (*_HDF5, *_endings("pt pth")): "save the frames with numpy.save",
     _endings("heic heif avif jxl jp2 exr tga pcx psd dcm"): "convert the picture to PNG",
 }
 
 
 def ending_of(name: str) -> str:
     """The name from its last full stop, in lower case; empty if it has none."""
-    stem, stop, ending = name.rpartition(".")
-    if ending.isdigit() and stem.lower().endswith(FOREIGN_ARCHIVES):  # A volume: `data.7z.001`.
-        return ending_of(stem)
+    _, stop, ending = name.rpartition(".")
     return stop and stop + ending.lower()
+
+
+def is_hdf5(name: str) -> bool:
+    """Whether the ending is one that gaitcli's own files have too."""
+    return name.lower().endswith(_HDF5)
 
 
 def reader_for(name: str) -> Reader | None:
@@ -97,15 +106,18 @@ def reader_for(name: str) -> Reader | None:
 def advice_for(name: str) -> str | None:
     """What to do with a file in a known format that has no reader."""
     ending = "" if reader_for(name) else ending_of(name)
+    if ending and _ARCHIVE_PART.search(name.lower()):
+        return "join the parts, or unpack the archive first"
     return next((advice for endings, advice in _ADVICE.items() if ending in endings), None)
 
 
 def why_not_read(name: str) -> str:
     """The reason recorded for a file that has no reader. It names the format and the remedy."""
-    ending = ending_of(name)
+    part = _ARCHIVE_PART.search(name.lower())
+    ending = (part[1] or "split") if part else ending_of(name)
     remedy = (
         f"{ending or 'no ending'}: {advice_for(name) or 'if it holds frames, save them as PNG'}"
     )
-    if ending in FOREIGN_ARCHIVES:
+    if part or ending in FOREIGN_ARCHIVES:
         return f"unreadable archive ({remedy})"
     return f"in a format that is not read ({remedy})"

@@ -1,23 +1,27 @@
-"""Folders that hold several walks: a file for each, or frames that their names tell apart.
+"""Whether a layout describes a source's folders, or the files and series of frames in them.
+
+A pattern describes paths below the source. So a folder that fits is a walk, unless it would take a
+label from the source's own name or from a wrapping folder while its files fit one level down.
 
 Each walk is given a `Folder` of its own, so that everything after this step sees one a folder.
 """
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
-from typing import NamedTuple
 
+from gaitcli.core.errors import GaitError
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, folder_of
 from gaitcli.datasets.formats import ANIMATED, reader_for
 from gaitcli.datasets.layouts import Layout
-from gaitcli.datasets.matching import FRAME_LABEL, candidates_in, match, recognise, sample_of
+from gaitcli.datasets.matching import FRAME_LABEL, label_depth, labels_for, recognise, sample_of
 from gaitcli.datasets.names import File
 from gaitcli.datasets.numbering import holds_several_walks
 from gaitcli.datasets.trees import layout_for, prepared
 
+_FOLDERS_PARTED = 20  # Parting a folder goes through the names of all its frames.
 _FRAME_NUMBER = re.compile(r"[-_. ]*[0-9]+$")
 _MARKS_FRAMES = re.compile(rf"\{{\s*{FRAME_LABEL}\s*[:}}]|\*(\.\w+)?$", re.IGNORECASE)
 
@@ -25,72 +29,141 @@ _MARKS_FRAMES = re.compile(rf"\{{\s*{FRAME_LABEL}\s*[:}}]|\*(\.\w+)?$", re.IGNOR
 def arranged(
     folders: list[Folder], layout: Layout | None, kind: str | None, labelled: bool
 ) -> tuple[list[Folder], Layout | None]:
-    """The folders, parted into walks if that suits the layout better, and the layout.
+    """The folders, with those parted whose files are the walks, and the layout.
 
     Without a `layout`, it is the preset that is recognised, if any.
     """
-    whole = layout_for(folders, layout)
-    folders = prepared(folders, whole) if whole else folders
-    if (kind or (layout and layout.kind)) == "image":
-        return folders, whole
+    wants_pictures = (kind or (layout and layout.kind)) == "image"
+    layout = layout_for(folders, layout)
+    folders = prepared(folders, layout) if layout else folders
+    if wants_pictures:
+        return folders, layout
+    if layout and layout.kind != "image" and (walks := _walks_described_by(layout, folders)):
+        return walks, layout
     sample = sample_of(folders)
-    as_they_are = _fit(whole, sample)
-    # A loose pattern also fits the folder above the walks, and takes its name for everybody's.
-    is_doubtful = as_they_are.subjects < 2 and any(map(_may_hold_several, sample))
-    if as_they_are.share > 0.5 and not is_doubtful:
-        return folders, whole
-
     animated = are_animations(sample)
-    if whole and whole.kind == "image" and not animated and not _are_stacks(sample):
-        return folders, whole
-    walks = parted(folders, layout, animated)
-    finer = layout or recognise(walks, by_file=False)
-    in_parts = _fit(finer, sample_of(walks))
-    if as_they_are.subjects:  # The pattern may fit the files too, one level off.
-        is_better = in_parts.subjects > as_they_are.subjects and in_parts.wrappers == 1
-    else:
-        is_better = in_parts.share > 0
-    if is_better:
-        return walks, finer
-    if not labelled and not as_they_are.share:
-        # In an inbox, a file or a series of frames is a walk by any name.
-        parts = (_walks_in(own, None, animated, _may_hold_several(own)) for own in folders)
-        return list(chain.from_iterable(parts)), None
-    return folders, whole
-
-
-class _Fit(NamedTuple):
-    """How well a layout describes some folders."""
-
-    share: float  # Of the files of frames, those that it puts into walks.
-    subjects: int
-    wrappers: int  # The different paths above the part that it describes.
-
-
-def _fit(layout: Layout | None, folders: list[Folder]) -> _Fit:
     if layout is None or layout.kind == "image":
-        return _Fit(0, 0, 0)
-    used, subjects, wrappers = 0, set(), set()
-    for candidate in candidates_in(folders, by_file=False):
-        if found := match(layout, candidate):
-            used += candidate.weight
-            wrappers.add(found[0])
-            subjects.add(found[1]["subject"])
-    files = sum(folder.frame_count or _stack_count(folder) for folder in folders)
-    return _Fit(used / max(1, files), len(subjects), len(wrappers))
+        if layout and not animated and not any(f.reader.whole_sequence for f in sample):
+            return folders, layout
+        walks = parted(folders, None, animated)
+        if preset := recognise(walks, by_file=False):
+            return walks, preset
+    if labelled:
+        return folders, layout
+    # In an inbox, a file or a series of frames is a walk by any name.
+    parts = (_walks_in(folder, None, animated, _may_hold_several(folder)) for folder in folders)
+    return [walk for walks in parts for walk in walks], None
 
 
-def _stack_count(folder: Folder) -> int:
-    return folder.file_count if folder.reader.whole_sequence else 0
+def _walks_described_by(layout: Layout, folders: list[Folder]) -> list[Folder]:
+    """`folders`, with those parted whose files the layout describes. Empty if nothing fits."""
+    filled = [folder for folder in folders if folder.frame_count or folder.reader.whole_sequence]
+    by_depth: dict[int | None, list[Folder]] = defaultdict(list)
+    for folder in filled:
+        by_depth[label_depth(layout, folder)].append(folder)
+    # As in `apply_layout`, walks lie at the depth that has most frames.
+    frames = {depth: _frame_files(fitting) for depth, fitting in by_depth.items() if depth}
+    depth = max(sorted(frames), key=frames.__getitem__, default=0)
+    at_source = by_depth[0]  # These would take a label from the source's own name.
+    outweigh_the_rest = _frame_files(at_source) > frames.get(depth, 0)
+
+    if outweigh_the_rest and _files_fit_below_source(layout, at_source):
+        to_part = at_source
+    elif walk_folders := by_depth.pop(depth):
+        others = [folder for fitting in by_depth.values() for folder in fitting]
+        to_part = _with_walks_as_files(layout, others, walk_folders, depth)
+        if depth and not to_part and _lie_in_a_wrapper(layout, walk_folders, depth):
+            to_part = walk_folders
+    else:
+        walks = parted(folders, layout, are_animations(sample_of(filled)))
+        fits = any(walk.frame_count and label_depth(layout, walk) is not None for walk in walks)
+        return walks if fits else []
+    if not to_part:
+        return folders
+    chosen = set(to_part)
+    walks = parted(to_part, layout, are_animations(sample_of(to_part)))
+    return [folder for folder in folders if folder not in chosen] + walks
 
 
-def _are_stacks(folders: list[Folder]) -> bool:
-    return 2 * sum(folder.reader.whole_sequence for folder in folders) > len(folders)
+def _frame_files(folders: list[Folder]) -> int:
+    return sum(folder.frame_count or folder.file_count for folder in folders)
+
+
+def _files_fit_below_source(layout: Layout, folders: list[Folder]) -> bool:
+    # OpenGait's preset is loose enough to fit `nm-01/090/090.pkl` in one subject's folder.
+    if layout.generic and all(map(_is_opengait_walk, folders)):
+        return False
+    return bool(_files_fit_at(layout, folders, 1))
+
+
+def _files_fit_at(layout: Layout, folders: list[Folder], depth: int) -> list[Folder]:
+    """A few of the files and series in `folders` that fit with their first label at `depth`."""
+    sample = sample_of(folders, _FOLDERS_PARTED)
+    walks = parted(sample, layout, are_animations(sample))
+    return [walk for walk in walks if walk.named_as and label_depth(layout, walk) == depth]
+
+
+def _with_walks_as_files(
+    layout: Layout, folders: list[Folder], walk_folders: list[Folder], depth: int
+) -> list[Folder]:
+    """Those of `folders` whose videos, arrays or animations fit as the `walk_folders` do.
+
+    A file that lies beside walks' folders may be what they were made from, so it is no walk.
+    """
+    archived = {bool(folder.chain) for folder in walk_folders}
+    parents = {posixpath.dirname(folder.path) for folder in walk_folders}
+    return [
+        folder
+        for folder in folders
+        if folder.path not in parents
+        # Archives may add folders of their own, and so have their walks at another depth.
+        and (bool(folder.chain) in archived or not label_depth(layout, folder))
+        and _files_fit_at(layout, [folder], depth)
+        and (folder.reader.whole_sequence or are_animations([folder]))
+    ]
+
+
+def _lie_in_a_wrapper(layout: Layout, walk_folders: list[Folder], depth: int) -> bool:
+    """Whether all of `walk_folders` lie in one folder at `depth`, which only wraps the data.
+
+    `a/b/c.mp4` and `a/d/c.mp4` are one person's two walks, or two people in a wrapping folder.
+    Nothing in the tree tells which, so that is an error.
+    """
+    if len({tuple(folder.path.split("/")[: depth + 1]) for folder in walk_folders}) > 1:
+        return False
+    if layout.pattern.endswith("/") or all(map(_is_opengait_walk, walk_folders)):
+        return False
+    files = _files_fit_at(layout, walk_folders, depth + 1)
+    if not files:
+        return False
+    holds_several = any(map(_may_hold_several, walk_folders))
+    if holds_several and len(walk_folders) > 1:
+        return True
+    if not holds_several and len(walk_folders) == 1 and not walk_folders[0].chain:
+        return False  # A collection starts with one walk, and nobody can be mistaken for another.
+    file = files[0]
+    folder = file._replace(path=posixpath.dirname(file.path), named_as="")
+    ending = "*" if file.reader.whole_sequence else file.named_as.rpartition(".")[2]
+    source, _, path = folder.path.partition("/")
+    raise GaitError(
+        f"{source}: the layout fits {path}/{file.frame_files()[0][0]} in two ways; give "
+        f"`layout='{layout.pattern}/'` if the folder is the walk, of subject "
+        f"'{labels_for(layout, folder)['subject']}', or `layout='{layout.pattern}.{ending}'` if "
+        f"the file names the walk, of subject '{labels_for(layout, file)['subject']}'"
+    )
+
+
+def _is_opengait_walk(folder: Folder) -> bool:
+    """Whether its pickle is named as in OpenGait's trees: `090/090.pkl`, or one among sensors."""
+    if not (folder.reader.aligned and folder.frame_count):
+        return False
+    stem = folder.frame_files()[0][0].rpartition(".")[0]
+    return folder.file_count > 1 or stem == posixpath.basename(folder.path)
 
 
 def _may_hold_several(folder: Folder) -> bool:
     if folder.reader.whole_sequence:
-        return folder.file_count > 1
+        return sum(reader_for(file[0]) is folder.reader for file in folder.files()) > 1
     listed = [file[0] for file in folder.frame_files()]
     return holds_several_walks(listed) or (len(listed) > 1 and are_animations([folder]))
 
@@ -114,7 +187,7 @@ def are_animations(folders: list[Folder]) -> bool:
 
 def parted(folders: list[Folder], layout: Layout | None, animated: bool) -> list[Folder]:
     """A folder for each file that is a walk, and for each series of frames."""
-    return [walk for own in folders for walk in _walks_in(own, layout, animated, by_name=True)]
+    return [walk for folder in folders for walk in _walks_in(folder, layout, animated, True)]
 
 
 def _walks_in(

@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError
 from gaitcli.datasets import names
 from gaitcli.datasets.folders import Folder, folder_of, skip_at
-from gaitcli.datasets.formats import FOREIGN_ARCHIVES, reader_for, why_not_read
+from gaitcli.datasets.formats import FOREIGN_ARCHIVES, is_hdf5, reader_for, why_not_read
 from gaitcli.datasets.names import BROKEN_LINK, SECOND_LINK, Chain, File, chain_name
 from gaitcli.runtime.machine import Machine
 
-_PASSWORD = "unreadable archive (.zip with a password: unpack it first)"
+EMPTY_FOLDER = "empty folder"
+# gaitcli's own HDF5 files may lie beside the data. They begin with an attribute of this name.
+_OUTPUT_MARK, _OUTPUT_MARK_BYTES = b"gaitcli_version", 1 << 16
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Listing:
 
     folders: list[Folder] = field(default_factory=list)
     unread: list[Skip] = field(default_factory=list)  # What is there, but could not be listed.
+    empty: list[str] = field(default_factory=list)  # Folders with nothing in them, by path.
     archives: list[tuple[str, Chain]] = field(default_factory=list)  # Still to list, by path.
 
     @property
@@ -48,6 +52,7 @@ def list_source(source: Path, machine: Machine) -> Listing:
         for inner in machine.console.progress(listed, len(level), "archives"):
             listing.folders += inner.folders
             listing.unread += inner.unread
+            listing.empty += inner.empty
             listing.archives += inner.archives
     if listing.archives:
         deepest = chain_name(listing.archives[0][1])
@@ -57,12 +62,13 @@ def list_source(source: Path, machine: Machine) -> Listing:
 
 def list_folder(on_disk: str, path: str, listing: Listing) -> list[os.DirEntry[str]]:
     """Adds one folder on disk to `listing`, and returns the folders in it."""
-    files, below, archives = [], [], []
+    files, below, archives, is_empty = [], [], [], True
     with os.scandir(on_disk) as entries:
         for entry in entries:
             name = entry.name
             if names.is_hidden(name):
                 continue
+            is_empty = False
             try:
                 if entry.is_dir():
                     below.append(entry)
@@ -72,7 +78,7 @@ def list_folder(on_disk: str, path: str, listing: Listing) -> list[os.DirEntry[s
             except OSError as error:
                 # A frame stays in its sequence, where it is counted when it cannot be read.
                 if not reader_for(name):
-                    if error.errno != errno.ELOOP and names.may_be_data(name):
+                    if error.errno != errno.ELOOP and (names.may_be_data(name) or is_hdf5(name)):
                         listing.unread.append(_skip_for(path, name, BROKEN_LINK))
                     continue
             if names.is_image(name):  # Nearly every file is one, so ask this first.
@@ -81,11 +87,21 @@ def list_folder(on_disk: str, path: str, listing: Listing) -> list[os.DirEntry[s
                 archives.append((f"{path}/{stem}", ((entry.path, 0, 0),)))
             elif name.lower().endswith(FOREIGN_ARCHIVES):
                 listing.unread.append(_skip_for(path, name, why_not_read(name)))
-            elif names.may_be_data(name):
+            elif names.may_be_data(name) or (is_hdf5(name) and not _is_output_on_disk(entry)):
                 files.append((name, 0, 0))
+    if is_empty:
+        listing.empty.append(path)
     listing.folders.append(folder_of(path, on_disk, (), files))
     listing.archives += sorted(archives)
     return sorted(below, key=lambda entry: entry.name)
+
+
+def _is_output_on_disk(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):
+        if entry.is_file():
+            with open(entry, "rb") as file:
+                return _OUTPUT_MARK in file.read(_OUTPUT_MARK_BYTES)
+    return False
 
 
 def _skip_for(folder: str, name: str, reason: str) -> Skip:
@@ -140,9 +156,15 @@ def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
 
     path, chain, content = work
     with open_archive(chain, content) as archive:
-        if archive.encrypted:
-            return Listing(unread=[skip_at(path, _PASSWORD)])
+        if archive.obstacle:
+            return Listing(unread=[skip_at(path, f"unreadable archive ({archive.obstacle})")])
         members = members_of(archive, chain)
+        outputs = {
+            member
+            for member, (place, size) in members.files.items()
+            if is_hdf5(member)
+            and _OUTPUT_MARK in archive.read(place, min(size, _OUTPUT_MARK_BYTES))
+        }
 
     listing = Listing()
     shown = {folder: _shown(path, folder) for folder in members.folders}
@@ -157,13 +179,21 @@ def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
             listing.archives.append((f"{shown[folder]}/{stem}", (*chain, (member, place, size))))
         elif name.lower().endswith(FOREIGN_ARCHIVES):
             listing.unread.append(_skip_for(shown[folder], name, why_not_read(name)))
-        elif names.may_be_data(name):
+        elif names.may_be_data(name) or (is_hdf5(name) and member not in outputs):
             files[folder].append((name, place, size))
     for member, reason in members.unread_links.items():
         folder, _, name = member.rpartition("/")
         if shown[folder] and not names.is_hidden(name) and names.may_be_data(name):
             listing.unread.append(_skip_for(shown[folder], name, reason))
     listing.folders = [folder_of(shown[f], "", chain, files[f]) for f in shown if shown[f]]
+    entries = (*members.folders, *members.files, *members.unread_links)
+    parents = {
+        parent
+        for parent, _, name in (entry.rpartition("/") for entry in entries)
+        if name and not names.is_hidden(name)
+    }
+    listing.empty = [shown[folder] for folder in shown if shown[folder] and folder not in parents]
+    listing.empty += [] if members.folders else [path]
     return listing
 
 

@@ -67,15 +67,35 @@ def match(layout: Layout, candidate: Candidate) -> tuple[str, dict[str, str]] | 
     return layout.match(candidate.path)
 
 
+def labels_for(layout: Layout, folder: Folder) -> dict[str, str]:
+    """The labels that `folder` would have as a walk; none if it does not fit."""
+    fit = match(layout, Candidate(folder.path, folder, None, 0))
+    return fit[1] if fit else {}
+
+
+def label_depth(layout: Layout, folder: Folder) -> int | None:
+    """How far below the source `folder` gets its first label; None if it does not fit.
+
+    At 0, that label comes from the source's own name.
+    """
+    fit = match(layout, Candidate(folder.path, folder, None, 0))
+    return _label_depth(layout, fit[0]) if fit else None
+
+
+def _label_depth(layout: Layout, wrapper: str) -> int:
+    before_labels = layout.pattern.partition("{")[0].removeprefix("./").lstrip("/")
+    return wrapper.count("/") + before_labels.count("/")
+
+
 def _match_file(layout: Layout, path: str) -> tuple[str, dict[str, str]] | None:
     names_ending = "." in layout.pattern[-6:]
     return layout.match(path.rpartition(".")[0]) or (layout.match(path) if names_ending else None)
 
 
-def sample_of(folders: list[Folder]) -> list[Folder]:
-    """A few hundred of the folders that hold frames, from all over the source."""
+def sample_of(folders: list[Folder], count: int = _FOLDERS_SAMPLED) -> list[Folder]:
+    """About `count` of the folders that hold frames, from all over the source."""
     filled = [f for f in folders if f.frame_count or f.reader.whole_sequence] or folders
-    return filled[:: max(1, len(filled) // _FOLDERS_SAMPLED)]
+    return filled[:: max(1, len(filled) // count)]
 
 
 def recognise(folders: list[Folder], by_file: bool | None = None) -> Layout | None:
@@ -145,7 +165,6 @@ def _matches(
 ) -> tuple[list[_Match], list[tuple[Candidate, str]]]:
     """The candidates that the layout labels, and the others, each with the reason."""
     matches, misfits = [], []
-    depths: Counter[tuple[int, bool]] = Counter()
     for candidate in candidates_in(folders, by_file):
         fit = match(layout, candidate) if layout else None
         if fit is None:
@@ -154,7 +173,11 @@ def _matches(
             misfits.append((candidate, _NO_SUBJECT))
         else:
             matches.append(_Match(candidate, *fit))
-            depths[matches[-1].depth] += candidate.weight or by_file
+    # The source's own name gives a label only if nothing below it fits.
+    below = [m for m in matches if layout and _label_depth(layout, m.wrapper)]
+    depths: Counter[tuple[int, bool]] = Counter()
+    for fitting in below if any(m.candidate.weight for m in below) else matches:
+        depths[fitting.depth] += fitting.candidate.weight or by_file
     # A loose pattern also fits a folder nested twice; sequences lie at the usual depth.
     usual = {depth[1]: depth for depth, frames in depths.most_common()[::-1] if frames}.values()
     misfits += [(found.candidate, _OUTSIDE) for found in matches if found.depth not in usual]

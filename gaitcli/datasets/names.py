@@ -12,7 +12,7 @@ SECOND_LINK = "second link to a folder"
 
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-# HDF5 files are among these because gaitcli's own outputs may lie beside the data.
+# The name of an HDF5 file does not tell data from gaitcli's outputs, so the listing looks inside.
 _DOCUMENT = re.compile(
     r"^(readme|license|licence|copying|makefile|icon\r$)"
     r"|^(changelog|changes|authors|notice|notes|citation|version|(md5|sha[0-9]*)sums?)$"

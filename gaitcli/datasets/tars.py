@@ -79,7 +79,7 @@ class _RationedTarFile(tarfile.TarFile):
 class Tar:
     """Reads must come in the order of their places, or a compressed stream starts over."""
 
-    encrypted = False
+    obstacle = None  # As for a zip.
 
     def __init__(self, file: IO[bytes]) -> None:
         opened: Any = _RationedTarFile.open(fileobj=file)

@@ -7,6 +7,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import IO, Any
 
@@ -16,8 +17,17 @@ from gaitcli.datasets.headers import Member, Rationed
 _SIP_BYTES = 64
 # Before each member: a mark, flags, the method, a checksum, two sizes and two lengths.
 _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
-_ENCRYPTED, _SIZES_FOLLOW = 1, 8  # Flags.
+_ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 1, 8, 0x800  # Flags.
+_END_MARK, _END_RECORD_BYTES = b"PK\5\6", 22 + 0xFFFF  # With the longest comment.
 _USUAL_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    """Info-ZIP and macOS store UTF-8 without its flag, which zipfile then reads as CP437."""
+    if not entry.flag_bits & _UTF8 and not entry.filename.isascii():
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
 
 
 class Zip:
@@ -41,15 +51,22 @@ class Zip:
     def _entries(self) -> dict[int, zipfile.ZipInfo]:
         return {entry.header_offset: entry for entry in self._zip.infolist()}
 
-    @property
-    def encrypted(self) -> bool:
-        """Whether it needs a password."""
-        return any(entry.flag_bits & _ENCRYPTED for entry in self._zip.infolist())
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why it cannot be read in place, and what to do, if it is sound otherwise."""
+        # zipfile would take the last part of a split archive for the whole.
+        self._file.seek(max(0, self._file.seek(0, os.SEEK_END) - _END_RECORD_BYTES))
+        _, mark, end_record = self._file.read().rpartition(_END_MARK)
+        if mark and any(end_record[:2]):  # The number of this part, from 0.
+            return ".zip in several parts: join them with 'zip -s 0', or unpack it first"
+        if any(entry.flag_bits & _ENCRYPTED for entry in self._zip.infolist()):
+            return ".zip with a password: unpack it first"
+        return None
 
     def members(self) -> Iterator[Member]:
         """Each file, folder and link."""
         for entry in self._zip.infolist():
-            name, place, target = entry.filename.replace("\\", "/"), entry.header_offset, ""
+            name, place, target = _name_of(entry).replace("\\", "/"), entry.header_offset, ""
             if stat.S_ISLNK(entry.external_attr >> 16):
                 target = os.fsdecode(self.read(place, limits.NAME_LENGTH))
                 target = posixpath.join(posixpath.dirname(name), target)

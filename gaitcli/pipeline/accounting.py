@@ -31,9 +31,28 @@ def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = 
     # A decoder says nothing of it, and a camera that cuts its files off goes on doing so.
     if truncated := [skip.path for skip in data.skips if skip.reason == TRUNCATED]:
         console.warn(f"truncated or damaged, and used as far as they go: {some(truncated, 5)}")
+    # A shard holds only some of each subject's walks.
+    if not data.shards and (absent := _subjects_without_rows(data)):
+        console.warn(f"no template for {plural(len(absent), 'subject')}: {some(absent, 5)}")
     if summary:
         lost = catalog.paths[catalog.row_counts == 0].tolist()
         console.note(f"skipped {summary}" + (f"; no template from {some(lost, 3)}" if lost else ""))
+
+
+def _subjects_without_rows(data: Data) -> list[str]:
+    """Each subject of whom no sequence gave a template, with the reason for the first."""
+    catalog = data.catalog
+    subjects, lost = catalog.labels["subject"], catalog.row_counts == 0
+    with_rows = {"", *subjects[~lost]}
+    absent: dict[str, str] = {}
+    for subject, path, reason in zip(
+        subjects[lost], catalog.paths[lost], catalog.facts["skipped"][lost]
+    ):
+        if subject not in with_rows and subject not in absent:
+            # A folder counts as empty if none of its files could be taken for the walk.
+            unread = (s.reason for s in data.skips if not s.files and f"/{path}/" in f"/{s.path}")
+            absent[subject] = f"{subject} ({path}: {next(unread, reason)})"
+    return list(absent.values())
 
 
 def require_no_skips(data: Data) -> None:

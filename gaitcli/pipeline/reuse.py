@@ -30,6 +30,7 @@ class EarlierWork:
         self._last: Data | None = None
         self._sources: dict[str, Callable[[], Built | None]] = {}
         self._spools: list[Spool] = []
+        self._is_update = output is not None
         if output is None:
             return
         if output.exists():
@@ -82,6 +83,8 @@ class EarlierWork:
         A recording that was deleted is reported. One that is still there but can no longer be read
         is an error, so that the last output keeps its templates.
         """
+        if self._is_update and (unused := _unused_folders(data, present)):
+            console.warn(f"{data.name}: no walk was read from {some(unused, 5)}")
         if self._last is None:
             return
         last, now = self._last.catalog, data.catalog
@@ -117,6 +120,22 @@ class EarlierWork:
         self._sources.clear()
         for spool in self._spools:
             spool.file.close()
+
+
+def _unused_folders(data: Data, present: set[str]) -> list[str]:
+    """What was skipped in no subject's folder, and so may be a further person's walks."""
+    paths, subjects = data.catalog.paths.tolist(), data.catalog.labels["subject"]
+    # By name, since a skip's path may start with wrapping folders, which a sequence's lacks.
+    subject_folders = {
+        next((name for name in path.split("/") if subject in name), subject)
+        for path, subject in zip(paths, subjects)
+    }
+    subject_folders |= {path.partition("/")[0] for path in present.difference(paths)}
+    return [
+        f"{skip.path} ({skip.reason})"
+        for skip in data.skips
+        if not skip.files and subject_folders.isdisjoint(skip.path.split("/"))
+    ]
 
 
 def _lies_behind(sequence: str, barrier: str) -> bool:

@@ -9,6 +9,7 @@ from helpers import save, walk
 from PIL import Image
 
 import gaitcli
+from gaitcli.cli.app import gaitcli as cli
 from gaitcli.core.errors import GaitError
 from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.layouts import named_layout
@@ -121,7 +122,7 @@ def test_an_empty_folder_is_counted_unless_it_is_a_known_subjects(source):
 def test_a_quiet_update_tells_of_a_person_without_a_template(path, capsys):
     def update():
         arguments = f"templates people --layout {PATTERN} --update --quiet -j 1 -o lab.h5"
-        gaitcli.main(arguments.split(), standalone_mode=False)
+        cli.main(arguments.split(), standalone_mode=False)
         return capsys.readouterr().err
 
     write("npy", "ada/a/clip", "ben/a/clip")

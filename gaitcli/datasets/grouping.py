@@ -68,7 +68,8 @@ def _walks_described_by(layout: Layout, folders: list[Folder]) -> list[Folder]:
     outweigh_the_rest = _frame_files(at_source) > frames.get(depth, 0)
 
     if outweigh_the_rest and _files_fit_below_source(layout, at_source):
-        to_part = at_source
+        # Where the walks are files, a folder without any is not an empty walk.
+        to_part = at_source + [folder for folder in folders if not folder.file_count]
     elif walk_folders := by_depth.pop(depth):
         others = [folder for fitting in by_depth.values() for folder in fitting]
         to_part = _with_walks_as_files(layout, others, walk_folders, depth)

@@ -83,11 +83,14 @@ class EarlierWork:
         A recording that was deleted is reported. One that is still there but can no longer be read
         is an error, so that the last output keeps its templates.
         """
+        if self._last is not None:
+            self._compare(self._last, data, present, console)
         if self._is_update and (unused := _unused_folders(data, present)):
             console.warn(f"{data.name}: no walk was read from {some(unused, 5)}")
-        if self._last is None:
-            return
-        last, now = self._last.catalog, data.catalog
+
+    @staticmethod
+    def _compare(earlier: Data, data: Data, present: set[str], console: Console) -> None:
+        last, now = earlier.catalog, data.catalog
         place_of = {path: place for place, path in enumerate(now.paths.tolist())}
         barriers = [skip for skip in data.skips if skip.reason.startswith(_BARRIERS)]
         vanished, ruined = [], []
@@ -111,7 +114,7 @@ class EarlierWork:
         if vanished:
             count = plural(len(vanished), "sequence")
             console.warn(f"{count} vanished from {data.name}: {some(vanished, 5)}")
-        known = set(self._last.skips)
+        known = set(earlier.skips)
         if damaged := [skip.path for skip in barriers if skip not in known]:
             console.warn(f"{data.name}: new files that cannot be read in {some(damaged, 5)}")
 

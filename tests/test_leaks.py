@@ -6,15 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SAMPLE, clusters, evaluate, read, refused, run, templates_file
+from helpers import SAMPLE, clusters, evaluate, read, refused, run, save, templates_file, walk
 from PIL import Image
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+import gaitcli
+from benchmarks.films import Scene, filmed, there_and_back, write_video
+from benchmarks.walkers import Body
 from gaitcli.core import copies
 from gaitcli.core.arrays import texts
 from gaitcli.core.labels import canonical
 from gaitcli.core.walks import walk_keys
+from gaitcli.silhouettes.hashes import shape_hashes
 
 COPIES = {
     "re-saved": (slice(None), "bmp", "RGB"),
@@ -41,6 +45,45 @@ def test_a_copy_of_a_walk_is_that_walk(small, how):
     found = evaluate("t.h5 --select take=1,6 --method none --protocol leave-one-out")
     assert found["held_out_together"] == {"sequences": 8, "walks": 6}
     assert "trained on 2 probe" in refused("evaluate t.h5 --select take=2,6 --model m.h5")
+
+
+MOVED = {
+    "mirrored": np.fliplr,
+    "padded": lambda frame: np.pad(frame, ((3, 9), (7, 2))),
+    "mirrored and cropped": lambda frame: frame[4:, ::-1],
+}
+
+
+@pytest.mark.parametrize("how", MOVED)
+@pytest.mark.parametrize("options", ["", "--aligned --size 32x22"])
+def test_a_mirrored_or_padded_walk_is_a_copy(how, options):
+    for subject in range(2):
+        frames, other = (walk(seed=[subject, take], noise=1, frames=12) for take in (1, 2))
+        save(f"data/{subject}/1", frames)
+        save(f"data/{subject}/2", [MOVED[how](frame) for frame in frames[::2]])
+        save(f"data/{subject}/3", other)
+    found = evaluate("data --layout {subject}/{take} --kind agi --method none -j1", options)
+    assert found["held_out_together"] == {"sequences": 6, "walks": 4}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_shape_hash_ignores_place_and_side_and_nothing_else(seed):
+    frames = np.random.default_rng(seed).integers(0, 2, (20, 9, 7), np.uint8) * np.uint8(255)
+    hashes = shape_hashes(frames)
+    assert len(set(hashes)) == 20
+    assert shape_hashes(np.pad(frames[:, :, ::-1], ((0, 0), (2, 1), (0, 5)))) == hashes
+    assert [shape_hashes(frame[None])[0] for frame in frames] == hashes
+
+
+def test_overlapping_ranges_of_a_video_are_one_walk():
+    truth = there_and_back(Body(), (120, 160))
+    write_video(Path("film.mp4"), filmed(truth, Scene()))
+    half = len(truth) // 2
+    spans = [(1, half), (6, half - 3), (half + 1, len(truth))]
+    rows = [f"film.mp4,ada,{take},{first},{last}" for take, (first, last) in enumerate(spans)]
+    Path("list.csv").write_text("\n".join(["path,subject,take,first,last", *rows]))
+    catalog = gaitcli.load("list.csv", jobs=1, quiet=True).catalog
+    assert catalog.recordings.tolist() == [0, 0, 2]
 
 
 def test_overlapping_ranges_are_one_walk_and_separate_ranges_are_two(small):
@@ -77,7 +120,7 @@ def test_sequences_are_linked_as_a_literal_comparison_links_them(seed, monkeypat
     held = [frames[start : start + random.integers(4, 15)] for start in random.integers(0, 390, 50)]
     shared = coo_matrix([[len(set(a) & set(b)) >= 3 for a in held] for b in held])
     expected = connected_components(shared)[1]
-    found = copies.linked(50, copies.overlapping(texts(map(copies.signature, held))))
+    found = copies.linked(50, copies.overlapping(texts(map(copies.signature, held, held))))
     assert 5 < len(set(expected)) < 45
     assert ((found[:, None] == found) == (expected[:, None] == expected)).all()
 
@@ -135,6 +178,24 @@ def test_the_cameras_of_a_walk_are_held_out_together(filmed_thrice, method, spli
     found = evaluate(filmed_thrice, "--method", method, split)
     assert found["probes"]["all"]["count"] == count
     assert found["probes"]["all"]["rank1"] < 0.3
+
+
+def test_a_users_split_keeps_a_probe_from_its_own_walk(filmed_thrice):
+    found = evaluate(filmed_thrice, "--method none --gallery view=0 --probe x:view=1,2")
+    assert (found["probes"]["x"]["count"], found["probes_with_walk_enrolled"]) == (80, 80)
+    assert found["probes"]["x"]["rank1"] < 0.3
+    assert "only mate is its own walk" in refused(
+        "evaluate t.h5 --method none --select take=0 --gallery view=0 --probe x:view=1"
+    )
+    Path("p.toml").write_text("gallery='view=0'\nmatch_same_walk=true\n[probes]\nx='view=1,2'")
+    assert evaluate("t.h5 --method none --protocol p.toml")["probes"]["x"]["hits"] == 80
+
+
+def test_any_other_label_tells_the_walks_of_a_users_split_apart():
+    rows, subjects = clusters(5, 2, spread=0.01)
+    templates_file("t.h5", rows, subjects, take=[1] * 9, role=list("ababababa"))
+    found = evaluate("t.h5 --method none --gallery role=a --probe x:role=b")
+    assert found["probes"]["x"]["hits"] == 4
 
 
 def test_one_walk_a_subject_cannot_be_split(filmed_thrice):

@@ -310,3 +310,39 @@ def test_a_view_with_one_enrolled_subject_stays_empty_in_the_chain_too(sample_te
     assert found == evaluate("t.h5 --model m.h5")
     assert found["galleries_of_one_subject"] == ["054"]
     assert found["probes"]["nm"]["table"]["count"] == [[0, 2, 2], [0, 20, 20], [0, 20, 20]]
+
+
+def test_an_unknown_key_in_a_split_file_is_refused(sample_templates):
+    Path("s.json").write_text(json.dumps({"TRAIN_SET": ["001"], "TEST-SET": ["002"]}))
+    assert "unknown key 'TEST-SET'" in refused("evaluate", sample_templates, "--split s.json")
+
+
+@pytest.mark.parametrize(
+    "twice", ["--select view=90 --select take=1", "--method m:C --param n=1 --param n=2"]
+)
+def test_what_is_given_twice_is_refused(sample_templates, twice):
+    assert "given twice" in refused("evaluate", sample_templates, twice, status=2)
+
+
+@pytest.mark.parametrize(
+    ("subjects", "is_whole"), [(range(75, 125), True), (range(75, 124), False)]
+)
+def test_a_networks_test_set_is_the_whole_benchmark(subjects, is_whole):
+    labels = np.repeat(subjects, 2)
+    np.savez(
+        "e.npz",
+        features=np.random.default_rng(0).normal(size=(len(labels), 8)),
+        subject=labels,
+        condition=["nm"] * len(labels),
+        take=[1, 5] * len(subjects),
+        view=[90] * len(labels),
+    )
+    text = run("evaluate e.npz --protocol casia-b-lt").stdout
+    assert ("do not compare" not in text) == is_whole
+
+
+def test_ou_mvlp_needs_no_training_subjects():
+    subjects, takes = np.repeat([2, 4, 10307], 2), [0, 1] * 3
+    features = subjects[:, None] + np.random.default_rng(0).normal(0, 0.01, (6, 8))
+    np.savez("e.npz", features=features, subject=subjects, take=takes, view=[90] * 6)
+    assert evaluate("e.npz --protocol ou-mvlp")["probes"]["all"]["hits"] == 3

@@ -191,6 +191,7 @@ def _score(
     plan = Plan(protocol, data.catalog, options.get("seed", card.method.seed if card else 0))
     plan.probe_sets()  # A term that matches nothing at all is an error, and comes first.
     unmatched = job.check_selectors(protocol.own_selectors(with_train=fits), data)
+    same_walk = plan.probes_with_walk_enrolled()
     if fits:
         job.suggest_method(plan, data)
     scorings = [_scoring(own, plan, outputs) for own in job.swept("classifier", "metric")]
@@ -204,8 +205,12 @@ def _score(
         raise _with_advice(problem, job, protocol, data, None if fits else card) from error
     more = {
         "unmatched": unmatched,
+        "probes_with_walk_enrolled": same_walk,
+        "test_subjects": plan.test_subjects(),
         "ranks": sorted({1, *options.get("ranks", protocol.ranks or [5])}),
     }
+    trained_on = data.sources if fits else card.trained_on if card else ()
+    runs = [run.noting(trained_on=trained_on if run.about["training"] else ()) for run in runs]
     # Through JSON, so that a run is the same whether it is new or read from a file.
     return [replace(r, about=json.loads(json.dumps(r.about | more, default=repr))) for r in runs]
 

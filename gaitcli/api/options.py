@@ -48,6 +48,8 @@ def _constructor_arguments(value: Any) -> dict[str, Any]:
         name, equals, word = (piece.strip() for piece in text.partition("="))
         if not equals or not name.isidentifier():
             raise ValueError("expected NAME=VALUE")
+        if name in arguments:
+            raise ValueError(f"{name} is given twice")
         arguments[name] = {"true": True, "false": False}.get(word, word)
         with suppress(ValueError, SyntaxError):
             arguments[name] = ast.literal_eval(word)

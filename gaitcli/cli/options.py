@@ -44,6 +44,17 @@ def switch(name: str, text: str) -> Decorator:
     return option(name, is_flag=True, help=text)
 
 
+def selector(name: str, text: str) -> Decorator:
+    """An option that takes a selector. Of two, click would silently keep the second."""
+
+    def only_one(context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.UsageError(f"{name} is given twice; put all terms in one pair of quotes")
+        return values[0] if values else None
+
+    return option(name, metavar="SELECTOR", multiple=True, callback=only_one, help=text)
+
+
 def output(text: str, required: bool = True) -> Decorator:
     """The file that a command writes."""
     return option("-o", "--output", type=FILE, required=required, help=text)
@@ -75,11 +86,7 @@ finding = grouped(
         help="How paths give labels: a layout listed below, a TOML file or a pattern like "
         "'{subject}/{take}'. [default: recognised]",
     ),
-    option(
-        "--select",
-        metavar="SELECTOR",
-        help="Use only these sequences, as in 'condition=nm take=1-4'.",
-    ),
+    selector("--select", "Use only these sequences, as in 'condition=nm take=1-4'."),
     option(
         "--values",
         metavar="COLUMNS",
@@ -99,7 +106,7 @@ _building = grouped(
     option("--size", metavar="HxW", help="The height and width of a template. [default: 128x88]"),
     switch("--aligned", "The frames are already cropped and centred; leave them so."),
     option(
-        "--centre", metavar="PART", help="Centre each frame on the body's `upper` half or `head`."
+        "--centre", metavar="PART", help="Centre each frame on the `upper` half, `head` or `body`."
     ),
     switch("--no-isolate", "Keep specks, and frames that show only a fragment."),
     switch("--keep-blank", "Count blank frames in the average instead of dropping them."),
@@ -163,11 +170,9 @@ splitting = grouped(
     SPLITTING,
     protocol,
     option("--split", type=FILE, help="A JSON file with TRAIN_SET, TEST_SET and PROBE_SET."),
-    option(
-        "--train", metavar="SELECTOR", help="The sequences to learn from. [default: the protocol's]"
-    ),
-    option("--gallery", metavar="SELECTOR", help="The enrolled sequences, in place of a protocol."),
-    option("--test", metavar="SELECTOR", help="Limit the gallery and the probes to these."),
+    selector("--train", "The sequences to learn from. [default: the protocol's]"),
+    selector("--gallery", "The enrolled sequences, in place of a protocol."),
+    selector("--test", "Limit the gallery and the probes to these."),
 )
 
 learning = grouped(

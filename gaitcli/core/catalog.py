@@ -145,9 +145,12 @@ class Catalog:
     @cached_property
     def walks(self) -> Array:
         """For each sequence, the first one of the same walk: from any camera, or a copy."""
-        keys = walk_keys(self.labels, self.paths, self.facts["frames_found"] == 1)
         copies = np.column_stack([self.recordings, np.arange(len(self))])
-        return linked(len(self), equal_pairs(keys), copies)
+        return linked(len(self), equal_pairs(self.walk_keys()), copies)
+
+    def walk_keys(self) -> list[object]:
+        """For each sequence, a key that its labels give the rest of its walk too, or None."""
+        return walk_keys(self.labels, self.paths, self.facts["frames_found"] == 1)
 
     @cached_property
     def digest(self) -> str:

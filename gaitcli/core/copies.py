@@ -1,8 +1,10 @@
 """Telling when two sequences are one recording, however each was saved, cut or named.
 
 A sequence's signature is a set of 32-bit hashes, one for each of its frames. They are taken from
-the decoded mask, so the file format plays no part.
+the decoded frame, so the file format plays no part, and nor does mirroring or padding.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import xxhash
@@ -16,24 +18,18 @@ _MOST_PARTNERS = 16
 _HASHES_PER_LOT = 2_000_000
 
 
-def frame_hash(pixels: Array, left: int = 0, top: int = 0) -> int:
-    """A hash of `pixels` (height, width) and of where they lie in their frame."""
-    seed = (left << 32) + (top << 16) + pixels.shape[1]
-    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed)
+def signature(shapes: Sequence[int], exact: Sequence[int], inherited: bytes = b"") -> bytes:
+    """A sequence's signature, as the bytes of distinct little-endian 32-bit numbers.
 
-
-def mask_hashes(masks: Array) -> list[int]:
-    """A hash of each of the `masks` (frames, height, width), by which of its pixels are set."""
-    bits = np.packbits(masks.reshape(len(masks), -1), axis=1)
-    return list(map(xxhash.xxh3_64_intdigest, bits.view(f"V{bits.shape[1]}").ravel().tolist()))
-
-
-def signature(frame_hashes: list[int]) -> bytes:
-    """A sequence's signature, as the bytes of distinct little-endian 32-bit numbers."""
-    hashes = _distinct(np.array(frame_hashes, "<u8"))
-    # Four more numbers stand for the whole, so that copies of a single picture share enough.
-    whole = np.frombuffer(xxhash.xxh3_128_digest(hashes.tobytes()), "<u4")
-    return _distinct(np.concatenate([hashes.astype("<u4"), whole])).tobytes()
+    `shapes` and `exact` are the two hashes of its frames. `inherited` is another signature that it
+    also answers to.
+    """
+    shape_set, exact_set = (_distinct(np.array(hashes, "<u8")) for hashes in (shapes, exact))
+    # Four numbers stand for each set as a whole, so that copies of a single picture share enough.
+    # Those of the exact hashes are the ones that files of format 2 hold too.
+    wholes = b"".join(xxhash.xxh3_128_digest(hashes.tobytes()) for hashes in (shape_set, exact_set))
+    others = np.frombuffer(wholes + inherited, "<u4")
+    return _distinct(np.concatenate([shape_set.astype("<u4"), others])).tobytes()
 
 
 def _distinct(values: Array) -> Array:

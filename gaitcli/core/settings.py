@@ -1,12 +1,13 @@
 """The settings of the templates stage, and how any settings are written out."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
-CENTRES = {"upper": 2, "head": 6}  # The top half of the body, and its top sixth.
+CENTRES = ("upper", "head", "body")
 SEGMENTER = "median"  # The one that gaitcli has.
+FACTS = ("window", "kind_digest", "came_centred", "came_facing", "mirror_to")
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,43 @@ class TemplateSettings:
     segmenter: str | None = None  # What found the walker in videos. None: the frames were masks.
     video_side: int = 240
     video_sensitivity: float = 1.0
+    # The remaining fields are no options. They follow from the source, and from what it must meet.
+    # The shape of the box around the walker that is resized to `size`, if it is not `size` itself.
+    window: tuple[int, int] | None = None
+    kind_digest: str | None = None  # Of the code of a user's own kind.
+    came_centred: str | None = None  # "body", if frames came aligned by OpenGait's rule.
+    came_facing: str | None = None  # "left" or "right", if frames came aligned and all face so.
+    mirror_to: str | None = None  # Set where walkers are turned to meet another source.
 
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":
         """The inverse of `asdict` followed by JSON."""
-        settings = TemplateSettings(**record)
-        return replace(settings, size=settings.size and (settings.size[0], settings.size[1]))
+        pairs: dict[str, Any] = {k: tuple(v) for k, v in record.items() if isinstance(v, list)}
+        return TemplateSettings(**record | pairs)
+
+    def stretch(self) -> float | None:
+        """How many times as wide as in life the walker is drawn.
+
+        None where aligned frames were resized from a size that is not recorded, or from several.
+        """
+        if self.size and self.window:
+            return self.size[1] * self.window[0] / (self.size[0] * self.window[1])
+        return None if self.size and self.aligned else 1
+
+    def centred_on(self) -> str | None:
+        """The part of the body that lies in the middle of the templates, if that is known."""
+        return self.centre or (self.came_centred if self.aligned else "upper")
+
+    def facing(self) -> str | None:
+        """The side that the walkers face in the templates, if it is one side."""
+        if self.kind == "image" or self.mirror_to:
+            return self.mirror_to
+        return self.came_facing if self.aligned else "left" if self.mirror else None
 
     def chosen(self) -> dict[str, Any]:
         """The kind, and the settings that are not at their defaults."""
-        changed = [
-            field.name for field in fields(self) if getattr(self, field.name) != field.default
-        ]
+        options = [field for field in fields(self) if field.name not in FACTS]
+        changed = [field.name for field in options if getattr(self, field.name) != field.default]
         return {name: getattr(self, name) for name in ("kind", *changed)}
 
 

@@ -50,6 +50,8 @@ class Sequence:
     finished: bool = False  # Its frames were written by `silhouettes`, and are used as they are.
     times: tuple[int, ...] = ()  # Of the frames in its one file, if they have gaps.
     original: Original | None = None  # Set for a sequence of an export.
+    # How to align its frames, where its source needs other steps than the templates record.
+    framing: TemplateSettings | None = None
 
     @property
     def where(self) -> str:

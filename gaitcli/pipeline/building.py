@@ -12,7 +12,7 @@ import xxhash
 from gaitcli import __version__
 from gaitcli.core import limits
 from gaitcli.core.catalog import Skip
-from gaitcli.core.copies import frame_hash, signature
+from gaitcli.core.copies import signature
 from gaitcli.core.errors import CUT, NOT_CROSSING, GaitError, UnusableFrameError
 from gaitcli.core.labels import as_label
 from gaitcli.core.settings import TemplateSettings
@@ -24,12 +24,14 @@ from gaitcli.pipeline.loading import (
     Recipe,
     is_too_short,
     recording_of,
+    require_room,
     signature_of,
     skips_of,
     walk_of,
     why_unusable,
 )
 from gaitcli.silhouettes.align import resize
+from gaitcli.silhouettes.hashes import patch_hashes
 from gaitcli.silhouettes.masks import BLANK
 from gaitcli.silhouettes.quality import quality
 from gaitcli.silhouettes.walk import Walk
@@ -72,8 +74,8 @@ def _build(task: Task, recipe: Recipe, how: str) -> Built | str:
     facts["fingerprint"] = original.fingerprint if original else fingerprint
     names, broken = [file[0] for file in listed.files], files.broken_links()
     about = (names, list(map(len, files.contents)), listed.strays, broken)
-    exported = (sequence.finished, sequence.times, original)
-    key = ascii((fingerprint, how, sequence.path, exported, about))
+    handling = (sequence.finished, sequence.times, original, sequence.framing)
+    key = ascii((fingerprint, how, sequence.path, handling, about))
     facts["build_key"] = xxhash.xxh3_128_hexdigest(key.encode())
     # Nothing tells whether a user's function still does what it did.
     if facts["build_key"] in task.known_keys and not recipe.own_kind:
@@ -100,7 +102,8 @@ def _from_picture(
     skips = [Skip(facts["path"], _FURTHER, len(further), as_label(name))] if further else []
     grey = as_grey(first())
     # In 8 bits, so that the same picture saved with 16 is a copy.
-    facts["signature"] = signature([frame_hash(np.rint(255 * grey).astype(np.uint8))])
+    shape, exact = patch_hashes(np.rint(255 * grey).astype(np.uint8))
+    facts["signature"] = signature([shape], [exact])
     if settings.size:
         grey = resize(grey, settings.size)
     elif max(grey.shape) > limits.TEMPLATE_SIDE:
@@ -111,6 +114,7 @@ def _from_picture(
 def _from_frames(facts: dict[str, Any], files: Files, recipe: Recipe) -> Built:
     settings, kind = recipe.settings, kind_of(recipe.settings)
     recording = recording_of(files, recipe)
+    require_room(recording, recipe)
     walk = walk_of(files.sequence, recording, settings)
     skips = skips_of(files, recording, walk.skipped)
     facts["frames_found"] = recording.found

@@ -15,6 +15,7 @@ from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.sampling import need_segmenting
 from gaitcli.datasets.sequences import Sequence, SourceContents, labels_of
 from gaitcli.pipeline import accounting
+from gaitcli.pipeline.loading import glance_at
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec, chosen
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.machine import Machine
@@ -23,17 +24,17 @@ from gaitcli.templates.kinds import KINDS, kind_of, with_options
 
 # The settings that an exported folder's frames have been through.
 _SEGMENTING = ("segmenter", "video_side", "video_sensitivity", "mask_level")
-_CLEANING = (
-    "size",
+_CLEANING: tuple[str, ...] = (
     "aligned",
     "align",
-    "centre",
     "isolate",
     "mirror",
     "keep_blank",
     "keep_cut",
     "frame_step",
 )
+_CLEANING += ("came_centred", "came_facing", "mirror_to")
+_FRAMING = ("size", "window", "centre")
 
 
 class Found(NamedTuple):
@@ -60,17 +61,16 @@ def sequences_to_read(
     protocol = next((named_protocol(found.protocol) for found in contents if found.protocol), None)
     if options.check_protocol:
         options.check_protocol(protocol)
-    specs = [
-        TemplateSpec(str(path), _settings_for(path, found, options, like), ())
-        for path, found in zip(paths, contents)
-    ]
-    for spec in specs[1:]:
-        specs[0].check(spec)
+    each = [_settings_for(paths[0], contents[0], options, like)]
+    if len(paths) > 1 and not like:  # The first source sets the size and the centre.
+        like = TemplateSpec(str(paths[0]), each[0], ())
+    each += [_settings_for(*source, options, like) for source in zip(paths[1:], contents[1:])]
+    settings = next((one for one in each if one.segmenter), each[0])
 
     sequences = [
         sequence if options.labelled or len(paths) == 1 else _named_from(path, sequence)
-        for path, found in zip(paths, contents)
-        for sequence in found.sequences
+        for path, found, source_settings in zip(paths, contents, each)
+        for sequence in _framed(found, source_settings, settings)
     ]
     listed = accounting.with_one_spelling(labels_of(sequences), name, console)
     by_name, by_measure = _parted(options.select, listed)
@@ -82,8 +82,7 @@ def sequences_to_read(
 
     unmatched = [skip for found in contents for skip in found.unmatched]
     catalog, present = listed.take(wanted), set(listed.paths.tolist())
-    settings = next((own for own in specs if own.settings.segmenter), specs[0]).settings
-    accounting.report_mixed_masks({spec.settings.segmenter for spec in specs}, console)
+    accounting.report_mixed_masks({one.segmenter for one in each}, console)
     return Found(
         name, sequences, catalog, settings, protocol, unmatched, shards, present, by_measure
     )
@@ -123,14 +122,12 @@ def _settings_for(
     """What the options say, over a model's or a method's settings, over the layout's."""
     start = TemplateSettings(found.kind or "gei", aligned=found.aligned, centre=found.centre)
     if like:
-        start = like.settings if found.kind is None else replace(like.settings, kind=found.kind)
-        if kind_of(start).standardises:  # A model from aligned frames serves raw ones too.
-            start = replace(start, aligned=found.aligned, size=None, centre=found.centre)
+        start = _to_meet(like, found, options)
     elif options.given.get("kind", found.kind) == "image":
         start = TemplateSettings("image")
     elif found.kind != "image":
         start = replace(start, **options.brought)
-    settings = _for_these_frames(path, found, start, options.given)
+    settings = _for_these_frames(path, found, start, options.given, bool(like))
     pictures = any(sequence.is_picture for sequence in found.sequences)
     if pictures != (settings.kind == "image"):
         held = "finished pictures; use `kind='image'`" if pictures else "sequences of frames"
@@ -140,28 +137,72 @@ def _settings_for(
             f"{like.name} was made with {settings.kind}, and no file can make gaitcli run code; "
             + (f"give `kind={settings.kind!r}`" if ":" in settings.kind else "give features")
         )
+    if options.own_kind:
+        settings = replace(settings, kind_digest=options.own_kind.digest)
+    if settings.aligned and not found.exported:
+        glance = glance_at(found.sequences, options.stacks)
+        window = settings.window if like else glance.frame_size
+        settings = replace(settings, window=window, came_facing=glance.facing)
+        settings = replace(settings, came_centred=glance.centre)
+        # Frames that came as those of `like` did are not shifted either.
+        if like and like.settings.aligned and not like.settings.centre:
+            is_alike = "centre" not in options.given and glance.centre == like.settings.came_centred
+            settings = replace(settings, centre=None) if is_alike else settings
     if like:
+        settings = _turned_like(settings, like.settings)
         gabor = settings.gabor or like.settings.gabor
         like.check(TemplateSpec.planned(str(path), replace(settings, gabor=gabor)))
     return settings
 
 
+def _to_meet(like: TemplateSpec, found: SourceContents, options: ReadOptions) -> TemplateSettings:
+    """The settings that bring the frames in `found` to the size, centre and side of `like`'s."""
+    wanted = replace(like.settings, kind=found.kind or like.settings.kind)
+    if wanted.kind == "image":
+        return wanted
+    size, aligned = like.frame_size, options.given.get("aligned", found.aligned)
+    if wanted.aligned and not aligned and not found.exported and "aligned" not in options.given:
+        # Frames of the very size at which the model's came aligned need no option to say so.
+        came_at, here = wanted.window or size, glance_at(found.sequences, options.stacks).frame_size
+        is_unknown = wanted.stretch() is None or not came_at
+        aligned = here is not None and (here[0] >= here[1] if is_unknown else here == came_at)
+    window = None if wanted.stretch() is None else wanted.window or size
+    centre = wanted.centred_on()
+    if kind_of(wanted).standardises:  # It scales and centres any frames itself.
+        centre = found.centre
+        if wanted.stretch() == 1:
+            size = window = None
+    return replace(
+        wanted,
+        aligned=aligned,
+        size=size,
+        window=window,
+        centre=centre,
+        came_centred=None,
+        came_facing=None,
+        mirror_to=None,
+    )
+
+
+def _turned_like(settings: TemplateSettings, wanted: TemplateSettings) -> TemplateSettings:
+    """`settings` with the mirroring that makes walkers face as they do under `wanted`."""
+    side, now = wanted.facing(), settings.facing()
+    # Aligned frames stay as they came if `wanted`'s did, unless they all face the other way.
+    were_turned = not wanted.aligned or wanted.mirror_to
+    needs_turning = now not in (None, side) or (settings.aligned and were_turned)
+    return replace(settings, mirror_to=side) if needs_turning and side else settings
+
+
 def _for_these_frames(
-    path: Path, found: SourceContents, start: TemplateSettings, given: dict[str, Any]
+    path: Path,
+    found: SourceContents,
+    start: TemplateSettings,
+    given: dict[str, Any],
+    meets_others: bool,
 ) -> TemplateSettings:
     """`start` with the options that were `given`, and with what the frames have been through."""
-    if made := found.exported:
-        done = list(_SEGMENTING) + (list(_CLEANING) if made.align else [])
-        # The frames are aligned, so saying that changes nothing.
-        given = {k: v for k, v in given.items() if k != "aligned" or not made.align}
-        for name in done:
-            if name in given and given[name] != getattr(made, name):
-                raise UsageError(
-                    f"{mention(name, given[name])} does not apply to {path}, whose frames were "
-                    "made without it; give it to the command silhouettes"
-                )
-        return with_options(replace(start, **{name: getattr(made, name) for name in done}), given)
-
+    if found.exported:
+        return _for_export(path, found.exported, start, given, meets_others)
     if "segmenter" in given and not any(own.reader.is_video for own in found.sequences):
         raise UsageError(f"`segmenter` does not apply to {path}, which holds no videos")
     segmenter = SEGMENTER if "segmenter" not in given and need_segmenting(found.sequences) else None
@@ -169,6 +210,48 @@ def _for_these_frames(
     if settings.segmenter and settings.aligned:
         raise GaitError(f"{path}: videos of a scene cannot be used as frames that came aligned")
     return settings
+
+
+def _for_export(
+    path: Path,
+    made: TemplateSettings,
+    start: TemplateSettings,
+    given: dict[str, Any],
+    meets_others: bool,
+) -> TemplateSettings:
+    """The steps that an export's frames have been through cannot be taken in another way."""
+    done = _SEGMENTING + (_CLEANING + _FRAMING if made.align else ())
+    if made.align:  # The frames are aligned, so saying that changes nothing.
+        given = {name: value for name, value in given.items() if name != "aligned"}
+    is_sized = start.size is not None
+    if meets_others and made.align and made.stretch() == 1 and is_sized:
+        done = _SEGMENTING + _CLEANING  # They can still be shifted and resized.
+    for name in done:
+        if name in given and given[name] != getattr(made, name):
+            raise UsageError(
+                f"{mention(name, given[name])} does not apply to {path}, whose frames were "
+                "made without it; give it to the command silhouettes"
+            )
+    return with_options(replace(start, **{name: getattr(made, name) for name in done}), given)
+
+
+def _framed(
+    found: SourceContents, settings: TemplateSettings, shared: TemplateSettings
+) -> list[Sequence]:
+    """The sequences of a source that is read with `settings`, where templates record `shared`."""
+    framing = None if replace(settings, segmenter=shared.segmenter) == shared else settings
+    if (made := found.exported) and made.align:
+        window = settings.window or settings.size
+        same_size = (settings.size, window) == (made.size, made.window or made.size)
+        framing = replace(settings, centre=settings.centred_on(), window=window)
+        if same_size and (settings.centred_on(), settings.facing()) == (
+            made.centred_on(),
+            made.facing(),
+        ):
+            framing = None
+    if framing is None:
+        return found.sequences
+    return [replace(sequence, framing=framing) for sequence in found.sequences]
 
 
 def _named_from(source: Path, sequence: Sequence) -> Sequence:

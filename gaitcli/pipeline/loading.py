@@ -1,8 +1,9 @@
 """From one sequence's files to its frames, and from those to its passes."""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import IO, NamedTuple
 
@@ -12,7 +13,7 @@ import xxhash
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.copies import signature
-from gaitcli.core.errors import TRUNCATED, UnusableFrameError
+from gaitcli.core.errors import TRUNCATED, GaitError, UnusableFrameError
 from gaitcli.core.frames import Frames, LazyFrames
 from gaitcli.core.labels import as_label
 from gaitcli.core.settings import TemplateSettings
@@ -20,13 +21,18 @@ from gaitcli.datasets.formats import StackChoice
 from gaitcli.datasets.images import decode, pictures_in
 from gaitcli.datasets.names import BROKEN_LINK
 from gaitcli.datasets.numbering import frame_times
-from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence
+from gaitcli.datasets.sequences import NOT_A_FRAME, FrameFiles, Sequence, with_archived_files
+from gaitcli.runtime.memory import Memory
+from gaitcli.silhouettes.align import median_columns
+from gaitcli.silhouettes.passes import facing
 from gaitcli.silhouettes.walk import Walk, finished_walk, read_walk
 from gaitcli.templates.kinds import kind_of
 from gaitcli.templates.own import OwnKind
 
 NOBODY = "nobody in the picture"
 _PIECE_BYTES = 4 << 20
+_SEQUENCES_OPENED, _FRAMES_OPENED = 12, 60
+_MOST_AGREE, _NEARLY_ALL = 0.8, 0.97
 
 
 class Recipe(NamedTuple):
@@ -35,6 +41,7 @@ class Recipe(NamedTuple):
     settings: TemplateSettings
     own_kind: OwnKind | None = None
     stacks: StackChoice = StackChoice()
+    memory: Memory = Memory()
 
 
 class Files:
@@ -87,6 +94,7 @@ class Recording(NamedTuple):
     frames: Frames
     found: int  # All the frames in its files.
     missing: int = 0  # From a video that was cut off.
+    picture_hashes: tuple[int, ...] = ()  # Of a video, those of the pictures behind the masks.
 
 
 def recording_of(files: Files, recipe: Recipe) -> Recording:
@@ -130,7 +138,8 @@ def _video(files: Files, settings: TemplateSettings) -> Recording:
     names = [str(own.number) for own in found.sightings]
     decoders = [partial(_mask, own.mask, own.reason) for own in found.sightings]
     frames = LazyFrames(list(decoders))
-    return Recording(names, found.times(), frames, found.frame_count, found.missing_frames)
+    hashes = tuple(sighting.picture_hash for sighting in found.sightings)
+    return Recording(names, found.times(), frames, found.frame_count, found.missing_frames, hashes)
 
 
 def _mask(packed: bytes, reason: str) -> Array:
@@ -139,18 +148,64 @@ def _mask(packed: bytes, reason: str) -> Array:
     return decode(packed)
 
 
+class Glance(NamedTuple):
+    """What the first few sequences of a source show. Each field is None unless they agree."""
+
+    frame_size: tuple[int, int] | None = None
+    # If the frames are taken to be aligned:
+    facing: str | None = None
+    centre: str | None = None
+
+
+def glance_at(sequences: list[Sequence], stacks: StackChoice) -> Glance:
+    """Reads a few sequences. Whatever is wrong with one is reported when its turn comes."""
+    sample, sizes, sides = sequences[:_SEQUENCES_OPENED], set(), Counter[str | None]()
+    if any(sequence.reader.is_video for sequence in sample):
+        return Glance()
+    recipe = Recipe(TemplateSettings(aligned=True, size=(64, 64), isolate=False), stacks=stacks)
+    medians: list[float] = []
+    for place, archived in with_archived_files(sample):
+        with suppress(UnusableFrameError, GaitError):
+            recording = recording_of(Files(sample[place], archived), recipe)
+            frames, times = recording.frames[:_FRAMES_OPENED], recording.times[:_FRAMES_OPENED]
+            sizes |= {frame.shape[:2] for frame in frames[:: _FRAMES_OPENED // 4]}
+            for run, _ in read_walk(frames, times, recipe.settings).passes:
+                sides[facing(run)] += 1
+                medians += median_columns(run.sum(1)).tolist()
+    clear = sides["left"] + sides["right"]
+    agreed = [side for side in ("left", "right") if sides[side] > _MOST_AGREE * clear]
+    by_opengait = sum(31.4 < median < 32.6 for median in medians) > _NEARLY_ALL * len(medians)
+    return Glance(
+        sizes.pop() if len(sizes) == 1 else None,
+        agreed[0] if agreed else None,
+        "body" if by_opengait else None,
+    )
+
+
+def require_room(recording: Recording, recipe: Recipe) -> None:
+    """Refuses a walk whose aligned frames, which are held together, are too many for the memory."""
+    settings = recipe.settings
+    if settings.size:
+        count = len(recording.frames) // settings.frame_step
+        needed = 2 * count * settings.size[0] * settings.size[1]  # With a copy, or the templates.
+        recipe.memory.require(needed, f"a walk of {count:,} frames", "a smaller `size`")
+
+
 def walk_of(sequence: Sequence, recording: Recording, settings: TemplateSettings) -> Walk:
     """Its usable frames, cleaned, aligned and split into passes."""
     if sequence.finished:
-        return finished_walk(recording.frames, recording.times)
+        return finished_walk(recording.frames, recording.times, sequence.framing)
+    settings = sequence.framing or settings
     return read_walk(recording.frames, recording.times, settings, kind_of(settings).soft_edges)
 
 
 def signature_of(sequence: Sequence, recording: Recording, walk: Walk) -> bytes:
     """What copies of the sequence are recognised by. An export also counts as its original."""
-    return signature(walk.frame_hashes) + (
-        sequence.original.signature if sequence.original else b""
-    )
+    shapes = [shape for shape, _ in walk.frame_hashes]
+    if recording.picture_hashes:  # A video's masks depend on its range, but its pictures do not.
+        shapes += [recording.picture_hashes[place] for place in walk.indices.tolist()]
+    inherited = sequence.original.signature if sequence.original else b""
+    return signature(shapes, [exact for _, exact in walk.frame_hashes], inherited)
 
 
 def skips_of(files: Files, recording: Recording, skipped: list[tuple[int, str]]) -> list[Skip]:

@@ -81,6 +81,13 @@ class TemplateSpec:
         size = settings.size if kind_of(settings).is_picture else None
         return TemplateSpec(name, settings, size or ())
 
+    @property
+    def frame_size(self) -> tuple[int, int] | None:
+        """The size of the aligned frames that the templates were made of, if that is known."""
+        shown_by_rows = kind_of(self.settings).is_picture and len(self.shape) == 2
+        by_rows = (self.shape[0], self.shape[1]) if shown_by_rows and all(self.shape) else None
+        return self.settings.size or self.settings.window or by_rows
+
     def unfiltered(self) -> "TemplateSpec":
         """The same before any Gabor filtering."""
         return replace(self, settings=replace(self.settings, gabor=False))

@@ -34,6 +34,7 @@ def build_templates(
 ) -> Data:
     """The templates of `sequences`, kept in `spool`. What `earlier` has is not built again."""
     settings, spool = recipe.settings, spool or Spool()
+    recipe = recipe._replace(memory=machine.memory)
     catalog = labels_of(sequences)
     offsets = np.zeros(len(sequences), np.int64)
     frame_counts: list[list[int]] = [[] for _ in sequences]

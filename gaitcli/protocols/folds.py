@@ -58,16 +58,42 @@ class Plan:
 
     @cached_property
     def groups(self) -> Array:
-        """(sequences,): what never meets. A fixed split keeps only copies apart by itself."""
+        """(sequences,): a number that the sequences which must never meet have in common."""
         catalog, label = self.catalog, self.protocol.exclude_same
         if self.protocol.refits:
             return catalog.walks
-        if not label:
-            return catalog.recordings
-        pairs = zip(catalog.labels["subject"].tolist(), catalog.labels[label].tolist())
-        keys: list[object] = [(subject, value) if value else None for subject, value in pairs]
-        copies = np.column_stack([catalog.recordings, np.arange(len(catalog))])
-        return linked(len(catalog), equal_pairs(keys), copies)
+        ties = [np.column_stack([catalog.recordings, np.arange(len(catalog))])]
+        if label:
+            pairs = zip(catalog.labels["subject"].tolist(), catalog.labels[label].tolist())
+            ties.append(equal_pairs([pair if pair[1] else None for pair in pairs]))
+        elif self.protocol.keeps_cameras_apart:
+            ties.append(equal_pairs(self._same_walk_keys))
+        return linked(len(catalog), *ties)
+
+    @cached_property
+    def _same_walk_keys(self) -> list[object]:
+        """In a fixed split, any label but the camera's may be what sets the gallery apart."""
+        labels = self.catalog.labels
+        others = zip(*(labels[name].tolist() for name in labels if name not in CAMERA_LABELS))
+        return [key and (key, *rest) for key, rest in zip(self.catalog.walk_keys(), others)]
+
+    def probes_with_walk_enrolled(self) -> int:
+        """How many probes are kept from their own walk, as another camera filmed it."""
+        if self.protocol.refits or not self.protocol.keeps_cameras_apart:
+            return 0
+        keys, gallery, subjects = self._same_walk_keys, self.gallery(), self.catalog.subjects[1]
+        probes = np.flatnonzero(np.any(list(self.probe_sets().values()), axis=0) & self._usable)
+        enrolled = Counter(keys[place] for place in gallery.tolist())
+        itself = np.isin(probes, gallery)
+        same_walk = np.array([enrolled[keys[p]] * bool(keys[p]) for p in probes.tolist()]) - itself
+        mates = np.bincount(subjects[gallery], minlength=subjects.max() + 1)[subjects[probes]]
+        if (same_walk > 0).any() and (same_walk + itself >= mates).all():
+            raise GaitError(
+                "each probe's only mate is its own walk, filmed by another camera. If they are "
+                "different walks, tell them apart by a label 'take'; to match them all the same, "
+                "write match_same_walk = true in a protocol file"
+            )
+        return int((same_walk > 0).sum())
 
     def _mask(self, *selectors: Selector) -> Array:
         strict = not self.protocol.allow_missing
@@ -164,6 +190,10 @@ class Plan:
         train, subjects = self.training_sets()[""], self.catalog.subjects[1]
         several = any(len(set(self.catalog.label(name)[train])) > 1 for name in CAMERA_LABELS)
         return several and not np.isin(subjects[train], subjects[self.gallery()]).any()
+
+    def test_subjects(self) -> int:
+        """The number of subjects in the test set."""
+        return len(np.unique(self.catalog.subjects[1][self._mask(self.protocol.test)]))
 
     def unused(self, train: Array) -> int:
         """The number of sequences with a template that are not in `train`, a gallery or a probe."""

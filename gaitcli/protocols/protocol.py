@@ -24,6 +24,8 @@ _KEYS = dict.fromkeys(("name", "split", "axis", "unmated", "split_file", *_SELEC
     "exclude_same": str,
     "needs": list,
     "subjects": int,
+    "test_subjects": int,
+    "match_same_walk": bool,
     "per_subject": int,
     "repeats": int,
     "fit_per_gallery": bool,
@@ -52,6 +54,8 @@ class Protocol:
     exclude_same: str = ""  # A label. Mates that share its value with the probe are passed over.
     needs: tuple[str, ...] = ()  # The lists of a split file that it is incomplete without.
     subjects: int = 0  # In the complete data set.
+    test_subjects: int = 0  # In its test set.
+    match_same_walk: bool = False  # Whether a probe may meet its own walk from another camera.
     allow_missing: bool = False
     per_subject: int = 0
     repeats: int = 0
@@ -125,6 +129,14 @@ class Protocol:
     def refits(self) -> bool:
         """Whether each fold trains a model of its own."""
         return self.split != "fixed"
+
+    @property
+    def keeps_cameras_apart(self) -> bool:
+        """Whether a probe never meets its own walk. A benchmark keeps its published rules."""
+        if self.name not in built_in_protocols():
+            return not self.match_same_walk
+        is_benchmark = set(named_protocol(self.name).gallery.terms) <= set(self.gallery.terms)
+        return not (is_benchmark or self.match_same_walk)
 
     @property
     def fits_each_gallery(self) -> bool:
@@ -202,7 +214,7 @@ def _check(record: dict[str, Any], where: str) -> None:
     needed = {"fixed": ("gallery",), "repeated": ("per_subject", "repeats")}.get(split, ())
     if galleries and galleries.keys() == probes.keys():
         needed = ()
-    for key in ("galleries", "exclude_same"):
+    for key in ("galleries", "exclude_same", "match_same_walk"):
         if record.get(key) and split != "fixed":
             raise GaitError(f"{where}: '{key}' is for a fixed split only")
     for key in needed:

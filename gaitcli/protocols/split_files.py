@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaitcli.core.errors import GaitError, some
+from gaitcli.core.errors import GaitError
 from gaitcli.core.selectors import listed_in_json
 from gaitcli.core.textfiles import read_json
 
@@ -18,11 +18,11 @@ def read_split(path: Path) -> dict[str, list[str]]:
     lists = {}
     for key, listed in record.items():
         name = key.strip().upper()
-        if name in LISTS and (values := listed_in_json(listed, f"{path}: {key}")):
-            lists[name] = values
-    if not lists:
-        raise GaitError(
-            f"{path}: lists nothing under {', '.join(LISTS)}; "
-            f"its keys are {some(list(record)) or 'none'}"
-        )
-    return lists
+        if name not in LISTS:
+            raise GaitError(f"{path}: unknown key '{key}'; the keys are {', '.join(LISTS)}")
+        if name in lists:
+            raise GaitError(f"{path}: the key {name} stands twice")
+        lists[name] = listed_in_json(listed, f"{path}: {key}")
+    if not any(lists.values()):
+        raise GaitError(f"{path}: lists nothing under {', '.join(LISTS)}")
+    return {name: values for name, values in lists.items() if values}

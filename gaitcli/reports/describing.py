@@ -125,6 +125,8 @@ def _card(card: ModelCard) -> Record:
 
     record: Record = {"method_settings": typed(chosen_settings(card.method.record()))}
     record["training"] = f"{card.train}: {counts(card.trained.counts())}"
+    if card.trained_on:
+        record["trained_on"] = list(card.trained_on)
     return record | ({f"fitted_for_each_{card.axis}": card.branches} if card.axis else {})
 
 

@@ -48,9 +48,17 @@ def protocol_in_brief(run: Record) -> str:
     """The protocol, and how many subjects it had of those that it is meant for."""
     protocol, present = run["protocol"], run["subjects"]
     complete, subjects = protocol.get("subjects", 0), plural(present, "subject")
-    if present < complete:
+    if _lacks_subjects(run):
         subjects = f"{present:,} of {complete:,} subjects"
     return f"{protocol['name']} ({subjects}{_splits(run)})"
+
+
+def _lacks_subjects(run: Record) -> bool:
+    """Whether the run falls short of its benchmark. What trained elsewhere is not looked for."""
+    complete, tested = (run["protocol"].get(key, 0) for key in ("subjects", "test_subjects"))
+    if tested and run.get("test_subjects", 0) >= tested:
+        return bool(run["training"]) and run["training"]["subjects"] < complete - tested
+    return bool(run["subjects"] < complete)
 
 
 def facts(runs: list[Record]) -> list[tuple[str, str]]:
@@ -108,7 +116,9 @@ def counts(record: Record) -> str:
 def _training(run: Record) -> str:
     if not (training := run["training"]):
         return "none"
-    return "; ".join(filter(None, (f"{training['selector']}: {counts(training)}", training["how"])))
+    source = f" of {some(run['trained_on'], 3)}" if run.get("trained_on") else ""
+    words = f"{training['selector']}{source}: {counts(training)}"
+    return "; ".join(filter(None, (words, training["how"])))
 
 
 def _gallery(run: Record) -> str:
@@ -191,7 +201,7 @@ def _about_the_run(run: Record, alone: bool) -> list[str]:
     """What the data lacks, and what else limits all of the run's figures."""
     protocol, present, found = run["protocol"], probe_sets(run), []
     axis = protocol.get("axis")
-    if run["subjects"] < protocol.get("subjects", 0):
+    if _lacks_subjects(run):
         found.append(
             f"Protocol {protocol['name']} is meant for {protocol['subjects']:,} subjects and this "
             f"source has {run['subjects']:,}, so these rates do not compare with published ones."
@@ -206,6 +216,11 @@ def _about_the_run(run: Record, alone: bool) -> list[str]:
         found.append(
             f"The {together['sequences']:,} sequences are {plural(together['walks'], 'walk')}. "
             "A walk's cameras, pictures and copies are held out together."
+        )
+    if same_walk := run.get("probes_with_walk_enrolled"):
+        found.append(
+            f"The gallery holds the walk of {plural(same_walk, 'probe')} from another camera. "
+            "No probe is matched with its own walk."
         )
     if TEST_SET in protocol.get("needs", ()) and not protocol.get("test"):
         found.append(

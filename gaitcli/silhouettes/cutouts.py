@@ -10,11 +10,11 @@ import numpy as np
 
 from gaitcli.core import limits
 from gaitcli.core.arrays import Array
-from gaitcli.core.copies import frame_hash, mask_hashes
 from gaitcli.core.errors import GREY, GaitError, UnusableFrameError
 from gaitcli.core.frames import Frames
 from gaitcli.core.settings import TemplateSettings, shown
-from gaitcli.silhouettes.align import align, centred, resize
+from gaitcli.silhouettes.align import align, reframed, resize
+from gaitcli.silhouettes.hashes import mask_hashes, patch_hashes
 from gaitcli.silhouettes.isolate import isolate
 from gaitcli.silhouettes.masks import NOT_A_MASK, Patch, foreground, plain_masks
 
@@ -35,7 +35,7 @@ class Cutouts:
     frames: Array = field(default_factory=lambda: np.zeros((0, 0, 0), np.uint8))  # Aligned.
     unaligned: list[Array] = field(default_factory=list)  # Only without `align`.
     boxes: list[tuple[float, ...]] = field(default_factory=list)  # As in `Boxes`, of raw frames.
-    hashes: list[int] = field(default_factory=list)
+    hashes: list[tuple[int, int]] = field(default_factory=list)
     grounds: Counter[bool] = field(default_factory=Counter)  # Frames by `Patch.on_light`.
     skipped: list[tuple[int, str]] = field(default_factory=list)
 
@@ -165,10 +165,11 @@ def _add(found: Cutouts, patches: list[Patch], settings: TemplateSettings) -> No
             room[:] = frame
             found.hashes += hashes
         return
-    found.hashes += [frame_hash(patch.pixels, patch.left, patch.top) for patch in patches]
+    found.hashes += [patch_hashes(patch.pixels, patch.left, patch.top) for patch in patches]
     if settings.isolate:
         patches = [isolate(patch) for patch in patches]
-    centres = align([patch.pixels for patch in patches], out, settings.centre or "upper")
+    bodies = [patch.pixels for patch in patches]
+    centres = align(bodies, out, settings.centre or "upper", settings.stretch() or 1)
     if not settings.align:
         found.unaligned += [resize(patch.whole(), out.shape[1:]) for patch in patches]
     for patch, centre in zip(patches, centres):
@@ -176,13 +177,15 @@ def _add(found: Cutouts, patches: list[Patch], settings: TemplateSettings) -> No
         found.boxes.append((patch.left, width, height, patch.left + centre, *patch.frame_shape))
 
 
-def _as_aligned(frames: Array, settings: TemplateSettings, soft: bool) -> tuple[Array, list[int]]:
+def _as_aligned(
+    frames: Array, settings: TemplateSettings, soft: bool
+) -> tuple[Array, list[tuple[int, int]]]:
     """uint8 `frames` (frames, height, width) that came aligned, as they are used, and hashes."""
+    masks = thresholded(frames)
+    return reframed(frames if soft else masks, settings), mask_hashes(masks)
+
+
+def thresholded(frames: Array) -> Array:
+    """uint8 `frames` (frames, height, width) as masks of 0 and 255."""
     masks = cv2.threshold(frames.reshape(len(frames), -1), 127, 255, cv2.THRESH_BINARY)[1]
-    masks = masks.reshape(frames.shape)
-    frames = frames if soft else masks
-    if settings.centre:
-        frames = np.rint(centred(frames, settings.centre, frames.shape[2])).astype(np.uint8)
-    if settings.size and settings.size != frames.shape[1:]:
-        frames = np.array([resize(frame, settings.size) for frame in frames])
-    return frames, mask_hashes(masks)
+    return np.asarray(masks.reshape(frames.shape))

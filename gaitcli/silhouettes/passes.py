@@ -12,6 +12,9 @@ _MOST_DROPPED_FRAMES = 2
 _TURN = 0.5  # Walking back this far is a change of direction.
 _CLEAR_TRAVEL = 0.3
 _CLEAR_SPEED = 0.003  # Per frame. Drift on a treadmill is slower.
+_SOLES = 0.03  # The height of the rows in which only a planted foot is seen.
+_SLIDE = (0.015, 0.05)  # How far that foot slides back from frame to frame, at least and at most.
+_CLEAR_SLIDE = 0.05  # From the front the measure is about 0, and from the side 0.12.
 
 
 def split_at_gaps(times: Array) -> list[slice]:
@@ -69,3 +72,20 @@ def moves_right(columns: Array, heights: Array, times: Array) -> bool:
     in_room = columns[-1] / heights[-1] - columns[0] / heights[0]
     least = max(_CLEAR_TRAVEL, _CLEAR_SPEED * (times[-1] - times[0]))
     return bool(min(travel, in_room) > least and np.corrcoef(times, columns)[0, 1] > 0.8)
+
+
+def facing(frames: Array) -> str | None:
+    """Whether aligned `frames` (frames, height, width) show a walk to the "left" or "right".
+
+    The body stays in the middle, so the foot on the ground slides backwards. The result is None
+    where that is unclear, as it is from the front.
+    """
+    height = frames.shape[1]
+    soles = frames[:, -max(1, round(_SOLES * height)) :].sum(1, dtype=np.float32)
+    before, after = soles[:-1], soles[1:]
+    least, most = (max(1, round(share * height)) for share in _SLIDE)
+    rightward = sum((before[:, :-s] * after[:, s:]).sum() for s in range(least, most + 1))
+    leftward = sum((before[:, s:] * after[:, :-s]).sum() for s in range(least, most + 1))
+    if abs(rightward - leftward) <= _CLEAR_SLIDE * (rightward + leftward):
+        return None
+    return "left" if rightward > leftward else "right"

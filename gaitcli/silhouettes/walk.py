@@ -3,20 +3,26 @@
 from dataclasses import dataclass, field
 from itertools import compress
 
-import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.core.copies import mask_hashes
 from gaitcli.core.errors import CUT, FRAGMENT, GaitError, UnusableFrameError
 from gaitcli.core.frames import Frames
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.cutouts import cut_out
+from gaitcli.silhouettes.align import mirrored, reframed
+from gaitcli.silhouettes.cutouts import cut_out, thresholded
 from gaitcli.silhouettes.fragments import find_fragments
 from gaitcli.silhouettes.framing import Boxes, are_crops, touches_side
+from gaitcli.silhouettes.hashes import mask_hashes
 from gaitcli.silhouettes.masks import BLANK
 from gaitcli.silhouettes.medians import median
-from gaitcli.silhouettes.passes import moves_right, split_at_gaps, split_at_turns, split_tracks
+from gaitcli.silhouettes.passes import (
+    facing,
+    moves_right,
+    split_at_gaps,
+    split_at_turns,
+    split_tracks,
+)
 
 
 @dataclass
@@ -26,7 +32,7 @@ class Walk:
     passes: list[tuple[Array, Array]] = field(default_factory=list)  # uint8 frames, and times.
     mirrored: int = 0
     skipped: list[tuple[int, str]] = field(default_factory=list)  # Frame index and reason.
-    frame_hashes: list[int] = field(default_factory=list)  # Of the walker in each frame used.
+    frame_hashes: list[tuple[int, int]] = field(default_factory=list)  # Of each frame used.
     # (frames,): the place of each of the passes' frames among those that were given.
     indices: Array = field(default_factory=lambda: np.zeros(0, int))
 
@@ -69,14 +75,18 @@ def read_walk(frames: Frames, times: Array, settings: TemplateSettings, soft: bo
     walk.indices, times = indices, times[indices] // settings.frame_step
     if scene:
         hidden = np.searchsorted(fragment_indices, indices)
-        _add_scene_passes(walk, kept, times, hidden, scene, settings.mirror)
+        _add_scene_passes(walk, kept, times, hidden, scene, settings)
     else:
         walk.passes = _passes(kept, times)
+        _turn_by_feet(walk, settings)
     return walk
 
 
-def finished_walk(frames: Frames, times: Array) -> Walk:
-    """The passes of `frames` that `read_walk` has given before, and that need nothing more."""
+def finished_walk(frames: Frames, times: Array, framing: TemplateSettings | None = None) -> Walk:
+    """The passes of `frames` that `read_walk` has given before, and that need no more cleaning.
+
+    `framing` has another centre, window, size and side to bring the frames to.
+    """
     walk, kept = Walk(), dict[int, Array]()
     for place in range(len(frames)):
         try:
@@ -90,10 +100,10 @@ def finished_walk(frames: Frames, times: Array) -> Walk:
         kept[place] = frame
     if kept:
         walk.indices, stack = np.array(list(kept)), np.array(list(kept.values()))
-        walk.passes, walk.frame_hashes = (
-            _passes(stack, times[walk.indices]),
-            mask_hashes(stack > 127),
-        )
+        walk.passes = _passes(reframed(stack, framing) if framing else stack, times[walk.indices])
+        walk.frame_hashes = mask_hashes(thresholded(stack))
+        if framing:
+            _turn_by_feet(walk, framing)
     return walk
 
 
@@ -133,17 +143,27 @@ def _passes(frames: Array, times: Array) -> list[tuple[Array, Array]]:
     return [(frames[span], times[span]) for span in split_at_gaps(times)]
 
 
+def _turn_by_feet(walk: Walk, settings: TemplateSettings) -> None:
+    """Mirrors the passes that face the wrong side, where the frames show no travel to go by."""
+    side = settings.mirror_to
+    for place, (frames, times) in enumerate(walk.passes if side else []):
+        if facing(frames) not in (None, side):
+            walk.passes[place] = mirrored(frames, settings.centred_on()), times
+            walk.mirrored += 1
+
+
 def _add_scene_passes(
-    walk: Walk, frames: Array, times: Array, hidden: Array, boxes: Boxes, mirror: bool
+    walk: Walk, frames: Array, times: Array, hidden: Array, boxes: Boxes, settings: TemplateSettings
 ) -> None:
-    """Splits at turns as well as at gaps, and mirrors what moves to the right."""
+    """Splits at turns as well as at gaps, and mirrors what moves to the wrong side."""
+    side = settings.facing()
     columns = boxes.centre - median(boxes.frame_width) / 2
     # The direction is taken over the whole track: a pass between fragments is too short to show it.
     for track in split_tracks(times, hidden, columns, boxes.height):
         for span in split_at_turns(track, columns, boxes.height):
             passes = _passes(frames[span], times[span])
-            if mirror and moves_right(columns[span], boxes.height[span], times[span]):
-                stacked = frames[span].reshape(-1, frames.shape[2])
-                cv2.flip(stacked, 1, stacked)
+            travel = -columns[span] if side == "right" else columns[span]
+            if side and moves_right(travel, boxes.height[span], times[span]):
+                frames[span] = mirrored(frames[span], settings.centre)
                 walk.mirrored += len(passes)
             walk.passes += passes

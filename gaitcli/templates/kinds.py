@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cache
+from math import isclose
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from gaitcli.core.errors import UsageError
-from gaitcli.core.settings import DEFAULT_SIZE, TemplateSettings, mention, shown
+from gaitcli.core.settings import DEFAULT_SIZE, FACTS, TemplateSettings, mention, shown
 
 
 class Kind(NamedTuple):
@@ -52,6 +53,7 @@ KINDS = {
 }
 _USERS_OWN = Kind("", is_picture=False)
 
+_ROUNDING_OF_SIZES = 0.03  # 128x88 and 30x21 have the same proportions but for this.
 _CLEANING = ("keep_cut", "align", "mirror")
 _CYCLES = ("cycle_frames", "cycle_overlap")
 _VIDEO = ("video_side", "video_sensitivity")
@@ -95,14 +97,37 @@ def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateS
 
 def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
     """What makes two sets of templates incomparable, in words."""
-    # Masks may have come from this segmenter or from any other, so that is only warned of.
-    ignored = {"segmenter", *unused(mine), *unused(theirs)}
+    # Whether frames came aligned, and which segmenter drew them, are facts about their source.
+    ignored = {"aligned", "segmenter", *FACTS, *unused(mine), *unused(theirs)}
     if kind_of(mine).is_picture or None in (mine.size, theirs.size):
         ignored.add("size")  # It shows in the rows themselves.
     if kind_of(mine).standardises:
-        ignored |= {"aligned", "size", "centre"}
-    return [
+        ignored |= {"size", "centre"}
+    if mine.centred_on() == theirs.centred_on():
+        ignored.add("centre")
+    causes = [
         f"{name.replace('_', ' ')} is {shown(value)}, not {shown(getattr(theirs, name))}"
         for name, value in asdict(mine).items()
         if value != getattr(theirs, name) and name not in ignored
     ]
+    if mine.kind == theirs.kind and len({mine.kind_digest, theirs.kind_digest} - {None}) > 1:
+        causes.append(f"the code of {mine.kind} differs; build all templates with one version")
+    if len({mine.facing(), theirs.facing()} - {None}) > 1:
+        causes.append(
+            f"the walkers face {mine.facing()}, not {theirs.facing()}; give the frames themselves, "
+            "which are then mirrored"
+        )
+    if not causes and not same_proportions(mine, theirs):
+        causes.append(
+            "`size` gave the walker other proportions in one than in the other; build the "
+            "templates of aligned frames again, without `size`"
+        )
+    return causes
+
+
+def same_proportions(mine: TemplateSettings, theirs: TemplateSettings) -> bool:
+    """Whether the walker is drawn equally wide. Aligned frames of unknown size may well be."""
+    first, second = mine.stretch(), theirs.stretch()
+    if first is None or second is None:
+        return mine.aligned and theirs.aligned
+    return isclose(first, second, rel_tol=_ROUNDING_OF_SIZES)

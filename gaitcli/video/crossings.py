@@ -30,6 +30,7 @@ class Sighting(NamedTuple):
     width: int = 0
     height: int = 0
     is_cut: bool = False  # By the side of the picture.
+    picture_hash: int = 0  # Of the decoded picture.
 
 
 def judged(sightings: list[Sighting]) -> list[Sighting]:

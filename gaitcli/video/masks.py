@@ -12,6 +12,7 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
+from gaitcli.silhouettes.hashes import shape_hashes
 from gaitcli.silhouettes.masks import foreground
 from gaitcli.video.background import with_backgrounds
 from gaitcli.video.camera import CAMERA_MOVES, Camera
@@ -122,25 +123,26 @@ def _as_they_are(video: Video, frames: Numbered, settings: TemplateSettings) -> 
         except UnusableFrameError as unusable:
             yield Sighting(number, seconds, str(unusable))
         else:
-            yield Sighting(number, seconds, mask=_packed(patch.whole()))
+            [picture_hash] = shape_hashes(brightness[None])
+            yield Sighting(number, seconds, mask=_packed(patch.whole()), picture_hash=picture_hash)
 
 
 def _segmented(
     video: Video, frames: Numbered, settings: TemplateSettings, colour: bool
 ) -> Iterator[Sighting]:
-    under_way: deque[tuple[int, float]] = deque()
+    under_way: deque[tuple[int, float, int]] = deque()
     camera = Camera()
 
     def planes() -> Iterator[Array]:
         for number, (seconds, frame) in frames:
             scaled = video.planes(frame, settings.video_side, colour)
-            under_way.append((number, seconds))
+            under_way.append((number, seconds, shape_hashes(scaled[:1])[0]))
             camera.watch(seconds, scaled[0])
             yield scaled
 
     absent = 0
     for explain in with_backgrounds(planes(), video.rate):
-        number, seconds = under_way.popleft()
+        number, seconds, picture_hash = under_way.popleft()
         if camera.moves(seconds):
             yield Sighting(number, seconds, CAMERA_MOVES)
             continue
@@ -157,7 +159,8 @@ def _segmented(
         else:
             if figure:
                 absent = 0
-                yield _sighting(number, seconds, figure, explained.frame.shape[1:])
+                sighting = _sighting(number, seconds, figure, explained.frame.shape[1:])
+                yield sighting._replace(picture_hash=picture_hash)
 
 
 def _sighting(number: int, seconds: float, figure: Figure, shape: tuple[int, ...]) -> Sighting:

@@ -25,6 +25,7 @@ from gaitcli.pipeline.loading import (
     Recording,
     is_too_short,
     recording_of,
+    require_room,
     signature_of,
     skips_of,
     walk_of,
@@ -66,15 +67,16 @@ def export_silhouettes(
 ) -> None:
     """Writes PNG files unless `pickles` is given. Without `align`, the frames are whole masks."""
     sequences, facts, skips = found.sequences, found.catalog.facts, list(found.unmatched)
+    recipe = recipe._replace(memory=machine.memory)
     columns, settings = found.catalog.labels, recipe.settings
     labels = [dict(zip(columns, row)) for row in zip(*columns.values())]
     paths = [sequence.path for sequence in sequences]
     if pickles:
         folders = opengait_folders(paths, labels, pickles.layout)
-        settings = replace(settings, size=pickles.size)
+        settings = replace(settings, size=pickles.size, window=pickles.size)
         # Raw frames are drawn at the size at once. Aligned ones would be stretched to it.
         recipe = recipe._replace(
-            settings=replace(settings, size=None) if settings.aligned else settings
+            settings=replace(settings, size=None, window=None) if settings.aligned else settings
         )
     else:
         folders = [path.split("/") for path in paths]
@@ -106,6 +108,7 @@ def _encoded(
     fingerprint = sequence.original.fingerprint if sequence.original else files.fingerprint()
     try:
         recording = recording_of(files, recipe)
+        require_room(recording, recipe)
         walk = walk_of(sequence, recording, settings)
         if settings.align:
             frames = [frame for stack, _ in walk.passes for frame in stack]

@@ -105,8 +105,9 @@ def reframed(frames: Array, settings: TemplateSettings) -> Array:
 def mirrored(frames: Array, centre: str | None) -> Array:
     """Aligned uint8 `frames` (frames, height, width) facing the other way, about their `centre`."""
     flipped = cv2.flip(frames.reshape(-1, frames.shape[2]), 1).reshape(frames.shape)
-    shift = round(2 * _OPENGAIT_OFFSET * frames.shape[1]) if centre == "body" else 0
-    return np.pad(flipped[:, :, :-shift], ((0, 0), (0, 0), (shift, 0))) if shift else flipped
+    if centre == "body":  # It lies beside the middle, so flipping has moved it.
+        return np.asarray(np.rint(centred(flipped, centre, frames.shape[2])), np.uint8)
+    return np.asarray(flipped)
 
 
 def _block_means(body: Array, block: int) -> Array:

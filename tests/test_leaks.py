@@ -191,6 +191,18 @@ def test_a_users_split_keeps_a_probe_from_its_own_walk(filmed_thrice):
     assert evaluate("t.h5 --method none --protocol p.toml")["probes"]["x"]["hits"] == 80
 
 
+def test_a_users_split_excludes_both_the_walk_and_the_camera(filmed_thrice):
+    Path("p.toml").write_text("gallery='*'\nexclude_same='view'\n[probes]\nx='*'")
+    run("evaluate t.h5 --method none --protocol p.toml -o r.h5")
+    rows, places = read("t.h5", "templates").reshape(120, -1), np.arange(120)
+    distances = np.linalg.norm(rows[:, None] - rows, axis=2)
+    same_subject, same_walk, same_view = (
+        labels[:, None] == labels for labels in (places // 12, places // 3, places % 3)
+    )
+    expected = np.where(same_subject & ~same_walk & ~same_view, distances, np.inf).min(1)
+    assert read("r.h5", "runs/0/trials/mate_distance") == pytest.approx(expected, rel=1e-5)
+
+
 def test_any_other_label_tells_the_walks_of_a_users_split_apart():
     rows, subjects = clusters(5, 2, spread=0.01)
     templates_file("t.h5", rows, subjects, take=[1] * 9, role=list("ababababa"))

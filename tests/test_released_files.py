@@ -33,6 +33,8 @@ def assert_holds(found, then, where=""):
                 # Format 1 listed other methods' parameters too, and methods have gained some.
                 for name in found[key].keys() & value.keys():
                     assert found[key][name] == value[name], f"{where}/{key}/{name}"
+            elif key == "gaitcli_version":
+                continue
             elif key == "differences" and not value:
                 continue  # Format 1 compared only runs from different files.
             elif key.endswith("_interval") and value:

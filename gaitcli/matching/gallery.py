@@ -39,6 +39,10 @@ class Enrolment:
         facts = catalog.row_counts[sequences], groups[sequences]
         return Enrolment(sequences, *facts, subjects[firsts], firsts, sizes)
 
+    def barred_for(self, groups: Array) -> Array:
+        """(sequences,): which are out of reach for a probe in `groups`, under any of the rules."""
+        return np.asarray((self.groups == groups).reshape(len(self.groups), -1).any(1))
+
     def columns_of(self, subjects: Array) -> Array:
         """-1 for a subject who is not enrolled."""
         columns = np.searchsorted(self.subjects, subjects).clip(max=len(self.subjects) - 1)
@@ -140,8 +144,9 @@ class Gallery:
             ]
 
         # A sequence is never matched with itself, or with what is held out with it.
-        for probe in np.flatnonzero(np.isin(probes.groups, self.enrolment.groups)).tolist():
-            copies = np.flatnonzero(self.enrolment.groups == probes.groups[probe])
+        shares_a_group = np.isin(probes.groups, self.enrolment.groups).reshape(len(starts), -1)
+        for probe in np.flatnonzero(shares_a_group.any(1)).tolist():
+            copies = np.flatnonzero(self.enrolment.barred_for(probes.groups[probe]))
             settle(probe, np.unique(np.searchsorted(self.enrolment.firsts, copies, "right") - 1))
             if sequences is not None:
                 sequences[probe, copies] = np.inf
@@ -150,10 +155,10 @@ class Gallery:
             settle(probe, columns)
         return Distances(subjects, sequences)
 
-    def _literal(self, probe_rows: Array, column: int, group: int) -> float:
+    def _literal(self, probe_rows: Array, column: int, groups: Array) -> float:
         enrolment = self.enrolment
         members = enrolment.firsts[column] + np.arange(enrolment.sizes[column])
-        members = members[enrolment.groups[members] != group]
+        members = members[~enrolment.barred_for(groups)[members]]
         if not len(members):
             return np.inf
         rows = self._rows.take(ranges(self._first_rows[members], enrolment.row_counts[members]))

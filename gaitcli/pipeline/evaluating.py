@@ -37,8 +37,7 @@ def evaluate_model(
         matched = rows.take(data.catalog.rows_of(plan.matched(fold)))
         recorder.add(scorer.score(card.method, matched, fold, machine))
     how = f"one part for each gallery {card.axis}" if card.axis else ""
-    run = recorder.run(np.zeros(0, int), card.trained, card.train, how)
-    return run.noting(trained_on=list(card.trained_on))
+    return recorder.run(np.zeros(0, int), card.trained, card.train, how)
 
 
 def evaluate_methods(

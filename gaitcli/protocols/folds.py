@@ -58,17 +58,20 @@ class Plan:
 
     @cached_property
     def groups(self) -> Array:
-        """(sequences,): a number that the sequences which must never meet have in common."""
-        catalog, label = self.catalog, self.protocol.exclude_same
+        """(sequences,): a number that the sequences which must never meet have in common.
+
+        Under two rules it is (sequences, 2), and no number stands in both columns.
+        """
+        catalog, label, count = self.catalog, self.protocol.exclude_same, len(self.catalog)
         if self.protocol.refits:
             return catalog.walks
-        ties = [np.column_stack([catalog.recordings, np.arange(len(catalog))])]
+        rules = [self._same_walk_keys] if self.protocol.keeps_cameras_apart else []
         if label:
             pairs = zip(catalog.labels["subject"].tolist(), catalog.labels[label].tolist())
-            ties.append(equal_pairs([pair if pair[1] else None for pair in pairs]))
-        elif self.protocol.keeps_cameras_apart:
-            ties.append(equal_pairs(self._same_walk_keys))
-        return linked(len(catalog), *ties)
+            rules.append([pair if pair[1] else None for pair in pairs])
+        copies = np.column_stack([catalog.recordings, np.arange(count)])
+        columns = [linked(count, equal_pairs(keys), copies) for keys in rules or [[]]]
+        return np.column_stack([columns[0], count + columns[1]]) if columns[1:] else columns[0]
 
     @cached_property
     def _same_walk_keys(self) -> list[object]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import evaluate, printed
+from helpers import clusters, evaluate, printed, templates_file
 from scipy.spatial.distance import cdist
 
 import gaitcli
@@ -107,6 +107,24 @@ def test_a_cosine_that_was_asked_for_is_used_and_explained(on_one_axis):
     text = printed("evaluate a.npz --method lda --components 1,2 --metric cosine", on_one_axis)
     assert "lda 1: The cosine of a single value is only its sign, so many distances tie" in text
     assert "lda 2: The cosine" not in text and "--metric euclidean" not in text
+
+
+def test_strips_of_one_axis_keep_their_values_in_evaluate_and_identify():
+    rows, subjects = clusters(8, 4, (32, 22), spread=0.01)
+    templates_file("t.h5", rows.clip(0, 1), subjects)
+    printed("fit t.h5 --method robust --components 1 --train take=1-2 -o m.h5")
+    run = evaluate("t.h5 --model m.h5 --gallery take=1-2 --probe p:take=3-4")
+    assert (run["metric"], run["probes"]["p"]["rank1"]) == ("euclidean", 1)
+    named = gaitcli.identify("t.h5", enrolled="t.h5", model="m.h5", jobs=1)
+    assert named.summary["metric"] == "euclidean"
+
+
+def test_every_run_of_a_sweep_counts_toward_the_memory():
+    data = gaitcli.from_arrays(**grid(600, 14))
+    with pytest.raises(GaitError, match="for each of 20 runs"):
+        gaitcli.evaluate(
+            data, axis="view", seed="1-10", metric="cosine,euclidean", memory="200M", **SPLIT
+        )
 
 
 def test_intervals_of_many_cells_are_those_of_a_literal_bootstrap(monkeypatch):

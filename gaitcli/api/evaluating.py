@@ -14,6 +14,7 @@ from gaitcli.api.job import Job, as_source
 from gaitcli.api.results import Results
 from gaitcli.api.sweeps import SWEPT_OPTIONS, require_few_runs
 from gaitcli.core.errors import GaitError, RefitNeededError, UsageError, plural
+from gaitcli.evaluation.footprint import require_room
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.summary import summarise
 from gaitcli.pipeline.accounting import require_whole
@@ -146,7 +147,7 @@ def _new_runs(job: Job, outputs: ExitStack) -> tuple[Data, list[Run]]:
             first = data if first is None else first
             for seeded in of_kind.swept("seed"):
                 own = [method.unfitted(**seeded.given("seed")) for method in methods]
-                runs += _score(seeded, data, model, own, outputs)
+                runs += _score(seeded, data, model, own, outputs, _run_count(job))
     assert first is not None
     return first, runs
 
@@ -167,8 +168,14 @@ def _brought(job: Job, method: Method) -> dict[str, Any]:
 
 
 def _score(
-    job: Job, data: Data, model: Model | None, methods: list[Method], outputs: ExitStack
+    job: Job,
+    data: Data,
+    model: Model | None,
+    methods: list[Method],
+    outputs: ExitStack,
+    run_count: int,
 ) -> list[Run]:
+    """`run_count` is that of the whole sweep, whose runs are all held at once."""
     options, choices = job.options, job.options.get("components", [])
     is_sweep = len(choices) > 1 or len(options.get("method", [])) > 1 or len(methods) > 1
     require_whole(data)
@@ -194,6 +201,7 @@ def _score(
     same_walk = plan.probes_with_walk_enrolled()
     if fits:
         job.suggest_method(plan, data)
+    require_room(plan, run_count, "ranks_only" in options, job.machine.memory)
     scorings = [_scoring(own, plan, outputs) for own in job.swept("classifier", "metric")]
     try:
         if fits:

@@ -121,6 +121,7 @@ def parse_options(given: dict[str, Any], allowed: Group) -> tuple[dict[str, Any]
     """
     options, parameters = {}, {}
     for name, value in given.items():
+        value = values.plain(value)
         if name.startswith("no_") and isinstance(value, bool):
             name, value = name.removeprefix("no_"), False if value else None
         if value is None or (value is False and name in _OFF_BY_DEFAULT):

@@ -11,7 +11,6 @@ from gaitcli.evaluation.naming import run_names
 from gaitcli.evaluation.pairing import Pairing, UnpairableError
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.significance import holm, sign_flip_p
-from gaitcli.evaluation.trials import MATES_EXCLUDED
 from gaitcli.evaluation.verification import histogram
 from gaitcli.protocols.leaks import Unscored
 
@@ -198,7 +197,7 @@ class _ProbeSet:
             "no_template": int((every == Unscored.NO_TEMPLATE).sum()),
             "copies_of_training": int((every == Unscored.COPY_OF_TRAINING).sum()),
             "withheld": int((every == Unscored.SEEN_AT_VIEW).sum()),
-            "mates_excluded": int((every == MATES_EXCLUDED).sum()),
+            "mates_excluded": int((every == Unscored.MATES_EXCLUDED).sum()),
         }
         if record["no_mate"] or record["no_template"]:
             other = "leave-out" if self._protocol["unmated"] == "miss" else "miss"
@@ -243,7 +242,7 @@ class _ProbeSet:
         """
         trials, subjects = self._run.trials, self._run.catalog.subjects[1]
         is_enrolled = np.zeros(subjects.max(initial=0) + 1, bool)
-        has_mates = (trials["rank"] > 0) | (trials["rank"] == MATES_EXCLUDED)
+        has_mates = (trials["rank"] > 0) | (trials["rank"] == Unscored.MATES_EXCLUDED)
         is_enrolled[subjects[trials["sequence"][has_mates]]] = True
         unmated = self._all["rank"] == Unscored.NO_MATE
         return np.asarray(unmated & ~is_enrolled[subjects[self._all["sequence"]]])

@@ -7,8 +7,6 @@ from gaitcli.matching.gallery import Enrolment, count_rows
 from gaitcli.protocols.leaks import Unscored
 
 TIE = np.float32(1 + 1e-6)  # Distances this close are equal: features are float32.
-# In a rank's place, as the values of `Unscored`: the probe may meet none of its enrolled mates.
-MATES_EXCLUDED = -4
 
 # One probe sequence against one gallery. Sequences and subjects are places in the catalog.
 TRIAL = np.dtype(
@@ -75,7 +73,7 @@ def score(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> Ar
 
 def mark_excluded(trials: Array, mates: Array) -> None:
     """Tells the trials whose subject is enrolled, but out of reach, from those without a mate."""
-    trials["rank"][(trials["rank"] == Unscored.NO_MATE) & (mates >= 0)] = MATES_EXCLUDED
+    trials["rank"][(trials["rank"] == Unscored.NO_MATE) & (mates >= 0)] = Unscored.MATES_EXCLUDED
 
 
 def rank_sequences(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> None:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from gaitcli.core.arrays import Array, run_starts
-from gaitcli.evaluation.footprint import require_room
 from gaitcli.evaluation.run import Run
 from gaitcli.pipeline.fitting import training_set
 from gaitcli.pipeline.projecting import features_of
@@ -30,7 +29,6 @@ def evaluate_model(
     card = card_of(data, model)
     assert card
     scorer = Scorer(plan, replace(scoring, default_metric=card.metric), card)
-    require_room(plan, 1, scoring.ranks_only, machine.memory)
     recorder = RunRecorder(data, scorer, card.method, card.earlier)
     for fold in plan.branched(plan.folds(learns=False), card.axis):
         rows = features_of(data, model, fold.branch, machine)
@@ -55,8 +53,6 @@ def evaluate_methods(
     Asking for more components than a method finds is an error, but in a sweep only an empty run.
     """
     scorers, runs = [Scorer(plan, scoring, data.card) for scoring in scorings], []
-    fits = sum(len(choices or [0]) if "components" in m.get_params() else 1 for m in methods)
-    require_room(plan, fits * len(scorings), scorings[0].ranks_only, machine.memory)
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
     for method in machine.console.progress(methods, len(methods), "methods"):

@@ -51,8 +51,12 @@ def identify(
             f"{'is' if len(gone) == 1 else 'are'} not enrolled, and still holds their data; "
             "if they were removed, fit the model again"
         )
-    # The cosine of one value is only its sign.
-    metric = metric or card.metric or (method.metric if length > 1 else "euclidean")
+    shortest = min(card.feature_shapes, key=prod)
+    metric, _, signs_only = method.metric_for(metric, card.metric or method.metric, shortest)
+    if signs_only:
+        machine.console.warn(
+            "the cosine of a single value is only its sign, so many distances tie; keep more axes"
+        )
     options = MatchOptions(classifier or method.classifier, metric, top=max(top, 2))
 
     ranked = rankings(new, enrolled, model, options, machine)

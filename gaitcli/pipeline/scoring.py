@@ -16,7 +16,7 @@ from gaitcli.evaluation.matching import MatchOptions, Scored, match
 from gaitcli.evaluation.run import Run
 from gaitcli.evaluation.trials import TRIAL
 from gaitcli.evaluation.verification import Impostors, verification
-from gaitcli.matching.metrics import MetricChoice, choose_metric
+from gaitcli.matching.metrics import MetricChoice
 from gaitcli.protocols.folds import Fold, Plan
 from gaitcli.protocols.leaks import LeakGuard
 from gaitcli.runtime.machine import Machine
@@ -83,7 +83,8 @@ class Scorer:
             if 4 * enrolled * features.width > machine.memory.features / 2:
                 features = reusable(features, machine)
         subset = Subset(features, catalog.rows_of(self.plan.matched(fold)))
-        metric = choose_metric(self.scoring.metric, self.default_metric_for(method), features.shape)
+        default = self.default_metric_for(method)
+        metric = method.metric_for(self.scoring.metric, default, features.shape)
         blocks = []
         for part, reasons in zip(parts, barred):
             options = self._options_in(part, self.classifier_for(method), metric.name)

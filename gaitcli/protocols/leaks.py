@@ -19,6 +19,7 @@ class Unscored(IntEnum):
     NO_TEMPLATE = -1
     COPY_OF_TRAINING = -2
     SEEN_AT_VIEW = -3  # The model saw test subjects at the probe's view.
+    MATES_EXCLUDED = -4  # The probe's subject is enrolled, but it may meet none of those sequences.
 
 
 class TrainedOnProbesError(GaitError):

@@ -8,6 +8,7 @@ import numpy as np
 from gaitcli.core.arrays import Array, run_starts, slices
 from gaitcli.matching.distances import distance_table
 from gaitcli.matching.gallery import Distances, Enrolment, Ensemble, Matcher, MatchJob, Probes
+from gaitcli.matching.metrics import MetricChoice, choose_metric
 from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces.lda import LDA
 from gaitcli.subspaces.method import parameter
@@ -106,6 +107,10 @@ class HanBhanu(LDA):
         copies = synthetic.project(block.reshape(-1, *block.shape[2:]))
         features[:, 1:, : synthetic.axes] = copies.reshape(count, cuts, -1)
         return features
+
+    def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+        """The real template and each cut copy are matched by themselves."""
+        return choose_metric(asked, default, shape[1:])
 
     def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
         """A gallery in each of the two subspaces."""

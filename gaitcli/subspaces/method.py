@@ -20,6 +20,7 @@ from gaitcli.core.arrays import Array, checked_rows, flat
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.matching.gallery import Enrolment, Gallery, Matcher, MatchJob
+from gaitcli.matching.metrics import MetricChoice, choose_metric
 from gaitcli.runtime.machine import Machine, allowed_cores
 from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces import METHODS, cloning
@@ -182,6 +183,10 @@ class Method:
     def for_refits(self, pool: Training) -> Training:
         """The same rows in a form that makes many fits on nearly all of them quick."""
         return pool
+
+    def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+        """The metric for features of this shape, by the rule of `choose_metric`."""
+        return choose_metric(asked, default, shape)
 
     def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
         """What probes are matched against. It may use the parameters, but nothing learned."""

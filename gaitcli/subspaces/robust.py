@@ -16,7 +16,7 @@ from gaitcli.core.errors import UsageError
 from gaitcli.linalg.eigen import Eigen, SingularError, singular_axes, whitening
 from gaitcli.linalg.moments import Moments
 from gaitcli.matching.gallery import Distances, Enrolment, Gallery, Matcher, MatchJob, Probes
-from gaitcli.matching.metrics import Cosine, Metric
+from gaitcli.matching.metrics import Cosine, Metric, MetricChoice, choose_metric
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
 from gaitcli.subspaces.method import parameter
@@ -92,14 +92,24 @@ class Robust(Subspace):
         return list(machine.threads(strip, range(len(mean))))
 
     def project(self, block: Array) -> Array:
-        """From (n, strips, values) to (n, strips · axes), with each strip at unit length."""
+        """From (n, strips, values) to (n, strips · axes), with each strip at unit length.
+
+        Strips of one axis keep their values, since only a sign would be left of them.
+        """
         strips = zip(self.projections_, block.swapaxes(0, 1))
-        features = [unit_rows(projection.project(strip)) for projection, strip in strips]
+        features = [projection.project(strip) for projection, strip in strips]
         lengths = {projection.axes for projection in self.projections_}
+        if max(lengths) > 1:
+            features = list(map(unit_rows, features))
         if self.by_strip and len(lengths) > 1:
             # Matching finds the strips again by cutting a feature into equal pieces.
             features = [np.pad(f, ((0, 0), (0, max(lengths) - f.shape[1]))) for f in features]
         return np.hstack(features)
+
+    def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+        """A cosine is taken over one strip."""
+        strip = (shape[0] // descriptor.STRIPS,)
+        return choose_metric(asked, default, strip if self.by_strip else shape)
 
     def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
         """Cosines are taken strip by strip; any other metric sees the features whole."""

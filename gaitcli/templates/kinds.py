@@ -111,7 +111,9 @@ def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
         if value != getattr(theirs, name) and name not in ignored
     ]
     if mine.kind == theirs.kind and len({mine.kind_digest, theirs.kind_digest} - {None}) > 1:
-        causes.append(f"the code of {mine.kind} differs; build all templates with one version")
+        causes.append(
+            f"the code of {mine.kind} differs, or the version of Python; build all templates again"
+        )
     if len({mine.facing(), theirs.facing()} - {None}) > 1:
         causes.append(
             f"the walkers face {mine.facing()}, not {theirs.facing()}; give the frames themselves, "

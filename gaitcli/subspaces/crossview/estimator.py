@@ -12,7 +12,7 @@ from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.walks import CAMERA_LABELS
 from gaitcli.linalg.eigen import leading_span
 from gaitcli.matching.gallery import Enrolment, Gallery, Matcher, MatchJob
-from gaitcli.matching.metrics import Cosine
+from gaitcli.matching.metrics import Cosine, MetricChoice, choose_metric
 from gaitcli.runtime.rows import Rows
 from gaitcli.runtime.scratch import RowFile
 from gaitcli.subspaces.crossview import distance, views
@@ -185,6 +185,10 @@ class CrossView(BlockMethod):
                 features[rows, partner, :, : distance.CROWDING] = vectors
                 features[rows, partner, :, distance.CROWDING] = crowding[:, None]
         return features
+
+    def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+        """A cosine is taken over one strip's axes, and no other metric can replace it."""
+        return choose_metric(asked or default, default, (shape[-1] + distance.CROWDING,))
 
     def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
         """Walks at different views lie in different subspaces, so they have no common mean."""

@@ -6,7 +6,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from helpers import SAMPLE, evaluate, info, read, run
+from helpers import SAMPLE, evaluate, info, read, refused, run
+from PIL import Image
 
 ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
 METHODS = ("robust", "lda", "pca", "2dpca", "2dlda", "dlda", "rsm", "han-bhanu", "none")
@@ -93,3 +94,22 @@ def test_update_takes_over_from_an_output_and_an_interrupted_run():
     for output in ("finished.h5", "interrupted.h5"):
         assert "reused" in run("templates", SAMPLE, options, "--update -o", output).stderr
         assert Path(output).read_bytes() == Path("fresh.h5").read_bytes()
+
+
+def test_an_older_model_asks_whether_unknown_data_is_its_test_set(released_files):
+    if released_files == "format-1.tar.xz":
+        pytest.skip("format 1 has no model with a test set of other subjects")
+    options = "--select 'subject=3-5 view=54,90 condition=nm take=1,5' --model crossview-model.h5"
+    assert "--test 'subject=3-4'; if it is other data" in refused("evaluate", SAMPLE, options)
+    assert evaluate(SAMPLE, options, "--test subject=*")["gallery"]["subjects"] == 3
+
+
+def test_an_older_model_knows_a_copy_of_its_training_walks(released_files):
+    if released_files == "format-1.tar.xz":
+        pytest.skip("format 1 has no hashes of frames")
+    for frame in SAMPLE.glob("00[12]/nm-0[15]/090/*"):
+        copy = Path("data", *frame.parts[-4:]).with_suffix(".bmp")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(frame).save(copy)
+    split = "--gallery take=5 --probe x:take=1 --axis view"
+    assert "was trained on 2 probe" in refused("evaluate data --model lda-model.h5", split)

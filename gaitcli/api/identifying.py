@@ -40,6 +40,7 @@ def identify_job(job: Job) -> Identification:
     new = enrolled.take(np.zeros(0, int))
     if sources:
         new = open_sources(sources, for_new, machine, TemplateSpec.of(enrolled))
+        new.require_columns(enrolled.value_columns, enrolled.name)
     if enrolled.card and "method" not in options:
         job.refuse(job.method_options, f"to the features in {enrolled.name} without `method`")
     elif method:
@@ -69,8 +70,10 @@ def _read_options(
 ) -> tuple[ReadOptions, ReadOptions]:
     """How to read the new walks, and the enrolled ones. Each option reaches all that it can."""
     for_new, for_enrolled = replace(options, labelled=False, needs_rows=False), options
-    folders = [s for s in new if isinstance(s, Path) and kind_of_source(s) == SILHOUETTES]
-    if SILHOUETTES not in map(kind_of_source, enrolled):
+    folders = [
+        s for s in new if isinstance(s, Path) and kind_of_source(s, options.values) == SILHOUETTES
+    ]
+    if SILHOUETTES not in [kind_of_source(source, options.values) for source in enrolled]:
         for_enrolled = for_enrolled.for_stored_rows()
     elif not folders:
         for_new = for_new.for_stored_rows()

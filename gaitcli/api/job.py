@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from gaitcli.api.options import STACKS, TEMPLATES
 from gaitcli.api.sweeps import combinations, listed_values
-from gaitcli.core.errors import UsageError
+from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.labels import canonical
 from gaitcli.core.selectors import Selector, parse_selector
 from gaitcli.core.settings import mention
 from gaitcli.core.values import one_of, parsed, several
@@ -252,17 +253,30 @@ class Job:
         return protocol
 
     def _split_holds(self, card: ModelCard, data: Data) -> bool:
-        if not card.protocol:
-            return False
-        own_data = not set(card.trained.fingerprints).isdisjoint(data.catalog.fingerprints)
-        if own_data or not data.protocol or not len(card.trained):
+        """A model's split holds for the data that it was fitted to, and for no other."""
+        if card.knows(data):
             return True
-        # Test subjects that lie in a folder of their own are still split as `fit` was told.
-        if card.split_given and not Plan.applies(card.protocol, data.catalog):
-            words = f"the split that the model was fitted under selects nothing in {data.name}"
-            self.machine.console.warn(f"{words}, and is set aside")
-            return False
-        return card.split_given
+        if card.data_set is None and card.protocol and (card.split_given or not data.protocol):
+            # An older model does not record its test set's recordings, so these may be they.
+            applies = Plan.applies(card.protocol, data.catalog)
+            cuts = applies and not card.protocol.test.select(data.catalog.selectable, False).all()
+            if cuts and "test" not in self.options:
+                raise GaitError(
+                    f"{data.name} holds none of the model's training walks. If it is the "
+                    f"model's test set, give `test={card.protocol.test.brief()!r}`; if it is "
+                    "other data, give `test='subject=*'`"
+                )
+            if applies:
+                return True
+        shares_names = set(map(canonical, card.seen.subjects[0])).intersection(
+            map(canonical, data.catalog.subjects[0])
+        )
+        if card.split_given or shares_names:
+            self.machine.console.warn(
+                f"{data.name} shares no recording with the data that the model was fitted to, so "
+                "its subjects count as other people, and the model's split is not used"
+            )
+        return False
 
     def suggest_method(self, plan: Plan, data: Data) -> None:
         """Says so if the method was left at its default where another does far better."""

@@ -14,7 +14,7 @@ from gaitcli.pipeline.scoring import Outcome, RunRecorder, Scorer, Scoring
 from gaitcli.protocols.folds import Fold, Plan, held_out
 from gaitcli.runtime.machine import Machine
 from gaitcli.runtime.rows import Rows
-from gaitcli.store.data import Data, Model, card_of
+from gaitcli.store.data import Data, Model, ModelCard, card_of
 from gaitcli.store.spool import reusable
 from gaitcli.subspaces.method import BeyondRankError, Components, Method
 from gaitcli.subspaces.training import Training
@@ -28,7 +28,7 @@ def evaluate_model(
     """Scores `model`, or else the model that made the features in `data`."""
     card = card_of(data, model)
     assert card
-    scorer = Scorer(plan, replace(scoring, default_metric=card.metric), card)
+    scorer = Scorer(plan, replace(scoring, default_metric=card.metric), _of_this_data(card, data))
     recorder = RunRecorder(data, scorer, card.method, card.earlier)
     for fold in plan.branched(plan.folds(learns=False), card.axis):
         rows = features_of(data, model, fold.branch, machine)
@@ -52,7 +52,8 @@ def evaluate_methods(
     The `scorings` share their fits, and a method without components passes over the `choices`.
     Asking for more components than a method finds is an error, but in a sweep only an empty run.
     """
-    scorers, runs = [Scorer(plan, scoring, data.card) for scoring in scorings], []
+    earlier = _of_this_data(data.card, data)
+    scorers, runs = [Scorer(plan, scoring, earlier) for scoring in scorings], []
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
     for method in machine.console.progress(methods, len(methods), "methods"):
@@ -75,6 +76,11 @@ def evaluate_methods(
         words = plan.protocol.training_in_words()
         runs += [own.run(train, data.catalog.take(train), words, how) for own in recorders]
     return runs
+
+
+def _of_this_data(card: ModelCard | None, data: Data) -> ModelCard | None:
+    """The leak guard compares subjects' names, which mean nothing between two data sets."""
+    return card if card and card.knows(data) else None
 
 
 def _all_folds(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from gaitcli.core.settings import SEGMENTER, TemplateSettings, mention
 from gaitcli.core.shards import Shard
 from gaitcli.datasets.discovery import find_sequences
 from gaitcli.datasets.sampling import need_segmenting
-from gaitcli.datasets.sequences import Sequence, SourceContents, labels_of
+from gaitcli.datasets.sequences import Sequence, SourceContents, labels_of, with_archived_files
 from gaitcli.pipeline import accounting
-from gaitcli.pipeline.loading import glance_at
+from gaitcli.pipeline.loading import Files, glance_at
 from gaitcli.pipeline.reading import ReadOptions, TemplateSpec, chosen
 from gaitcli.protocols.protocol import Protocol, named_protocol
 from gaitcli.runtime.machine import Machine
@@ -49,6 +50,7 @@ class Found(NamedTuple):
     shards: tuple[Shard, ...]
     present: set[str]  # The paths of all sequences in the sources, selected or not.
     by_measure: Selector | None  # The terms that can be applied only once the frames are read.
+    unselected: frozenset[str]  # The fingerprint of the first sequence, unless that is to be read.
 
 
 def sequences_to_read(
@@ -75,6 +77,13 @@ def sequences_to_read(
     listed = accounting.with_one_spelling(labels_of(sequences), name, console)
     by_name, by_measure = _parted(options.select, listed)
     wanted, shards = chosen(listed, replace(options, select=by_name), paths, console)
+    # Every selection from a source knows its first sequence, and so the source.
+    filled = (place for place, one in enumerate(sequences) if one.single or one.folder.frame_count)
+    first = [sequences[place] for place in islice(filled, 1) if place not in wanted]
+    unselected = frozenset(
+        first[0].original.fingerprint if first[0].original else Files(first[0], files).fingerprint()
+        for _, files in with_archived_files(first)
+    )
     sequences = [sequences[place] for place in wanted]
     for option, value in options.stacks._asdict().items():
         if value and not any(s.reader.whole_sequence and not s.reader.is_video for s in sequences):
@@ -84,7 +93,16 @@ def sequences_to_read(
     catalog, present = listed.take(wanted), set(listed.paths.tolist())
     accounting.report_mixed_masks({one.segmenter for one in each}, console)
     return Found(
-        name, sequences, catalog, settings, protocol, unmatched, shards, present, by_measure
+        name,
+        sequences,
+        catalog,
+        settings,
+        protocol,
+        unmatched,
+        shards,
+        present,
+        by_measure,
+        unselected,
     )
 
 

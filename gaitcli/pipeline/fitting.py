@@ -71,6 +71,7 @@ def fit_model(
             earlier=data.card,
             trained_on=data.sources if method.learns else (),
             value_columns=data.value_columns,
+            data_set=data.fingerprints(),
         )
 
     if output:

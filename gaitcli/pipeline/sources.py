@@ -76,7 +76,8 @@ def open_sources(
         data = replace(data, catalog=catalog)
         places = [source for source in sources if isinstance(source, Path)]
         wanted, shards = chosen(catalog, options, places, machine.console)
-        data = data.take(wanted) if len(wanted) < len(catalog) else data
+        if len(wanted) < len(catalog):
+            data = replace(data.take(wanted), unselected=data.fingerprints())
         if shards:
             accounting.require_all_shards(data)
             data = replace(data, shards=shards)
@@ -165,6 +166,7 @@ def _from_folders(
         skips=sorted(data.skips + found.unmatched),
         shards=found.shards,
         origins=source_names(paths),
+        unselected=found.unselected,
     )
     earlier.account_for_losses(data, found.present, console)
     accounting.report_skips(data, options.strict, console, needs_rows=options.needs_rows)

@@ -18,7 +18,7 @@ from gaitcli.protocols.split_files import TRAIN_SET
 
 _ONE_WALK = (
     "each subject has one walk, since its cameras, pictures and copies count as one. "
-    "If they are different walks, tell them apart by a label 'take'"
+    "If they are different walks and no copies, tell them apart by a label 'take'"
 )
 
 

@@ -26,7 +26,7 @@ _QUICKLY_COMPARED = 3000  # Templates. More are compared with each other only fo
 
 def describe(path: Path, options: ReadOptions, machine: Machine) -> Record:
     """What `info` says about a source."""
-    kind = kind_of_source(path)
+    kind = kind_of_source(path, options.values)
     if kind == SILHOUETTES:
         record = _folder(path, options, machine)
     elif kind in ("model", "results"):

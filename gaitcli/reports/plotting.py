@@ -28,7 +28,7 @@ def plot(
     """Draws the figure `name` of the sources into `output`, or else their most telling one."""
     if output.suffix.lower() not in _ENDINGS:
         raise UsageError(f"{output}: a picture's name ends in {', '.join(_ENDINGS)}")
-    kind = kind_of_source(sources[0])
+    kind = kind_of_source(sources[0], options.values)
     subject: tuple[Any, ...]
     if kind in ("model", "results"):
         from gaitcli.store import model_file, results_file
@@ -66,7 +66,9 @@ def _one_walk(
     from gaitcli.pipeline.finding import require_names_only, sequences_to_read
     from gaitcli.pipeline.tracing import trace
 
-    if figure not in (None, "walk") or any(kind_of_source(s) != SILHOUETTES for s in sources):
+    if figure not in (None, "walk") or any(
+        kind_of_source(s, options.values) != SILHOUETTES for s in sources
+    ):
         return None
     # A data set is not listed twice, only to learn that it is no single walk.
     if not figure and not all(map(_is_leaf, sources)):

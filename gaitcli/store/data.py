@@ -52,6 +52,17 @@ class ModelCard:
     metric: str | None = None  # Where imported features bring their own.
     trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
     value_columns: tuple[str, ...] = ()  # Of the CSV file that it was fitted to.
+    # The fingerprints of the data that `fit` was given, trained on or not. Older files lack them.
+    data_set: frozenset[str] | None = None
+
+    def knows(self, data: "Data") -> bool:
+        """Whether `data` is of the set that it was fitted to, so that its split and names hold."""
+        fingerprints = self.data_set or frozenset(self.trained.fingerprints.tolist())
+        if not fingerprints.isdisjoint(data.fingerprints()):
+            return True
+        if self.earlier and self.earlier.knows(data):
+            return True
+        return bool(len(self.trained) and self.trained.copies_in(data.catalog).any())
 
     def __reduce__(self) -> tuple[Any, ...]:
         others = (getattr(self, item.name) for item in fields(self) if item.name != "method")
@@ -149,6 +160,11 @@ class Data:
     projector: Model | None = None
     origins: tuple[str, ...] = ()  # The `source_names` of the raw data, if it came from files.
     value_columns: tuple[str, ...] = ()  # Of the CSV file that the features came from.
+    unselected: frozenset[str] = frozenset()  # Fingerprints of other sequences of the same source.
+
+    def fingerprints(self) -> frozenset[str]:
+        """Those by which its source is recognised, whatever was selected from it."""
+        return self.unselected.union(self.catalog.fingerprints[self.catalog.row_counts > 0])
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -269,6 +285,7 @@ class Data:
         return replace(
             pieces[0],
             value_columns=tables[0].value_columns if tables else (),
+            unselected=frozenset().union(*(piece.unselected for piece in pieces)),
             name=", ".join(piece.name for piece in pieces),
             origins=tuple(sorted({source for piece in pieces for source in piece.sources})),
             catalog=Catalog.joined([piece.catalog for piece in pieces]),

@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from gaitcli.core.arrays import texts
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.runtime.scratch import WatchedFile
@@ -52,6 +53,8 @@ def write_card(group: h5py.Group, card: ModelCard) -> None:
     hdf5.write_catalog(training.create_group("sequences"), card.trained)
     hdf5.write_protocol(training, card.protocol)
     hdf5.write_json(training, "about", {name: getattr(card, name) for name in _ABOUT})
+    if card.data_set is not None:
+        hdf5.write_columns(training, {"data_set": texts(sorted(card.data_set))})
     if card.earlier:
         write_card(training.create_group("earlier"), card.earlier)
 
@@ -72,6 +75,7 @@ def read_card(group: h5py.Group) -> ModelCard:
         [tuple(shape) for shape in about.pop("feature_shapes")],
         group.attrs["model_digest"],
         hdf5.read_protocol(training),
+        data_set=frozenset(training["data_set"].asstr()[:]) if "data_set" in training else None,
         earlier=read_card(training["earlier"]) if "earlier" in training else None,
         trained_on=tuple(about.pop("trained_on", ())),
         value_columns=tuple(about.pop("value_columns", ())),

@@ -69,6 +69,8 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     file.attrs["made_with"] = data.made_with
     file.attrs["sources"] = json.dumps(data.sources)
     file.attrs["value_columns"] = json.dumps(data.value_columns)
+    unselected = sorted(data.unselected.difference(catalog.fingerprints))
+    hdf5.write_columns(file, {"unselected": texts(unselected)})
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
     # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
@@ -108,6 +110,7 @@ def read_data(path: Path) -> Data:
             file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
             origins=tuple(json.loads(file.attrs.get("sources", "[]"))) or source_names([path]),
             value_columns=tuple(json.loads(file.attrs.get("value_columns", "[]"))),
+            unselected=frozenset(file["unselected"].asstr()[:] if "unselected" in file else ()),
         )
         if card and holds_inputs:
             from gaitcli.store.model_file import model_in

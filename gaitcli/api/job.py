@@ -254,7 +254,7 @@ class Job:
 
     def _split_holds(self, card: ModelCard, data: Data) -> bool:
         """A model's split holds for the data that it was fitted to, and for no other."""
-        if card.knows(data):
+        if card.knows(data) or (card.data_set is None and not len(card.trained)):
             return True
         if card.data_set is None and card.protocol and (card.split_given or not data.protocol):
             # An older model does not record its test set's recordings, so these may be they.

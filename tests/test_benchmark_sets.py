@@ -335,7 +335,7 @@ def test_a_missing_or_faulty_list_is_refused():
         ({"TEST_SET": ["0002"]}, r"needs the benchmark's probes \(PROBE_SET\)"),
         ({"PROBE_SET": ["0002-camid9_videoid2-seq0"]}, "matches nothing"),
         ({"PROBE_SET": "0002"}, "PROBE_SET must be a list"),
-        ({"test": ["0002"]}, "its keys are test"),
+        ({"test": ["0002"]}, "unknown key 'test'"),
     ):
         Path("split.json").write_text(json.dumps(content))
         with pytest.raises(GaitError, match=cause):

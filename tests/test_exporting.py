@@ -335,3 +335,21 @@ def test_frames_that_were_taken_at_almost_one_time_are_all_written():
     export("data")
     assert len(list(Path("out").rglob("*.png"))) == 12
     export("data")
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("way", ["part", "parent", "links", "manifest", "mixed", "zip", "gztar"])
+def test_exported_walks_are_recognised_however_they_are_reached(data, form, way):
+    Path("all").mkdir()
+    export(data, "all/out", **form)
+    source = {"part": "all/out/001", "parent": "all", "links": "links"}.get(way, "list.csv")
+    Path("links").mkdir()
+    Path("links/001").symlink_to("../all/out/001")
+    other = f"{'data' if way == 'mixed' else 'all/out'}/001/nm-05/090"
+    Path("list.csv").write_text(f"path,subject\nall/out/{WALK},1\n{other},1\n")
+    if way in ("zip", "gztar"):
+        source = shutil.make_archive("packed", way, "all")
+    reached = load(source, select="subject=1")
+    original = load(data, select="subject=1", **({"size": "64x64"} if "format" in form else {}))
+    assert reached.catalog.fingerprints.tolist() == original.catalog.fingerprints.tolist()
+    assert way == "mixed" or np.array_equal(reached.array(), original.array())

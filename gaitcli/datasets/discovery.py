@@ -8,7 +8,7 @@ from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.datasets import names
-from gaitcli.datasets.exported import MANIFEST, export_in
+from gaitcli.datasets.exported import MANIFEST, export_in, recognise_exported
 from gaitcli.datasets.folders import skip_at
 from gaitcli.datasets.formats import advice_for, reader_for, why_not_read
 from gaitcli.datasets.grouping import arranged, is_one_walk
@@ -44,6 +44,8 @@ def find_sequences(
         found = _by_layout(source, layout, kind, machine, labelled, lone_walk)
     if export and (not is_manifest or source.name == MANIFEST):
         export.apply_to(found)
+    else:
+        recognise_exported(found)
     return found
 
 
@@ -73,6 +75,7 @@ def _by_layout(
         labelled = False
     by_file = (kind or (layout and layout.kind)) == "image"
     found = apply_layout(layout, folders, by_file, labelled)
+    found.archived_records = listing.records
     found.centre = layout.centre if layout else None
     found.unmatched = sorted(found.unmatched + listing.unread)
     filled = [s for s in found.sequences if s.single or s.folder.frame_count]

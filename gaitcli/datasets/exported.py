@@ -18,12 +18,13 @@ from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label
 from gaitcli.core.limits import SEQUENCE_FRAMES
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.datasets.folders import folder_of, skip_at
+from gaitcli.datasets.folders import Folder, folder_of, skip_at
 from gaitcli.datasets.listing import list_source
+from gaitcli.datasets.names import EXPORT_RECORD, File
 from gaitcli.datasets.sequences import Original, Sequence, SourceContents
 from gaitcli.runtime.machine import Machine
 
-MANIFEST, RECORD, PROTOCOL = "manifest.csv", "silhouettes.json", "protocol.toml"
+MANIFEST, RECORD, PROTOCOL = "manifest.csv", EXPORT_RECORD, "protocol.toml"
 UNLISTED = "not in the export's manifest"
 
 
@@ -111,8 +112,8 @@ class Export:
         files = [sequence.single] if sequence.single else sequence.folder.frame_files()
         walk, is_unchanged = self.walks.get(path), True
         # Sizes are quick to compare. The files are read only if they were edited or moved.
-        if self.walks and (walk is None or walk.size_bytes != _size_bytes(sequence)):
-            digest = digest_of(sequence.read_from_disk(sorted(files)))
+        if self.walks and (walk is None or walk.size_bytes != _size_bytes(sequence, files)):
+            digest = digest_of(_read(sequence, sorted(files)))
             is_unchanged = digest in self._paths_by_digest
             path = self._paths_by_digest.get(digest, path)
             walk = self.walks.get(path)
@@ -146,9 +147,20 @@ def sealed(record: dict[str, Any]) -> str:
     return json.dumps(body | {"digest": digest_of([json.dumps(body).encode()])}) + "\n"
 
 
-def _size_bytes(sequence: Sequence) -> int:
+def _read(sequence: Sequence, files: list[File]) -> list[bytes]:
+    if not sequence.folder.chain:
+        return sequence.read_from_disk(files)
+    from gaitcli.datasets.unpack import unpack
+
+    [(_, contents)] = unpack([sequence.folder.chain], lambda _: files)
+    return contents
+
+
+def _size_bytes(sequence: Sequence, files: list[File]) -> int:
+    if sequence.folder.chain:
+        return sum(size for _, _, size in files)
     total = 0
-    for name, _, _ in [sequence.single] if sequence.single else sequence.folder.frame_files():
+    for name, _, _ in files:
         with suppress(OSError):  # It is counted as unreadable when its turn comes.
             total += os.path.getsize(os.path.join(sequence.folder.on_disk, name))
     return total
@@ -157,10 +169,13 @@ def _size_bytes(sequence: Sequence) -> int:
 def export_in(folder: Path) -> Export | None:
     """The record of `folder`, if `silhouettes` wrote it."""
     path = folder / RECORD
-    if not os.path.isfile(path):
-        return None
+    # A large set's record is past the limit for text files.
+    return _parsed(folder, path.read_bytes()) if os.path.isfile(path) else None
+
+
+def _parsed(folder: Path, content: bytes) -> Export | None:
     try:
-        record = json.loads(path.read_bytes())  # A large set's is past the limit for text files.
+        record = json.loads(content)
         if not isinstance(record, dict) or "gaitcli_version" not in record:
             return None
         settings, runs = TemplateSettings.from_record(record["settings"]), record["runs"]
@@ -178,7 +193,8 @@ def export_in(folder: Path) -> Export | None:
         files = dict(record.get("files", {}))
         return Export(folder, settings, finished, pickled, record["protocol"], runs, walks, files)
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise GaitError(f"{path}: damaged, or written by a later gaitcli ({error})") from error
+        message = f"{folder / RECORD}: damaged, or written by a later gaitcli ({error})"
+        raise GaitError(message) from error
 
 
 def recognise_exported(contents: SourceContents, whole: Export | None = None) -> None:
@@ -187,11 +203,11 @@ def recognise_exported(contents: SourceContents, whole: Export | None = None) ->
     If the source is the export `whole`, or all its walks were exported with the same settings,
     their frames are used as they are. Otherwise they are cleaned and aligned like the others.
     """
-    finder, sequences = _ExportFinder(whole), contents.sequences
+    finder, sequences = _ExportFinder(whole, contents.archived_records), contents.sequences
     writers: dict[int, Export] = {}  # By the sequence's place.
     for place, sequence in enumerate(sequences):
-        if sequence.folder.on_disk and not sequence.is_picture:
-            export, path = finder.around(sequence.folder.on_disk)
+        if not sequence.is_picture:
+            export, path = finder.holder_of(sequence.folder)
             if export:
                 sequences[place] = export.identified(sequence, as_label(path))
             if export and (sequences[place].original or (export is whole and not export.walks)):
@@ -212,12 +228,24 @@ def recognise_exported(contents: SourceContents, whole: Export | None = None) ->
 class _ExportFinder:
     """Looks for a record in the folders above a sequence, and in each of them only once."""
 
-    def __init__(self, known: Export | None) -> None:
+    def __init__(self, known: Export | None, archived: dict[str, bytes]) -> None:
+        self._archived = {
+            as_label(path): _parsed(Path(path), record) for path, record in archived.items()
+        }
         self._answers: dict[str, tuple[Export | None, str]] = {}
         if known:
             self._answers[os.path.realpath(known.folder)] = known, ""
 
-    def around(self, folder: str) -> tuple[Export | None, str]:
+    def holder_of(self, folder: Folder) -> tuple[Export | None, str]:
+        """The export that `folder` lies in, on disk or in an archive, and its path there."""
+        if folder.on_disk:
+            return self._around(folder.on_disk)
+        for root, export in self._archived.items():
+            if folder.path.startswith(f"{root}/"):
+                return export, folder.path.removeprefix(f"{root}/")
+        return None, ""
+
+    def _around(self, folder: str) -> tuple[Export | None, str]:
         """The export that holds `folder` once links are followed, and the folder's path in it."""
         if os.path.islink(folder) or os.pardir in folder:
             folder = os.path.realpath(folder)
@@ -228,7 +256,7 @@ class _ExportFinder:
             real = os.path.realpath(parent)
             if real not in self._answers:
                 export = export_in(Path(real))
-                self._answers[real] = (export, "") if export else self.around(real)
+                self._answers[real] = (export, "") if export else self._around(real)
             self._answers[parent] = self._answers[real]
         export, path = self._answers[parent]
         return export, f"{path}/{name}".lstrip("/")

@@ -128,7 +128,7 @@ def _lie_in_a_wrapper(layout: Layout, walk_folders: list[Folder], depth: int) ->
     """Whether all of `walk_folders` lie in one folder at `depth`, which only wraps the data.
 
     `a/b/c.mp4` and `a/d/c.mp4` are one person's two walks, or two people in a wrapping folder.
-    Nothing in the tree tells which, so that is an error.
+    Further down, or in an archive, nothing tells which, so that is an error.
     """
     if len({tuple(folder.path.split("/")[: depth + 1]) for folder in walk_folders}) > 1:
         return False
@@ -140,8 +140,8 @@ def _lie_in_a_wrapper(layout: Layout, walk_folders: list[Folder], depth: int) ->
     holds_several = any(map(_may_hold_several, walk_folders))
     if holds_several and len(walk_folders) > 1:
         return True
-    if not holds_several and len(walk_folders) == 1 and not walk_folders[0].chain:
-        return False  # A collection starts with one walk, and nobody can be mistaken for another.
+    if not holds_several and depth == 1 and not walk_folders[0].chain:
+        return False  # The pattern is their whole path below the source, as with a first person.
     file = files[0]
     folder = file._replace(path=posixpath.dirname(file.path), named_as="")
     ending = "*" if file.reader.whole_sequence else file.named_as.rpartition(".")[2]

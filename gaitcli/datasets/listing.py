@@ -31,6 +31,7 @@ class Listing:
     unread: list[Skip] = field(default_factory=list)  # What is there, but could not be listed.
     empty: list[str] = field(default_factory=list)  # Folders with nothing in them, by path.
     archives: list[tuple[str, Chain]] = field(default_factory=list)  # Still to list, by path.
+    records: dict[str, bytes] = field(default_factory=dict)  # Of archived exports, by folder.
 
     @property
     def is_empty(self) -> bool:
@@ -54,6 +55,7 @@ def list_source(source: Path, machine: Machine) -> Listing:
             listing.unread += inner.unread
             listing.empty += inner.empty
             listing.archives += inner.archives
+            listing.records |= inner.records
     if listing.archives:
         deepest = chain_name(listing.archives[0][1])
         raise GaitError(f"{deepest}: past the limit of {limits.ARCHIVE_DEPTH} nested archives")
@@ -165,8 +167,14 @@ def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
             if is_hdf5(member)
             and _OUTPUT_MARK in archive.read(place, min(size, _OUTPUT_MARK_BYTES))
         }
+        records = {}
+        for member, (place, size) in members.files.items():
+            if member.rpartition("/")[2] == names.EXPORT_RECORD:
+                if size > limits.NESTED_ARCHIVE_BYTES:
+                    raise GaitError(f"{chain_name(chain)}: {member} is too large; unpack it first")
+                records[_shown(path, member.rpartition("/")[0])] = archive.read(place, size)
 
-    listing = Listing()
+    listing = Listing(records=records)
     shown = {folder: _shown(path, folder) for folder in members.folders}
     files: dict[str, list[File]] = defaultdict(list)
     for member, (place, size) in members.files.items():

@@ -7,6 +7,7 @@ from gaitcli.datasets.formats import PICTURES, reader_for
 File = tuple[str, int, int]  # Its name and, inside an archive, its place and size.
 Chain = tuple[File, ...]  # An archive on disk, then the archives within it, outermost first.
 
+EXPORT_RECORD = "silhouettes.json"
 BROKEN_LINK = "broken link"
 SECOND_LINK = "second link to a folder"
 

@@ -171,6 +171,7 @@ class SourceContents:
     unmatched: list[Skip] = field(default_factory=list)
     centre: str | None = None
     exported: TemplateSettings | None = None  # Those with which `silhouettes` wrote the frames.
+    archived_records: dict[str, bytes] = field(default_factory=dict)  # See `Listing.records`.
 
 
 def labels_of(sequences: list[Sequence]) -> Catalog:

@@ -53,7 +53,7 @@ def test_no_label_comes_from_the_name_of_the_source(form, paths):
 
 
 @pytest.mark.parametrize("form", ["mp4", "png"])
-@pytest.mark.parametrize("paths", ["ada/a", "ada/a ben/a"])
+@pytest.mark.parametrize("paths", ["ada/a", "ada/a ada/b", "ada/a ben/a"])
 def test_a_folder_that_fits_below_the_source_is_the_walk(form, paths):
     write(form, *(f"{path}/clip" for path in paths.split()))
     assert walks() == paths.split()
@@ -61,13 +61,13 @@ def test_a_folder_that_fits_below_the_source_is_the_walk(form, paths):
 
 @pytest.mark.parametrize(("form", "ending"), [("mp4", "*"), ("gif", "gif"), ("png", "png")])
 def test_one_person_or_a_wrapping_folder_is_for_the_user_to_say(form, ending):
-    write(form, "all/ada/a", "all/ben/a")
+    write(form, "2024/all/ada/a", "2024/all/ben/a")
     with pytest.raises(GaitError) as refusal:
         find()
     assert f"{PATTERN}/'" in str(refusal.value) and f"{PATTERN}.{ending}'" in str(refusal.value)
     assert walks("people", f"{PATTERN}/") == ["all/ada", "all/ben"]
     assert walks("people", f"{PATTERN}.{ending}") == ["ada/a", "ben/a"]
-    write(form, "all/ada/b")
+    write(form, "2024/all/ada/b")
     assert walks() == ["ada/a", "ada/b", "ben/a"]
 
 

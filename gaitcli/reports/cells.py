@@ -3,7 +3,7 @@
 from typing import Any
 
 from gaitcli.evaluation.summary import crosses
-from gaitcli.reports.sheet import EMPTY, Best, percent
+from gaitcli.reports.sheet import EMPTY, Best, error_rate, percent
 
 Record = dict[str, Any]
 
@@ -31,6 +31,8 @@ def headline_keys(run: Record, rank: int = 1) -> dict[str, str]:
 
 def rate_cell(probes: Record, key: str) -> str:
     """A percentage. Rank 1 of repeated splits comes with its standard deviation."""
+    if key == "eer":
+        return error_rate(probes.get(key))
     deviation = probes.get("rank1_deviation") if key == "rank1" else None
     return percent(probes.get(key)) + ("" if deviation is None else f" ± {percent(deviation)}")
 

@@ -6,7 +6,7 @@ from gaitcli.evaluation.summary import FALSE_ALARM_RATES, crosses
 from gaitcli.evaluation.verification import FALSE_MATCH_RATES
 from gaitcli.reports import terms
 from gaitcli.reports.cells import headline_keys, probe_sets, rate_cell
-from gaitcli.reports.sheet import Table, distance, interval, percent
+from gaitcli.reports.sheet import Table, distance, error_rate, interval, percent
 from gaitcli.reports.view_tables import by_probe_view, square_tables
 
 Record = dict[str, Any]
@@ -90,8 +90,8 @@ def _verification(sets: dict[str, Record]) -> Table:
     rates = [f"FNMR at {100 * rate:g} % FMR" for rate in FALSE_MATCH_RATES]
     rows = [
         [
-            *(name, percent(p["eer"]), distance(p["eer_threshold"])),
-            *(percent(p[f"fnmr_at_fmr_{rate}"]) for rate in FALSE_MATCH_RATES),
+            *(name, error_rate(p["eer"]), distance(p["eer_threshold"])),
+            *(error_rate(p[f"fnmr_at_fmr_{rate}"]) for rate in FALSE_MATCH_RATES),
         ]
         for name, p in sets.items()
         if "eer" in p

@@ -62,6 +62,11 @@ def percent(rate: float | None, sign: str = "") -> str:
     return EMPTY if rate is None else f"{100 * rate:{sign}.1f}"
 
 
+def error_rate(rate: float | None) -> str:
+    """A percentage with two decimals, since error rates are often well under 1 %."""
+    return EMPTY if rate is None else f"{100 * rate:.2f}"
+
+
 def interval(ends: list[float] | None, sign: str = "") -> str:
     """Both ends as percentages, in brackets."""
     return f"[{percent(ends[0], sign)}, {percent(ends[1], sign)}]" if ends else EMPTY

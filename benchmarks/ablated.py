@@ -12,8 +12,10 @@ from unittest.mock import patch
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from gaitcli.cli import main
-from gaitcli.subspaces import robust
-from gaitcli.subspaces.crossview import distance, pairs, views
+from gaitcli.methods import crossview as distance
+from gaitcli.methods import crossview as pairs
+from gaitcli.methods import crossview as views
+from gaitcli.methods import robust
 from gaitcli.templates import descriptor
 
 _describe, _bank = descriptor.describe, descriptor.BANK

@@ -12,15 +12,14 @@ import cv2
 import numpy as np
 
 from benchmarks.walkers import Body, render
+from gaitcli.compute.machine import Machine
+from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.protocols.protocol import named_protocol
-from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.rows import Rows
+from gaitcli.evaluation.protocol import named_protocol
 from gaitcli.silhouettes.walk import read_walk
-from gaitcli.store.data import Data
-from gaitcli.store.rows_file import write_data
+from gaitcli.store.data import Data, write_data
 
 OU_MVLP_VIEWS = (0, 15, 30, 45, 60, 75, 90, 180, 195, 210, 225, 240, 255, 270)
 _BODIES = 31

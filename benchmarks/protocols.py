@@ -77,7 +77,7 @@ def write_set(name: str, folder: Path) -> int:
 
 
 def main() -> None:
-    from gaitcli.protocols.protocol import built_in_protocols
+    from gaitcli.evaluation.protocol import built_in_protocols
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)

@@ -21,8 +21,8 @@ from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body, render
 from gaitcli.core.arrays import Array
 from gaitcli.core.settings import TemplateSettings
+from gaitcli.datasets.frame_order import frame_times, in_frame_order
 from gaitcli.datasets.images import decode
-from gaitcli.datasets.numbering import frame_times, in_frame_order
 from gaitcli.datasets.pickles import pickled_arrays
 from gaitcli.silhouettes.cycles import StepSigns, cycle_length, find_rhythm
 from gaitcli.silhouettes.walk import read_walk

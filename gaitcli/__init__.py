@@ -5,22 +5,39 @@ Each name is imported when it is first used, so that importing gaitcli costs and
 
 from typing import TYPE_CHECKING, Any
 
-from gaitcli.subspaces import METHODS as _METHODS
+from gaitcli.methods import METHODS as _METHODS
 
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:  # The same names again, for type checkers and editors.
-    from gaitcli.api.results import Identification, Results  # noqa: F401
-    from gaitcli.api.stages import evaluate, fit, from_arrays, identify, load, project  # noqa: F401
     from gaitcli.core.errors import GaitError  # noqa: F401
-    from gaitcli.store.data import Data, Model  # noqa: F401
-    from gaitcli.subspaces.method import Method, parameter  # noqa: F401
+    from gaitcli.methods.base import (
+        Method,  # noqa: F401
+        parameter,  # noqa: F401
+    )
+    from gaitcli.stages.api import (
+        evaluate,  # noqa: F401
+        fit,  # noqa: F401
+        from_arrays,  # noqa: F401
+        identify,  # noqa: F401
+        load,  # noqa: F401
+        project,  # noqa: F401
+    )
+    from gaitcli.stages.results import (
+        Identification,  # noqa: F401
+        Results,  # noqa: F401
+    )
+    from gaitcli.store.data import (
+        Data,  # noqa: F401
+        Model,  # noqa: F401
+    )
 
 _NAMES = {
-    "api.stages": ("load", "from_arrays", "fit", "project", "evaluate", "identify"),
-    "api.results": ("Results", "Identification"),
-    "store.data": ("Data", "Model"),
-    "subspaces.method": ("Method", "parameter"),
+    "stages.api": ("load", "from_arrays", "fit", "project", "evaluate", "identify"),
+    "stages.results": ("Results", "Identification"),
+    "store.data": ("Data",),
+    "store.model": ("Model",),
+    "methods.base": ("Method", "parameter"),
     "core.errors": ("GaitError",),
 }
 _PLACES = {name: f"gaitcli.{module}:{name}" for module, names in _NAMES.items() for name in names}

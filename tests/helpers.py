@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,15 +17,14 @@ import numpy as np
 import xxhash
 
 from benchmarks.walkers import Body, render
-from gaitcli.cli.app import gaitcli
+from gaitcli.cli.app import exit_status
+from gaitcli.compute.machine import Machine
+from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.pipeline.fitting import training_set
-from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.rows import Rows
-from gaitcli.store.data import Data
-from gaitcli.store.rows_file import write_data
+from gaitcli.stages.fit import training_set
+from gaitcli.store.data import Data, write_data
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "sample_data"
@@ -38,31 +39,46 @@ def words(*arguments):
     ]
 
 
-def run(*arguments, status=0, **options):
+def run(*arguments, status=0):
+    """Runs a command in this process, on one core unless it says otherwise."""
+    typed = words(*arguments)[1:]
+    if not any(word == "--jobs" or word.startswith("-j") for word in typed):
+        typed.append("-j1")
+    stdout, stderr = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
+    with redirect_stdout(stdout), redirect_stderr(stderr), warnings.catch_warnings():
+        for category in (RuntimeWarning, UserWarning, FutureWarning):
+            warnings.simplefilter("error", category)
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python hides these from a command.
+        code = exit_status(typed)
+    stdout.seek(0)
+    return _checked(
+        subprocess.CompletedProcess(typed, code, stdout.read(), stderr.getvalue()), status
+    )
+
+
+def run_process(*arguments, status=0, **options):
+    """Runs the installed command, for tests in which the process is the point."""
     done = subprocess.run(words(*arguments), capture_output=True, text=True, timeout=200, **options)
+    return _checked(done, status)
+
+
+def _checked(done, status):
     assert done.returncode in np.atleast_1d(status), done.stderr
     assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
     return done
 
 
-def refused(*arguments, status=1, **options):
+def refused(*arguments, status=1, runner=run, **options):
     """The one line that a failure prints."""
-    done = run(*arguments, status=status, **options)
+    done = runner(*arguments, status=status, **options)
     assert done.stdout == ""
     assert done.stderr.count("\n") == 1, done.stderr
     return done.stderr
 
 
 def printed(*arguments):
-    """What a command that succeeds prints. It runs in this process, which spares starting one."""
-    output = io.TextIOWrapper(io.BytesIO(), "utf-8")
-    with redirect_stdout(output), redirect_stderr(io.StringIO()), warnings.catch_warnings():
-        for category in (RuntimeWarning, UserWarning, FutureWarning):
-            warnings.simplefilter("error", category)
-        warnings.simplefilter("ignore", DeprecationWarning)  # Python hides these from a command.
-        gaitcli.main(words(*arguments)[1:], standalone_mode=False)
-    output.seek(0)
-    return output.read()
+    """What a command that succeeds prints."""
+    return run(*arguments).stdout
 
 
 def evaluate(*arguments):
@@ -139,3 +155,22 @@ def fit_on(method, rows, subjects, memory=1 << 30):
     training = training_for(method, rows, subjects, memory)
     method.learn(training)
     return method.features(training.inputs, training.machine).load(training.machine)
+
+
+PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+
+
+def page_text(page):
+    return PAGES[page].read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page_text(page), re.DOTALL | re.MULTILINE)
+
+
+def shell(script, **environment):
+    environment = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | environment
+    environment["PATH"] = f"{Path(GAITCLI).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done

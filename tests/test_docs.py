@@ -3,41 +3,37 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import click
 import numpy as np
 import pytest
-from helpers import GAITCLI, ROOT, SAMPLE, evaluate, info, read, run, save, walk
+from helpers import (
+    PAGES,
+    ROOT,
+    SAMPLE,
+    blocks,
+    evaluate,
+    info,
+    page_text,
+    read,
+    run,
+    save,
+    shell,
+    walk,
+)
 
 from gaitcli.cli.app import gaitcli
 from gaitcli.datasets.layouts import presets
-from gaitcli.protocols.protocol import built_in_protocols
-
-PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-
-
-def text(page):
-    return PAGES[page].read_text("utf-8")
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
-
-
-def shell(script, **environment):
-    environment = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | environment
-    environment["PATH"] = f"{Path(GAITCLI).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done
+from gaitcli.evaluation.protocol import built_in_protocols
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_shell_examples_run(page):
     Path("sample_data").symlink_to(SAMPLE)
-    for name, code in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)^```", text(page), re.S | re.M):
+    for name, code in re.findall(
+        r"`(\w+\.py)`:\n\n```python\n(.*?)^```", page_text(page), re.S | re.M
+    ):
         Path(name).write_text(code)
     assert shell("".join(blocks(page, "sh"))).stdout
 
@@ -76,7 +72,7 @@ def arrays(content):
 LINES = {
     "subspaces/__init__.py": (
         "METHODS = {",
-        '"fisher": "gaitcli.subspaces.fisher_pixels:FisherPixels",',
+        '"fisher": "gaitcli.methods.fisher_pixels:FisherPixels",',
     ),
     "templates/kinds.py": ("KINDS = {", '"first": Kind("gaitcli.templates.first:first"),'),
     "matching/metrics.py": ("METRICS = {", '"city": "gaitcli.matching.city:City",'),
@@ -176,14 +172,14 @@ def test_every_option_preset_and_protocol_is_listed():
         for name in parameter.opts
         if name.startswith("--") and name != "--help"
     }
-    assert set(re.findall(r"`(--[\w-]+)", text("commands.md"))) == options
-    assert all(f"| `{name}` |" in text("datasets.md") for name in presets())
-    assert all(f"`{name}`" in text("protocols.md") for name in built_in_protocols())
+    assert set(re.findall(r"`(--[\w-]+)", page_text("commands.md"))) == options
+    assert all(f"| `{name}` |" in page_text("datasets.md") for name in presets())
+    assert all(f"`{name}`" in page_text("protocols.md") for name in built_in_protocols())
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text(page)):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page_text(page)):
         target = PAGES[page].parent / file if file else PAGES[page]
         assert target.exists()
         if anchor:

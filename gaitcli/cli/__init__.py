@@ -6,7 +6,7 @@ A command parses, calls one function of `gaitcli.api` and prints.
 import gc
 import os
 
-from gaitcli.runtime import ONE_THREAD
+from gaitcli.compute import ONE_THREAD
 
 
 def main() -> None:

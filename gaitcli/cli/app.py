@@ -76,16 +76,17 @@ def run() -> None:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    status = _status()
+    status = exit_status(sys.argv[1:])
     with suppress(OSError, AttributeError):
         sys.stdout.flush()
     # Outputs are closed and workers gone. Waiting for threads could only delay a failure.
     os._exit(status)
 
 
-def _status() -> int:
+def exit_status(arguments: list[str]) -> int:
+    """Runs a command, and turns any error into one line."""
     try:
-        gaitcli.main(prog_name="gaitcli", standalone_mode=False)
+        gaitcli.main(arguments, prog_name="gaitcli", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

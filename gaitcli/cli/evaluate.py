@@ -86,7 +86,7 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
       gaitcli evaluate sample_data --method pca --components 1-14 -o sweep.h5
       gaitcli evaluate lda.h5 embeddings.npz --names 'LDA,Ours'
     """
-    from gaitcli.api.stages import evaluate
+    from gaitcli.stages.api import evaluate
 
     results = evaluate(sources, **options.given(given))
     # Under --quiet the table is the only result unless it went to a file.

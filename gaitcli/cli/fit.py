@@ -25,6 +25,6 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
       gaitcli fit templates.h5 -o model.h5
       gaitcli fit sample_data --method lda --train 'condition=nm take=1-4' -o model.h5
     """
-    from gaitcli.api.stages import fit
+    from gaitcli.stages.api import fit
 
     fit(sources, **options.given(given))

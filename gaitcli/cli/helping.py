@@ -7,22 +7,22 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from gaitcli.subspaces import METHODS, method_class
+from gaitcli.methods import METHODS, method_class
 
 GROUP = "help_group"  # The attribute of an option that holds the title of its group.
 RUNNING = "Running"
 
 # Where the values of an option are listed. They take the place of {} in its help.
 _TABLES = {
-    "method": "gaitcli.subspaces:METHODS",
+    "method": "gaitcli.methods:METHODS",
     "kind": "gaitcli.templates.kinds:KINDS",
-    "metric": "gaitcli.matching.metrics:METRICS",
-    "classifier": "gaitcli.matching.gallery:CLASSIFIERS",
+    "metric": "gaitcli.methods.metrics:METRICS",
+    "classifier": "gaitcli.methods.gallery:CLASSIFIERS",
     "figure": "gaitcli.reports.figures:FIGURES",
 }
 # These lists are long, so each has a section of its own. Their options also take files.
 _SECTIONS = {
-    "protocol": ("Protocols", "gaitcli.protocols.protocol:built_in_protocols"),
+    "protocol": ("Protocols", "gaitcli.evaluation.protocol:built_in_protocols"),
     "layout": ("Layouts", "gaitcli.datasets.layouts:presets"),
 }
 

@@ -33,7 +33,7 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.01
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.05 --allow-empty -q -o answers.json
     """
-    from gaitcli.api.stages import identify
+    from gaitcli.stages.api import identify
 
     answers = identify(sources, format=None if style == "text" else style, **options.given(given))
     is_needless = (given["quiet"] and given["output"]) or not answers.summary["sequences"]

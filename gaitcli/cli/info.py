@@ -24,6 +24,6 @@ def command(sources: tuple[str, ...], style: str, **given: Any) -> None:
       gaitcli info templates.h5 --sequences --select 'quality<0.6'
       gaitcli info *.h5 --holding 003
     """
-    from gaitcli.api.inspecting import info
+    from gaitcli.stages.info import info
 
     print_result(info(sources, style, **options.given(given)))

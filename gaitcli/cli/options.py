@@ -8,7 +8,7 @@ from click import option
 
 from gaitcli.cli.helping import GROUP, RUNNING
 from gaitcli.cli.helping import Command as Command
-from gaitcli.subspaces import DEFAULT_METHOD
+from gaitcli.methods import DEFAULT_METHOD
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(readable=False)

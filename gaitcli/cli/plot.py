@@ -22,6 +22,6 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
       gaitcli plot sample_data/001/nm-01/090 --figure walk -o walk.png
       gaitcli plot results.h5 --figure cmc -o cmc.pdf
     """
-    from gaitcli.api.inspecting import plot
+    from gaitcli.stages.info import plot
 
     plot(sources, **options.given(given))

@@ -7,7 +7,7 @@ import sys
 from typing import TextIO
 
 from gaitcli.core.errors import GaitError, RefitNeededError, UserCodeError
-from gaitcli.core.process_settings import stdout_to_stderr
+from gaitcli.core.usercode import stdout_to_stderr
 
 _MENTION = re.compile(r"""`(\w+)(?:=('[^`]*'|"[^`]*"|[\w.]+))?`""")
 _reserved_stdout: TextIO | None = None
@@ -37,8 +37,8 @@ def print_result(text: str) -> None:
 
 def print_error(error: BaseException | str) -> None:
     """One line, or the traceback of a user's own code and then one line."""
+    from gaitcli.compute.console import Console
     from gaitcli.core.settings import as_words
-    from gaitcli.runtime.console import Console
 
     text = str(error.args[0] if isinstance(error, GaitError) else error)
     if isinstance(error, GaitError):

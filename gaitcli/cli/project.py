@@ -22,6 +22,6 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
     Example:
       gaitcli project templates.h5 --model model.h5 -o features.h5
     """
-    from gaitcli.api.stages import project
+    from gaitcli.stages.api import project
 
     project(sources, **options.given(given))

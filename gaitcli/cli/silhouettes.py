@@ -29,6 +29,6 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
       gaitcli silhouettes videos --layout '{subject}_{take}' -o masks
       gaitcli silhouettes sample_data --format opengait -o pickles
     """
-    from gaitcli.api.exporting import silhouettes
+    from gaitcli.stages.silhouettes import silhouettes
 
     silhouettes(sources, **options.given(given))

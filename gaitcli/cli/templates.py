@@ -26,6 +26,6 @@ def command(sources: tuple[str, ...], **given: Any) -> None:
       gaitcli templates sample_data -o templates.h5
       gaitcli templates walks --layout '{subject}/{take}' --kind agi -o templates.h5
     """
-    from gaitcli.api.stages import load
+    from gaitcli.stages.api import load
 
     load(sources, **options.given(given))

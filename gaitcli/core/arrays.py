@@ -1,7 +1,7 @@
 """Small array helpers that several packages share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -98,3 +98,27 @@ def checked_rows(given: Any, name: str, count: int | None = None, first_row: int
     if not finite.all():
         raise GaitError(f"{name}: row {first_row + finite.argmin()} holds NaN or an infinite value")
     return rows
+
+
+# The frames of a sequence, whether they lie in one array or are still to be decoded.
+
+
+# Decodes one frame, as (height, width) or (height, width, channels), when it is called.
+Decoder = Callable[[], Array]
+
+
+class LazyFrames(Sequence[Array]):
+    """Frames that are decoded whenever they are asked for, which may raise an error."""
+
+    def __init__(self, decoders: list[Decoder]) -> None:
+        self._decoders = decoders
+
+    def __len__(self) -> int:
+        return len(self._decoders)
+
+    def __getitem__(self, which: Any) -> Any:
+        chosen = self._decoders[which]
+        return LazyFrames(chosen) if isinstance(which, slice) else chosen()
+
+
+Frames = Array | Sequence[Array]

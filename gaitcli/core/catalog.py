@@ -12,11 +12,10 @@ import numpy as np
 import xxhash
 
 from gaitcli.core.arrays import Array, encode, ranges, texts
-from gaitcli.core.copies import equal_pairs, linked, overlapping
+from gaitcli.core.duplicates import equal_pairs, linked, overlapping, walk_keys
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label, spellings
 from gaitcli.core.settings import STANDARD_LABELS
-from gaitcli.core.walks import walk_keys
 
 # What is recorded of each sequence beside its labels.
 FACTS = {

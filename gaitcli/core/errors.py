@@ -49,6 +49,7 @@ FRAGMENT = "not the whole walker"
 NOT_CROSSING = "no progress across the picture, as on a treadmill"
 TRUNCATED = "missing from a truncated or damaged video"
 GREY = "grey pictures, not masks"
+ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
 def plural(count: int, noun: str) -> str:

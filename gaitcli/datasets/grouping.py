@@ -12,14 +12,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gaitcli.core.errors import GaitError
-from gaitcli.datasets import names
-from gaitcli.datasets.folders import Folder, folder_of
-from gaitcli.datasets.formats import ANIMATED, reader_for
+from gaitcli.datasets import files as names
+from gaitcli.datasets.files import ANIMATED, File, Folder, folder_of, reader_for
+from gaitcli.datasets.frame_order import holds_several_walks
+from gaitcli.datasets.labelling import (
+    FRAME_LABEL,
+    label_depth,
+    labels_for,
+    layout_for,
+    prepared,
+    recognise,
+    sample_of,
+)
 from gaitcli.datasets.layouts import Layout
-from gaitcli.datasets.matching import FRAME_LABEL, label_depth, labels_for, recognise, sample_of
-from gaitcli.datasets.names import File
-from gaitcli.datasets.numbering import holds_several_walks
-from gaitcli.datasets.trees import layout_for, prepared
 
 _FOLDERS_PARTED = 20  # Parting a folder goes through the names of all its frames.
 _FRAME_NUMBER = re.compile(r"[-_. ]*[0-9]+$")
@@ -171,7 +176,7 @@ def _may_hold_several(folder: Folder) -> bool:
 
 def is_one_walk(folders: list[Folder]) -> bool:
     """Whether all the frames in `folders` are the masks of a single walk."""
-    from gaitcli.datasets.sampling import some_files, usual_content
+    from gaitcli.datasets.sequences import some_files, usual_content
 
     filled = [folder for folder in folders if folder.frame_count]
     if len(filled) != 1 or _may_hold_several(filled[0]):
@@ -181,7 +186,7 @@ def is_one_walk(folders: list[Folder]) -> bool:
 
 def are_animations(folders: list[Folder]) -> bool:
     """Whether the pictures in `folders` are files of several frames each."""
-    from gaitcli.datasets.sampling import some_files, usual_content
+    from gaitcli.datasets.sequences import some_files, usual_content
 
     return usual_content(some_files(folders, ANIMATED)) == "walk"
 

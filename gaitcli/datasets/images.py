@@ -13,9 +13,8 @@ import kornia_rs
 import numpy as np
 
 from gaitcli.core import limits
-from gaitcli.core.arrays import Array
+from gaitcli.core.arrays import Array, Decoder
 from gaitcli.core.errors import GaitError, UnusableFrameError
-from gaitcli.core.frames import Decoder
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 # Bit depth and colour type of the PNGs that kornia-rs decodes, at five times OpenCV's speed.

@@ -9,14 +9,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gaitcli.compute.machine import Machine
 from gaitcli.core import limits
 from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError
-from gaitcli.datasets import names
-from gaitcli.datasets.folders import Folder, folder_of, skip_at
-from gaitcli.datasets.formats import FOREIGN_ARCHIVES, is_hdf5, reader_for, why_not_read
-from gaitcli.datasets.names import BROKEN_LINK, SECOND_LINK, Chain, File, chain_name
-from gaitcli.runtime.machine import Machine
+from gaitcli.datasets import files as names
+from gaitcli.datasets.files import (
+    BROKEN_LINK,
+    FOREIGN_ARCHIVES,
+    SECOND_LINK,
+    Chain,
+    File,
+    Folder,
+    chain_name,
+    folder_of,
+    is_hdf5,
+    reader_for,
+    skip_at,
+    why_not_read,
+)
 
 EMPTY_FOLDER = "empty folder"
 # gaitcli's own HDF5 files may lie beside the data. They begin with an attribute of this name.
@@ -145,7 +156,7 @@ def _with_contents(level: list[tuple[str, Chain]]) -> Iterator[tuple[str, Chain,
     if all(len(chain) == 1 for _, chain in level):
         yield from ((path, chain, None) for path, chain in level)
         return
-    from gaitcli.datasets.unpack import unpack
+    from gaitcli.datasets.archives import unpack
 
     outer = [chain[:-1] for _, chain in level]
     for position, (content,) in unpack(outer, lambda position: [level[position][1][-1]]):
@@ -153,8 +164,7 @@ def _with_contents(level: list[tuple[str, Chain]]) -> Iterator[tuple[str, Chain,
 
 
 def _list_archive(work: tuple[str, Chain, bytes | None]) -> Listing:
-    from gaitcli.datasets.archives import open_archive
-    from gaitcli.datasets.members import members_of
+    from gaitcli.datasets.archives import members_of, open_archive
 
     path, chain, content = work
     with open_archive(chain, content) as archive:

@@ -1,24 +1,104 @@
-"""A CSV file that lists sequences: a path, labels and optionally a range of frames."""
+"""CSV files as people and spreadsheets save them: manifests, and tables of features."""
 
+import csv
 import os
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from gaitcli.core import limits
 from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import as_label, canonical, csv_cell
 from gaitcli.core.settings import STANDARD_LABELS
-from gaitcli.core.textfiles import require_small
-from gaitcli.datasets import names
-from gaitcli.datasets.folders import Folder, skip_at
-from gaitcli.datasets.formats import advice_for, why_not_read
+from gaitcli.core.textfiles import read_lines, read_text, require_small
+from gaitcli.datasets import files as names
+from gaitcli.datasets.files import Folder, advice_for, skip_at, why_not_read
 from gaitcli.datasets.listing import Listing, list_folder
-from gaitcli.datasets.sampling import are_aligned
-from gaitcli.datasets.sequences import Sequence, SourceContents, sequence_in_file
-from gaitcli.datasets.tables import WHOLE_NUMBER, read_table
+from gaitcli.datasets.sequences import SourceContents, SourceSequence, are_aligned, sequence_in_file
+
+_TITLE_ROWS = 100  # The most that may stand above the header.
+WHOLE_NUMBER = re.compile(r"[0-9]{1,30}(?:[.,]0{1,2})?")  # A spreadsheet may add zeros.
+NUMBER = re.compile(r"[-+\u2212]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+class Table(NamedTuple):
+    """A header in lower case, and the rows below it, each with the number of its line."""
+
+    header: list[str]
+    rows: Iterator[tuple[int, list[str]]]
+    delimiter: str
+
+
+def column_name(cell: str) -> str:
+    """A header's cell in lower case, with an underscore for whatever is no letter or digit."""
+    return re.sub(r"\W+", "_", cell.lower()).strip("_")
+
+
+def read_table(path: Path, needed: set[str]) -> Table | None:
+    """The header is the first row that has the `needed` names; it shows the delimiter.
+
+    The rows are read from the file as they are asked for.
+    """
+    for delimiter in ",;\t|":
+        rows = _rows(path, read_lines(path), delimiter)
+        # Under a delimiter that is not there, a whole line is one cell, which may be too long.
+        with suppress(_MalformedRowError):
+            for line, cells in islice(rows, _TITLE_ROWS):
+                header = list(map(column_name, cells))
+                if not needed <= set(header):
+                    continue
+                if len(set(header) - {""}) < len(header) - header.count(""):
+                    twice = next(name for name in header if name and header.count(name) > 1)
+                    raise GaitError(f"{path}, line {line}: the column '{twice}' stands twice")
+                return Table(header, _body(rows, cells), delimiter)
+    return None
+
+
+def rows_of_numbers(path: Path, columns: int) -> Iterator[tuple[int, list[int]]]:
+    """Each row's line and its first `columns` whole numbers. Titles or a header may come first."""
+    text = read_text(path)
+    started = False
+    for line, cells in _rows(path, read_lines(path), max(",;\t|", key=text.count)):
+        first = cells[:columns]
+        if len(first) == columns and all(map(WHOLE_NUMBER.fullmatch, first)):
+            started = True
+            yield line, [int(re.split("[.,]", cell)[0]) for cell in first]
+        elif any(cells) and not cells[0].startswith("#"):
+            numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
+            is_title = not started and cells[0] not in numbers and len(numbers) < 2
+            if is_title:
+                continue
+            shown = ", ".join(first)[:60]
+            raise GaitError(f"{path}, line {line}: expected {columns} whole numbers, not '{shown}'")
+
+
+class _MalformedRowError(GaitError):
+    """The csv module cannot cut a row into cells."""
+
+
+def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, list(map(str.strip, row))
+    except csv.Error as error:
+        raise _MalformedRowError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _body(
+    rows: Iterator[tuple[int, list[str]]], header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Without blank rows, comments and repeats of the header."""
+    return ((n, row) for n, row in rows if any(row) and row != header and row[0][:2] != "# ")
+
+
+# A CSV file that lists sequences: a path, labels and optionally a range of frames.
 
 
 def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) -> SourceContents:
@@ -33,7 +113,7 @@ def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) ->
     header, rows, _ = table
     listing = Listing()
     folders: dict[Path, Folder] = {}
-    sequences: dict[str, tuple[int, Sequence]] = {}
+    sequences: dict[str, tuple[int, SourceSequence]] = {}
     spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
@@ -79,7 +159,7 @@ def read_manifest(path: Path, kind: str | None = None, is_ours: bool = False) ->
             if target not in folders:
                 list_folder(str(target), f"{path.name}/{listed_as}", listing)
                 folders[target] = listing.folders[-1]
-            sequence = Sequence(name, {}, folders[target])
+            sequence = SourceSequence(name, {}, folders[target])
         elif names.archive_stem(target.name):
             raise GaitError(f"{where}: a manifest cannot list the archive {typed}; unpack it first")
         elif advice_for(target.name):

@@ -9,15 +9,22 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from gaitcli.core import limits
-from gaitcli.core.arrays import texts
+from gaitcli.core.arrays import Frames, texts
 from gaitcli.core.catalog import Catalog, Skip
-from gaitcli.core.errors import GaitError
+from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings
-from gaitcli.datasets import names
-from gaitcli.datasets.folders import Folder, folder_of
-from gaitcli.datasets.formats import ANIMATED, PICTURES, Reader, reader_for
-from gaitcli.datasets.names import File
-from gaitcli.datasets.numbering import in_frame_order
+from gaitcli.datasets import files as names
+from gaitcli.datasets.files import (
+    ANIMATED,
+    PICTURES,
+    File,
+    Folder,
+    Reader,
+    advice_for,
+    folder_of,
+    reader_for,
+)
+from gaitcli.datasets.frame_order import in_frame_order
 
 NOT_A_FRAME = "not a numbered frame"
 
@@ -39,7 +46,7 @@ class Original(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Sequence:
+class SourceSequence:
     """One walk or finished picture: its labels, and where its files lie."""
 
     path: str
@@ -141,10 +148,10 @@ def _too_large(where: str) -> GaitError:
     return GaitError(f"{where}: past the limit of {limits.FILE_BYTES >> 20} MiB a file")
 
 
-def sequence_in_file(file: Path, path: str, kind: str | None) -> Sequence:
+def sequence_in_file(file: Path, path: str, kind: str | None) -> SourceSequence:
     """A file named on its own, without labels. One with several pictures is a walk."""
     entry = (file.name, 0, 0)
-    alone = Sequence(path, {}, folder_of("", str(file.parent), (), [entry]), entry)
+    alone = SourceSequence(path, {}, folder_of("", str(file.parent), (), [entry]), entry)
     if kind == "image" or not file.name.lower().endswith(ANIMATED):
         return alone
     [content] = alone.read_from_disk([entry])
@@ -152,7 +159,7 @@ def sequence_in_file(file: Path, path: str, kind: str | None) -> Sequence:
         is_walk = len(PICTURES.frames(content)) > 1
     except GaitError as error:
         raise GaitError(f"{file}: {error}") from error
-    return Sequence(path, {}, alone.folder) if is_walk else alone
+    return SourceSequence(path, {}, alone.folder) if is_walk else alone
 
 
 # Without O_NONBLOCK, a named pipe among the frames would hang the run.
@@ -163,7 +170,7 @@ _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK"
 class SourceContents:
     """The sequences in a source, and what its layout says about them."""
 
-    sequences: list[Sequence]
+    sequences: list[SourceSequence]
     kind: str | None = None
     aligned: bool = False
     protocol: str | None = None
@@ -174,20 +181,90 @@ class SourceContents:
     archived_records: dict[str, bytes] = field(default_factory=dict)  # See `Listing.records`.
 
 
-def labels_of(sequences: list[Sequence]) -> Catalog:
+def labels_of(sequences: list[SourceSequence]) -> Catalog:
     """The table of the sequences' paths and labels, before any of them is read."""
     found = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
     labels = {name: texts(s.labels.get(name, "") for s in sequences) for name in found}
     return Catalog.unread(texts(sequence.path for sequence in sequences), labels)
 
 
-def with_archived_files(sequences: list[Sequence]) -> Iterator[tuple[int, list[bytes] | None]]:
+def with_archived_files(
+    sequences: list[SourceSequence],
+) -> Iterator[tuple[int, list[bytes] | None]]:
     """Each sequence's position, with its files if they lie in an archive, in the fastest order."""
     archived = [i for i, sequence in enumerate(sequences) if sequence.folder.chain]
     yield from ((i, None) for i, sequence in enumerate(sequences) if not sequence.folder.chain)
     if archived:
-        from gaitcli.datasets.unpack import unpack
+        from gaitcli.datasets.archives import unpack
 
         chains = [sequences[i].folder.chain for i in archived]
         for i, contents in unpack(chains, lambda i: sequences[archived[i]].frames().files):
             yield archived[i], contents
+
+
+# Opening a few files of a source, where their names do not say what they hold.
+
+_FILES_OPENED, _VIDEOS_OPENED = 7, 3
+
+
+def some_files(folders: list[Folder], endings: tuple[str, ...] = ("",)) -> list[SourceSequence]:
+    """A few files from across the source that may hold frames, each as a sequence."""
+    files = []
+    for folder in folders[:: max(1, len(folders) // _FILES_OPENED)]:
+        for file in sorted(folder.frame_files() or folder.files()):
+            if file[0].lower().endswith(endings) and not advice_for(file[0]):
+                files.append(SourceSequence(f"{folder.path}/{file[0]}", {}, folder, file))
+    return files[:: max(1, len(files) // _FILES_OPENED)]
+
+
+def _frames_of(files: list[SourceSequence]) -> Iterator[Frames]:
+    """Those of each file that can be read. A fault is reported when the file's turn comes."""
+    for place, archived in with_archived_files(files):
+        file = files[place]
+        [content] = archived or file.read_from_disk(file.frames().files)
+        with suppress(UnusableFrameError, GaitError):
+            yield file.reader.frames(content)
+
+
+def usual_content(files: list[SourceSequence]) -> str:
+    """What most of the files hold: "walk", "mask" or "grey"; empty if none can be read."""
+    from gaitcli.silhouettes.threshold import NOT_A_MASK, foreground
+
+    kinds = ["walk" for file in files if file.reader.whole_sequence]
+    for frames in _frames_of([file for file in files if not file.reader.whole_sequence]):
+        try:
+            if len(frames) == 1:
+                foreground(frames[0], None)
+            kinds.append("mask" if len(frames) == 1 else "walk")
+        except UnusableFrameError as unusable:
+            if str(unusable) == NOT_A_MASK:
+                kinds.append("grey")
+    return max(kinds, key=kinds.count, default="")
+
+
+def are_aligned(sequences: list[SourceSequence]) -> bool:
+    """Whether all are in a format that is aligned by custom, and are not whole scenes."""
+    if not all(sequence.reader.aligned for sequence in sequences):
+        return False
+    for frames in _frames_of(sequences[:_FILES_OPENED]):
+        if len(frames):
+            return bool(frames[0].shape[0] >= frames[0].shape[1])
+    return True
+
+
+def need_segmenting(sequences: list[SourceSequence]) -> bool:
+    """Whether there are videos among them, and the first few do not all show masks already."""
+    videos = [own for own in sequences if own.reader.is_video and own.frames().files][
+        :_VIDEOS_OPENED
+    ]
+    if not videos:
+        return False
+    from gaitcli.video.track import shows_silhouettes
+
+    answers = []
+    for place, archived in with_archived_files(videos):
+        video = videos[place]
+        file = io.BytesIO(archived[0]) if archived else video.open_on_disk(video.frames().files[0])
+        with file, suppress(UnusableFrameError):
+            answers.append(shows_silhouettes(file))
+    return not (answers and all(answers))

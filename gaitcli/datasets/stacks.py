@@ -13,7 +13,7 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError, some
 from gaitcli.core.settings import shown
-from gaitcli.datasets.formats import StackChoice
+from gaitcli.datasets.files import StackChoice
 
 NOT_A_STACK = "not an array of frames"
 SEVERAL_WALKS = "several walks in one array (save each walk as a file of its own)"
@@ -207,7 +207,7 @@ def _frame_axis(stack: Array, usual_axis: str | None) -> str:
 def _likeness(frames: Array) -> float:
     """From 0 to 1: how many of some `frames` show something upright, and with a head."""
     from gaitcli.silhouettes.fragments import is_human_shape
-    from gaitcli.silhouettes.masks import foreground
+    from gaitcli.silhouettes.threshold import foreground
 
     scores = []
     for index in np.linspace(

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from gaitcli.core.arrays import Array, encode
-from gaitcli.evaluation.bootstrap import Rate, rate
-from gaitcli.evaluation.naming import run_names
-from gaitcli.evaluation.pairing import Pairing, UnpairableError
-from gaitcli.evaluation.run import Run
-from gaitcli.evaluation.significance import holm, sign_flip_p
+from gaitcli.evaluation.comparison import Pairing, UnpairableError, run_names
+from gaitcli.evaluation.leaks import Unscored
+from gaitcli.evaluation.statistics import Rate, holm, rate, sign_flip_p
+from gaitcli.evaluation.trials import Run
 from gaitcli.evaluation.verification import histogram
-from gaitcli.protocols.leaks import Unscored
 
 FALSE_ALARM_RATES = (0.1, 0.01)
 _MOST_RUNS_PAIRED = 5

@@ -1,10 +1,15 @@
 """Reducing a block of distances to one trial a probe: its rank, its best match and so on."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.matching.gallery import Enrolment, count_rows
-from gaitcli.protocols.leaks import Unscored
+from gaitcli.core.catalog import Catalog
+from gaitcli.evaluation.leaks import Unscored
+from gaitcli.evaluation.protocol import gallery_set_of
+from gaitcli.methods.gallery import Enrolment, count_rows
 
 TIE = np.float32(1 + 1e-6)  # Distances this close are equal: features are float32.
 
@@ -136,3 +141,26 @@ def ranking(line: Array, mate: int, top: int) -> Array:
     near = np.flatnonzero(line <= np.partition(line, min(top, len(line)) - 1)[:top].max())
     order = near[np.lexsort((is_mate[near], line[near]))][:top]
     return order[np.isfinite(line[order])]
+
+
+# The outcome of one method under one protocol.
+
+
+@dataclass(frozen=True)
+class Run:
+    """Every trial of one method under one protocol, from which all its figures follow."""
+
+    about: dict[str, Any]  # Its settings and counts, as they appear in JSON.
+    catalog: Catalog
+    probe_sets: dict[str, Array]  # Masks over the catalog.
+    trials: Array  # Empty in a sweep's cell beyond the method's rank.
+    verification: dict[str, Any]  # By probe set.
+
+    def noting(self, **facts: Any) -> "Run":
+        """The same run, with `facts` added to `about`."""
+        return replace(self, about=self.about | facts)
+
+    def in_set(self, probe_set: str) -> Array:
+        """(trials,): a mask of the trials of that probe set."""
+        gallery_set = gallery_set_of(probe_set, self.about["protocol"].get("galleries", ()))
+        return in_probe_set(self.trials, self.probe_sets[probe_set], gallery_set)

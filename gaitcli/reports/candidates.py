@@ -4,10 +4,10 @@ from math import ceil, sqrt
 from typing import Any
 
 from gaitcli.core.errors import plural, some
-from gaitcli.pipeline.identifying import TOO_FEW
-from gaitcli.pipeline.peers import FEWEST_PEERS
 from gaitcli.reports.notes import ONE_SUBJECT, matching, typed
 from gaitcli.reports.sheet import EMPTY, Sheet, Table, distance
+from gaitcli.stages.strangers import FEWEST_PEERS
+from gaitcli.stages.verdicts import TOO_FEW
 
 _HEADER = ["sequence", "match", "subject", "rank", "distance", "limit", "frames", "cycles"]
 _HEADER += ["smallest fpir"]

@@ -29,27 +29,32 @@ def _having(key: str) -> Callable[[Runs], bool]:
 
 # For each kind of file, the most telling figure comes first.
 FIGURES = {
-    "sheet": FigureKind("templates", "pictures:contact_sheet"),
-    "walk": FigureKind("walk", "walk_figure:walk_figure"),
-    "axes": FigureKind("model", "pictures:model_axes"),
-    "features": FigureKind("features", "pictures:feature_map"),
+    "sheet": FigureKind("templates", "data_plots:contact_sheet"),
+    "walk": FigureKind("walk", "data_plots:walk_figure"),
+    "axes": FigureKind("model", "data_plots:model_axes"),
+    "features": FigureKind("features", "data_plots:feature_map"),
     "components": FigureKind(
         "results",
-        "curves:components",
+        "result_plots:components",
         "Rank 1 against the number of components",
         _sweeps_components,
     ),
-    "cmc": FigureKind("results", "curves:cmc", "Cumulative match characteristic"),
-    "det": FigureKind("results", "curves:det", "Detection error trade-off", _having("eer")),
-    "roc": FigureKind("results", "curves:roc", "Receiver operating characteristic", _having("eer")),
+    "cmc": FigureKind("results", "result_plots:cmc", "Cumulative match characteristic"),
+    "det": FigureKind("results", "result_plots:det", "Detection error trade-off", _having("eer")),
+    "roc": FigureKind(
+        "results", "result_plots:roc", "Receiver operating characteristic", _having("eer")
+    ),
     "distances": FigureKind(
         "results",
-        "distances:distances",
+        "result_plots:distances",
         "Genuine and impostor distances",
         _having("genuine_histogram"),
     ),
     "views": FigureKind(
-        "results", "curves:views", "Rank 1 for each pair of probe and gallery", _having("table")
+        "results",
+        "result_plots:views",
+        "Rank 1 for each pair of probe and gallery",
+        _having("table"),
     ),
 }
 

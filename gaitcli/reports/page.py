@@ -10,12 +10,12 @@ import imageio.v3 as iio
 import numpy as np
 
 from gaitcli import __version__
-from gaitcli.evaluation.run import Run
+from gaitcli.compute.machine import Machine
 from gaitcli.evaluation.summary import runs_in
+from gaitcli.evaluation.trials import Run
 from gaitcli.reports.figures import FIGURES, available, drawn
 from gaitcli.reports.formats import as_html
 from gaitcli.reports.sheet import Sheet, distance
-from gaitcli.runtime.machine import Machine
 from gaitcli.store.data import Data
 
 _MISSES_SHOWN = 12

@@ -1,9 +1,4 @@
-"""Finding the frames that hold a speck or a part of the walker instead of the walker.
-
-Shapes are compared by their profiles: the foreground's width in each row of the aligned frame, in
-body heights. A profile does not change with the walker's distance or direction, and little with
-the phase of the stride. A fragment, scaled to the full height, is too wide, most of all at the top.
-"""
+"""Medians of the few values that one sequence has."""
 
 from itertools import pairwise
 
@@ -11,7 +6,30 @@ import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array, flat
-from gaitcli.silhouettes.medians import median
+
+
+def median(values: Array) -> Array:
+    """The median of `values` (count, ...) along the first axis, as (...).
+
+    It equals `np.median`, whose checks take ten times as long as sorting so few values.
+    """
+    ordered = np.sort(values, axis=0)
+    return np.asarray((ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2)
+
+
+def despiked(values: Array) -> Array:
+    """A running median of five over `values` (frames,), mirrored at both ends."""
+    if len(values) < 5:
+        return values
+    padded = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])
+    return median(np.array([padded[shift : shift + len(values)] for shift in range(5)]))
+
+
+# Finding the frames that hold a speck or a part of the walker instead of the walker.
+#
+# Shapes are compared by their profiles: the foreground's width in each row of the aligned frame, in
+# body heights. A profile does not change with the walker's distance or direction, and little with
+# Finding the frames that show only a fragment of the walker.
 
 _ROWS = 32  # Of a profile.
 _HEAD_ROWS = _ROWS // 8
@@ -156,3 +174,41 @@ def _is_another_pass(profiles: Array, usual: Array) -> bool:
     shared, either = np.minimum(profile, usual).sum(), np.maximum(profile, usual).sum()
     same_head = _ratio(_head_width(profile), _head_width(usual)) <= _SAME_HEAD
     return bool(same_head and shared >= _LEAST_OVERLAP * either)
+
+
+# A number from 0 to 1 that says how sound a sequence's silhouettes are.
+#
+# It is a product of shares, so that one bad fault is enough to lower it.
+
+LOW_QUALITY = 0.6
+# Bands of rows, in body heights from the top.
+_UPPER_BODY, _TRUNK, _KNEES = (0, 0.45), (0.2, 0.6), (0.65, 0.8)
+# Each measure's value in a ruined sequence, and in a sound one.
+_STEADINESS = (0.45, 0.85)
+_TRUNK_WIDTH = (0.46, 0.31)
+_SOLID_KNEE_WIDTH = (0.34, 0.2)
+_ENOUGH_FRAMES = 20
+
+
+def quality(mean: Array, used: int, spoiled: int) -> float:
+    """From the `mean` (height, width) in 0..1 of the `used` frames, and the frames `spoiled`."""
+    upper, trunk, knees = (_band(mean, *ends) for ends in (_UPPER_BODY, _TRUNK, _KNEES))
+    # Head and trunk hardly move in aligned frames, so holes and shadows show there as grey.
+    steadiness = float(upper @ upper) / max(float(upper.sum()), 1e-9)
+    # A walker without legs, scaled to the full height, is too wide, and solid where legs swing.
+    aspect = mean.shape[1] / mean.shape[0]
+    trunk_width = float(trunk.sum()) / len(trunk) * aspect
+    knee_width = float(knees @ knees) / len(knees) * aspect
+
+    shape = _share(trunk_width, *_TRUNK_WIDTH) * _share(knee_width, *_SOLID_KNEE_WIDTH)
+    frames = used / (used + spoiled) * min(1, used / _ENOUGH_FRAMES)
+    return _share(steadiness, *_STEADINESS) * shape * frames
+
+
+def _band(image: Array, top: float, bottom: float) -> Array:
+    """The pixels of at least one row, as a vector."""
+    return image[int(top * len(image)) : int(bottom * len(image)) + 1].ravel()
+
+
+def _share(value: float, ruined: float, sound: float) -> float:
+    return min(max((value - ruined) / (sound - ruined), 0), 1)

@@ -1,143 +1,35 @@
 """What passes from stage to stage: templates or features with their labels, and models."""
 
-import copy
+import json
 import os
-import pickle
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import h5py
 import numpy as np
 
-from gaitcli.core import usercode
-from gaitcli.core.arrays import Array, flat
+from gaitcli.compute.machine import Machine, allowed_cores
+from gaitcli.compute.rows import Rows
+from gaitcli.core.arrays import Array, flat, texts
 from gaitcli.core.catalog import Catalog, Skip
-from gaitcli.core.errors import GaitError, UsageError, plural, some
-from gaitcli.core.labels import canonical, printable
-from gaitcli.core.settings import TemplateSettings, shown
+from gaitcli.core.errors import GaitError, plural, some
+from gaitcli.core.labels import printable
+from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings, shown
 from gaitcli.core.shards import Shard
-from gaitcli.protocols.protocol import Protocol
-from gaitcli.runtime.machine import Machine, allowed_cores
-from gaitcli.runtime.rows import Rows
-from gaitcli.store.overwriting import check_outputs
-from gaitcli.subspaces import METHODS
-from gaitcli.subspaces.training import Templates
+from gaitcli.evaluation.protocol import Protocol
+from gaitcli.methods.base import Templates
+from gaitcli.store import hdf5
+from gaitcli.store.model import Model, ModelCard, model_in, read_card, write_branches, write_card
+from gaitcli.store.outputs import check_outputs
 from gaitcli.templates.kinds import kind_of
 
 if TYPE_CHECKING:
-    from gaitcli.subspaces.method import Method
-
-
-@dataclass(frozen=True)
-class ModelCard:
-    """All about a model but what it learned. Features carry their model's card."""
-
-    method: "Method"  # Unfitted.
-    templates: TemplateSettings
-    template_shape: tuple[int, ...]
-    trained: Catalog
-    feature_shapes: list[tuple[int, ...]]  # One for each branch.
-    digest: str
-    protocol: Protocol | None = None
-    train: str = ""  # The selector.
-    axis: str = ""  # With a branch for each gallery, the label that tells them apart.
-    branches: list[str] = field(default_factory=lambda: [""])  # The label's value for each.
-    split_given: bool = False  # Whether `fit` was told the protocol, or took the data's.
-    earlier: "ModelCard | None" = None  # That of the features which this model was fitted to.
-    metric: str | None = None  # Where imported features bring their own.
-    trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
-    value_columns: tuple[str, ...] = ()  # Of the CSV file that it was fitted to.
-    # The fingerprints of the data that `fit` was given, trained on or not. Older files lack them.
-    data_set: frozenset[str] | None = None
-
-    def knows(self, data: "Data") -> bool:
-        """Whether `data` is of the set that it was fitted to, so that its split and names hold."""
-        fingerprints = self.data_set or frozenset(self.trained.fingerprints.tolist())
-        if not fingerprints.isdisjoint(data.fingerprints()):
-            return True
-        if self.earlier and self.earlier.knows(data):
-            return True
-        return bool(len(self.trained) and self.trained.copies_in(data.catalog).any())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        others = (getattr(self, item.name) for item in fields(self) if item.name != "method")
-        return ModelCard, (_with_code(self.method), *others)
-
-    def branch_for(self, value: str) -> str:
-        """The model's own spelling of a value of its axis."""
-        for branch in self.branches:
-            if not self.axis or canonical(branch) == canonical(value):
-                return branch
-        raise GaitError(
-            f"the model has no branch for {self.axis} {value}, only for {some(self.branches)}"
-        )
-
-    @cached_property
-    def seen(self) -> Catalog:
-        """The sequences that trained it, followed by those that trained earlier models."""
-        return Catalog.joined([self.trained, self.earlier.seen]) if self.earlier else self.trained
-
-    def seen_by(self, value: str) -> Array:
-        """The places in `seen` of the sequences behind the branch for `value`."""
-        places = np.arange(len(self.trained))
-        if self.protocol and self.protocol.fits_each_gallery:
-            places = places[self.trained.label(self.axis) == self.branch_for(value)]
-        if self.earlier:
-            return np.concatenate([places, len(self.trained) + self.earlier.seen_by(value)])
-        return places
-
-
-@dataclass(frozen=True, repr=False)
-class Model:
-    """A fitted method, with a record of what it was fitted to."""
-
-    name: str
-    card: ModelCard
-    fitted: Callable[[str], "Method"]  # The method as fitted for one of the card's branches.
-
-    @staticmethod
-    def in_memory(name: str, card: ModelCard, branches: "dict[str, Method]") -> "Model":
-        """The model of the fitted methods `branches`, one for each of the card's."""
-
-        def fitted(value: str) -> "Method":
-            method = branches[card.branch_for(value)]
-            # A copy, as a file would give. A user's estimator may not bear copying once fitted.
-            return copy.deepcopy(method) if method.name in METHODS else method
-
-        return Model(name, card, fitted)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds all that was learned, so it does not need the model's file."""
-        branches = {branch: _with_code(self.fitted(branch)) for branch in self.card.branches}
-        return Model.in_memory, (self.name, self.card, branches)
-
-    @property
-    def estimator(self) -> object:
-        """The fitted method itself, or the fitted copy of a user's own estimator."""
-        if len(self.card.branches) > 1:
-            raise UsageError(
-                f"this model has an estimator for each {self.card.axis}; "
-                f"use model.fitted({self.card.branches[0]!r})"
-            )
-        method = self.fitted(self.card.branches[0])
-        return getattr(method, "estimator_", method)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes a model file."""
-        from gaitcli.store.model_file import write_model
-
-        check_outputs([(Path(path), "model")], [])
-        card = self.card
-        write_model(Path(path), map(self.fitted, card.branches), len(card.branches), lambda: card)
-
-    def __repr__(self) -> str:
-        trained = plural(len(self.card.trained), "sequence")
-        return f"<gaitcli model: {self.card.method.name}, fitted to {trained}>"
+    from gaitcli.methods.base import Method
 
 
 @dataclass(frozen=True, repr=False)
@@ -165,6 +57,10 @@ class Data:
     def fingerprints(self) -> frozenset[str]:
         """Those by which its source is recognised, whatever was selected from it."""
         return self.unselected.union(self.catalog.fingerprints[self.catalog.row_counts > 0])
+
+    def is_known_to(self, card: ModelCard) -> bool:
+        """Whether it is of the data set that a model was fitted to, whose split then holds."""
+        return card.knows(self.catalog, self.fingerprints())
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -199,7 +95,6 @@ class Data:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a templates file or a features file."""
-        from gaitcli.store.rows_file import write_data
 
         check_outputs([(Path(path), self.kind)], [])
         with Machine(allowed_cores()) as machine:
@@ -299,28 +194,6 @@ class Data:
         )
 
 
-@dataclass(frozen=True)
-class _Pickled:
-    """Stands in a pickle for the object that `content` holds."""
-
-    content: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self.content,)
-
-
-def _with_code(method: "Method") -> "Method | _Pickled":
-    """For a pickle. Another process cannot import a class from a script or from FILE.py."""
-    if method.name in METHODS:
-        return method
-    import cloudpickle
-
-    user_class = getattr(method, "estimator_class", None) or type(method)
-    if usercode.name_of(user_class).partition(":")[0].endswith(".py"):
-        cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__])
-    return _Pickled(cloudpickle.dumps(method))
-
-
 def source_names(paths: Iterable[Path]) -> tuple[str, ...]:
     """The names of folders or files, without the folders above them."""
     return tuple(printable(Path(os.path.abspath(path)).name) for path in paths)
@@ -342,3 +215,109 @@ def _columns(start: int, shape: tuple[int, ...], block: Array) -> Array:
 def card_of(data: Data, model: Model | None) -> ModelCard | None:
     """Of the model that made the features, or that is about to."""
     return model.card if model else data.card
+
+
+# Templates files and features files, which differ only in what their rows are.
+
+# What a file may hold at its root, so that no further label can be stored under these names.
+_OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
+_OTHER_NAMES |= {"frame_count", "fingerprints", "training"}
+
+
+def write_data(output: Path, data: Data, machine: Machine) -> None:
+    """Writes a templates file, or a features file if `data` has a card."""
+    stored = {"inputs": data.unfiltered} if data.projector else {data.kind: data.rows}
+    if data.settings.gabor and not data.card:
+        stored["unfiltered"] = data.unfiltered
+    with hdf5.writing(output, data.kind) as file:
+        _write_labels(file, data)
+        if model := data.projector:
+            write_branches(file, map(model.fitted, model.card.branches), len(model.card.branches))
+        for name, rows in stored.items():
+            dataset = file.create_dataset(name, (len(rows), *rows.shape), np.float32)
+            for span, block in rows.blocks(machine):
+                dataset[span] = block
+
+
+def write_features(
+    output: Path,
+    data: Data,
+    shape: tuple[int, ...],
+    blocks: Iterable[tuple[tuple[slice, ...], Array]],
+) -> None:
+    """Writes the labels of `data`, and features of `shape` that come as (where, block) pairs."""
+    with hdf5.writing(output, "features") as file:
+        _write_labels(file, data)
+        dataset = file.create_dataset("features", shape, np.float32)
+        for where, block in blocks:
+            dataset[where] = block
+
+
+def _write_labels(file: h5py.File, data: Data) -> None:
+    catalog = data.catalog
+    hdf5.write_protocol(file, data.protocol)
+    hdf5.write_catalog(file.create_group("sequences"), catalog)
+    skipped = {name: texts(getattr(skip, name) for skip in data.skips) for name in Skip._fields}
+    skipped["frames"] = skipped["frames"].astype(np.int32)
+    hdf5.write_columns(file.create_group("skipped"), skipped)
+    file.attrs["template_settings"] = json.dumps(asdict(data.settings))
+    if data.card:
+        write_card(file, data.card)
+    file["shards"] = np.array([shard[:2] for shard in data.shards], np.int32).reshape(-1, 2)
+    hdf5.write_json(file, "shard_sources", [shard[2:] for shard in data.shards])
+    file.attrs["made_with"] = data.made_with
+    file.attrs["sources"] = json.dumps(data.sources)
+    file.attrs["value_columns"] = json.dumps(data.value_columns)
+    unselected = sorted(data.unselected.difference(catalog.fingerprints))
+    hdf5.write_columns(file, {"unselected": texts(unselected)})
+    per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
+    per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
+    # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
+    taken = {*file, *per_row, *_OTHER_NAMES}
+    per_row |= {name: values for name, values in catalog.labels.items() if name not in taken}
+    hdf5.write_columns(file, {name: values[catalog.row_owners] for name, values in per_row.items()})
+    file["frame_count"] = data.frame_counts
+
+
+def read_data(path: Path) -> Data:
+    """A templates file or a features file. Its rows are read when they are needed."""
+    with hdf5.opened(path, "templates", "features") as (file, watched):
+        kind, card = file.attrs["kind"], None
+        if kind == "features":
+            card = read_card(file)
+        catalog = hdf5.read_catalog(file["sequences"])
+        settings = TemplateSettings.from_record(json.loads(file.attrs["template_settings"]))
+        holds_inputs = card is not None and kind not in file
+        rows = hdf5.rows_in(file["inputs" if holds_inputs else kind], watched)
+        unfiltered = hdf5.rows_in(file["unfiltered"], watched) if "unfiltered" in file else rows
+        if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
+            raise ValueError(f"/{kind} and /sequences differ in their number of rows")
+        skipped = hdf5.read_columns(file["skipped"])
+        data = Data(
+            str(path),
+            catalog,
+            rows,
+            unfiltered,
+            file["frame_count"][:],
+            settings,
+            hdf5.read_protocol(file),
+            list(map(Skip, *(skipped[name].tolist() for name in Skip._fields))),
+            _read_shards(file, catalog),
+            card,
+            file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
+            origins=tuple(json.loads(file.attrs.get("sources", "[]"))) or source_names([path]),
+            value_columns=tuple(json.loads(file.attrs.get("value_columns", "[]"))),
+            unselected=frozenset(file["unselected"].asstr()[:] if "unselected" in file else ()),
+        )
+        if card and holds_inputs:
+            return data.projected_on_reading(model_in(watched, card, path), rows)
+        return data
+
+
+def _read_shards(file: h5py.File, catalog: Catalog) -> tuple[Shard, ...]:
+    shares = file["shards"][:].tolist()
+    if file.attrs["format_version"] > 1:
+        sources = hdf5.read_json(file, "shard_sources")
+    else:  # Format 1 names no source, so only their content tells two shards of one number apart.
+        sources = [("", catalog.digest) for _ in shares]
+    return tuple(Shard(*share, *source) for share, source in zip(shares, sources))

@@ -14,12 +14,11 @@ import h5py
 import numpy as np
 
 from gaitcli import __version__
+from gaitcli.compute.rows import RowFile, Rows, WatchedFile
 from gaitcli.core.arrays import Array, slices, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError
-from gaitcli.protocols.protocol import Protocol, protocol_from
-from gaitcli.runtime.rows import Rows
-from gaitcli.runtime.scratch import RowFile, WatchedFile
+from gaitcli.evaluation.protocol import Protocol, protocol_from
 from gaitcli.store.outputs import whole_or_nothing
 
 FORMAT_VERSION = 3

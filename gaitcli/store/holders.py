@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
+from gaitcli.compute.console import Console
 from gaitcli.core.errors import GaitError, some
 from gaitcli.core.labels import canonical
-from gaitcli.runtime.console import Console
 from gaitcli.store import hdf5
 
 

@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+from gaitcli.compute.machine import Machine
+from gaitcli.compute.rows import RowFile, Rows, writing_error
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
 from gaitcli.core.errors import GaitError, WorkerLostError
-from gaitcli.runtime.machine import Machine
-from gaitcli.runtime.rows import Rows
-from gaitcli.runtime.scratch import RowFile, writing_error
 from gaitcli.store.outputs import companion, sweep
 
 RESUME = "resume"

@@ -10,6 +10,7 @@ import numpy as np
 from gaitcli.core.arrays import Array, flat
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.silhouettes.cycles import cycle_length
+from gaitcli.silhouettes.walk import Walk
 from gaitcli.templates.kinds import kind_of
 
 Passes = list[tuple[Array, Array]]
@@ -77,3 +78,21 @@ def _cycles(passes: Passes, length: int, overlap: float) -> dict[int, Array]:
             if end > first:
                 cycles[start] = frames[first:end]
     return cycles
+
+
+# A frame as it came, if it can be read, and the mask that was found in it, if it is of a video.
+FrameAndMask = tuple[Array | None, Array | None]
+
+
+class Trace(NamedTuple):
+    """One sequence at each step."""
+
+    path: str
+    settings: TemplateSettings
+    names: list[str]  # Of its frames; of a video, those in which something is seen.
+    found: int
+    times: Array  # (frames,), in frames used.
+    originals: Callable[[list[int]], list[FrameAndMask]]  # For the frames at some places.
+    walk: Walk
+    made: WalkTemplates | None  # None if too few frames were usable.
+    quality: float | None

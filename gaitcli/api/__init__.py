@@ -1,1 +1,0 @@
-"""The Python interface, which the commands call too. Options become objects here."""

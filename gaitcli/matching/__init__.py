@@ -1,1 +1,0 @@
-"""Distances between features, and from probe sequences to enrolled subjects."""

@@ -1,0 +1,365 @@
+"""What a method is given: a data set's rows, and the training set among them."""
+
+import copy
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache
+from math import isfinite, prod
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+
+from gaitcli.compute.machine import Machine, allowed_cores
+from gaitcli.compute.rows import Rows
+from gaitcli.core import parsers as values
+from gaitcli.core import usercode
+from gaitcli.core.arrays import Array, checked_rows, flat
+from gaitcli.core.catalog import Catalog
+from gaitcli.core.errors import GaitError, UsageError, plural
+from gaitcli.methods import METHODS
+from gaitcli.methods.gallery import Enrolment, Gallery, Matcher, MatchJob
+from gaitcli.methods.metrics import MetricChoice, choose_metric
+from gaitcli.templates.kinds import KINDS
+
+
+class Templates(NamedTuple):
+    """A data set's rows as they are stored."""
+
+    rows: Rows  # Filtered if `gabor`.
+    unfiltered: Rows
+    gabor: bool = False
+    kind: str = "image"  # Empty if the rows are features.
+
+    def take(self, which: Array) -> "Templates":
+        """The rows at the places `which`."""
+        return self._replace(rows=self.rows.take(which), unfiltered=self.unfiltered.take(which))
+
+    def require_pictures(self, user: str) -> None:
+        """Refuses matrices that are no pictures, for a `user` that would filter or cut them."""
+        if self.kind in KINDS and KINDS[self.kind].outlines:
+            raise UsageError(
+                f"{user} needs templates that are pictures, and {self.kind} templates are not; "
+                "they go with `method='crossview'`"
+            )
+
+
+@dataclass(frozen=True)
+class Training:
+    """The n rows that a method learns from. Every array here has shape (n,)."""
+
+    inputs: Rows  # What `Method.prepare` made of the templates.
+    templates: Templates
+    catalog: Catalog
+    positions: Array  # Of each row among all the catalog's rows, ascending.
+    machine: Machine
+    shortcut: Any = None  # What `Method.for_refits` worked out on a larger set.
+
+    def take(self, which: Array) -> "Training":
+        """The training set of the rows at the places `which`."""
+        inputs, templates = self.inputs.take(which), self.templates.take(which)
+        return replace(self, inputs=inputs, templates=templates, positions=self.positions[which])
+
+    def of_sequences(self, sequences: Array) -> "Training":
+        """The training set of some of its sequences, given by their places in the catalog."""
+        return self.take(np.searchsorted(self.positions, self.catalog.rows_of(sequences)))
+
+    @cached_property
+    def sequences(self) -> Array:
+        """The place in the catalog of each row's sequence."""
+        return self.catalog.row_owners[self.positions]
+
+    @cached_property
+    def subjects(self) -> Array:
+        """Each row's subject, numbered from 0 without gaps."""
+        return np.unique(self.catalog.subjects[1][self.sequences], return_inverse=True)[1]
+
+    def label(self, name: str) -> Array:
+        """Each row's label `name`, as text; empty where there is none."""
+        return self.catalog.label(name)[self.sequences]
+
+    def __str__(self) -> str:
+        subjects = plural(self.subjects.max() + 1, "subject")
+        return f"{plural(len(self.positions), 'template')} of {subjects}"
+
+
+# What a method is: one class in scikit-learn's shape.
+#
+# A simple method subclasses `Method` and writes `fit` and `transform` on arrays. One that must work
+# in bounded memory subclasses `BlockMethod` and writes `learn` and `project` instead.
+
+Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
+# The keywords by which `fit` can ask for further labels of its rows.
+LABEL_KEYWORDS = {"conditions": "condition", "takes": "take", "views": "view"}
+
+
+class BeyondRankError(GaitError):
+    """More components were asked for than the training set has."""
+
+
+def parameter(
+    default: Any, help: str, parse: values.Parser | None = None, before: Any = None
+) -> Any:
+    """Declares a method's parameter, which becomes an option. `parse` checks a value.
+
+    `before` is the value for files that were written before the parameter existed.
+    """
+    parsers = {bool: values.switch, int: values.whole(0), float: values.number(0)}
+    parse = parse or parsers.get(type(default), lambda value: value)
+    return field(default=default, metadata={"help": help, "parse": parse, "before": before})
+
+
+@dataclass_transform(eq_default=False)
+@dataclass(eq=False)
+class Method:
+    """Its annotated attributes are its parameters, and what it learns ends in an underscore."""
+
+    seed: int = field(default=0, kw_only=True)
+
+    # How its features are matched, unless the user says otherwise.
+    classifier: ClassVar[str] = "nearest"
+    metric: ClassVar[str] = "euclidean"
+    supervised: ClassVar[bool] = False  # Whether it needs two subjects to learn from.
+    learns: ClassVar[bool] = True  # Whether it needs a training set at all.
+    wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
+    parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
+    # A stranger's mean margin under that matching, if it is much the same in every data set.
+    stranger_margin: ClassVar[float | None] = None
+    # The template settings that it brings, where it is given frames and the user says nothing.
+    template_settings: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False)(cls)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns from the rows X of the subjects y (n,), and returns the method itself."""
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> Array:
+        """The features (n, values) of the rows X."""
+        raise NotImplementedError
+
+    # What scikit-learn asks of an estimator.
+
+    def fit_transform(self, X: Any, y: Any = None, **labels: Any) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(X, y, **labels).transform(X)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name, in the order of the constructor."""
+        own_class: type = type(self)
+        return {name: getattr(self, name) for name in _parameter_names(own_class)}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Changes parameters, and returns the method itself."""
+        known = self.get_params()
+        for name, value in parameters.items():
+            if name not in known:
+                raise UsageError(f"{self.name} has no parameter '{name}', only {', '.join(known)}")
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(required=self.supervised), TransformerTags())
+
+    # What gaitcli asks of a method. These defaults suit a simple one.
+
+    @property
+    def name(self) -> str:
+        """Its name in the table of methods, or else that of its class."""
+        reference = usercode.name_of(type(self))
+        listed = [name for name, place in METHODS.items() if place == reference]
+        return listed[0] if listed else reference
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its class is gaitcli's, and not a user's."""
+        return type(self).__module__.startswith("gaitcli.")
+
+    def record(self) -> dict[str, Any]:
+        """Its name and parameters, as files and results hold them."""
+        parameters = self.get_params() | {"seed": self.seed}
+        return {"method": self.name} | {
+            name: recorded(value) for name, value in parameters.items() if name[-1] != "_"
+        }
+
+    def unfitted(self, **changes: Any) -> Self:
+        """A copy that has learned nothing, with `changes` to its parameters, which are checked."""
+        other = copy.copy(self)
+        for name in self._learned_names():
+            delattr(other, name)
+        other.seed = values.plain(changes.pop("seed", self.seed))
+        other.set_params(**changes)
+        for declared in fields(other):
+            if parse := declared.metadata.get("parse"):
+                name, value = declared.name, getattr(other, declared.name)
+                checked = declared.default if value is None else values.parsed(name, value, parse)
+                setattr(other, name, checked)
+        if self.is_built_in:
+            return other
+        # A user's class may keep what it learns under any name, or inside other estimators.
+        with usercode.running(self.name, other.seed):
+            from gaitcli.methods import external as cloning
+
+            rebuilt = type(self)(**cloning.unfitted_copy(cloning.stored_arguments(other)))
+        rebuilt.seed = other.seed
+        return rebuilt
+
+    def prepare(self, templates: Templates) -> Rows:
+        """The rows that it works on. This step learns nothing, so all folds share it."""
+        if self.wants_images and len(templates.rows.shape) != 2:
+            raise UsageError(f"{self.name} needs rows that are matrices, but these are vectors")
+        return templates.rows
+
+    def learn(self, training: Training) -> None:
+        """Fits it to a training set."""
+        rows = training.inputs.load(training.machine)
+        with usercode.running(self.name, self.seed):
+            from gaitcli.methods import external as cloning
+
+            cloning.seed_throughout(self, self.seed)
+            asked = labels_asked_by(self.fit, training)
+            self.fit(rows if self.wants_images else flat(rows), training.subjects, **asked)
+
+    def project(self, block: Array) -> Array:
+        """From prepared rows (n, ...) to float32 features (n, ...)."""
+        with usercode.running(self.name, usercode.seed_for(block, self.seed)):
+            features = self.transform(block if self.wants_images else flat(block))
+        return checked_rows(features, f"the result of {self.name}'s transform", len(block))
+
+    def features(self, inputs: Rows, machine: Machine) -> Rows:
+        """The features of prepared rows. One block at a time, as plain code expects."""
+        return Rows.of(np.concatenate([self.project(rows) for _, rows in inputs.blocks(machine)]))
+
+    def sweep(
+        self, training: Training, choices: Sequence[Components], inputs: Rows
+    ) -> Iterator[Rows | BeyondRankError]:
+        """The features of `inputs` after a fit with each choice of components."""
+        for choice in choices:
+            fitted = self.unfitted() if choice is None else self.unfitted(components=choice)
+            try:
+                fitted.learn(training)
+            except BeyondRankError as error:
+                yield error
+            else:
+                yield fitted.features(inputs, training.machine)
+
+    def for_refits(self, pool: Training) -> Training:
+        """The same rows in a form that makes many fits on nearly all of them quick."""
+        return pool
+
+    def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
+        """The metric for features of this shape, by the rule of `choose_metric`."""
+        return choose_metric(asked, default, shape)
+
+    def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
+        """What probes are matched against. It may use the parameters, but nothing learned."""
+        return Gallery(features, enrolment, job)
+
+    def learned(self) -> list[dict[str, Any]]:
+        """What a model file stores: for each part of the model, arrays and numbers by name."""
+        names = [name for name in self._learned_names() if name != "input_shape_"]
+        return [{name[:-1]: getattr(self, name) for name in names}]
+
+    def restore(self, parts: list[dict[str, Any]]) -> None:
+        """The inverse of `learned`."""
+        for name, value in parts[0].items():
+            setattr(self, f"{name}_", value)
+
+    def _learned_names(self) -> list[str]:
+        return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+
+
+@lru_cache(maxsize=64)
+def _parameter_names(method: type) -> list[str]:
+    return list(inspect.signature(method).parameters)
+
+
+def recorded(value: Any) -> Any:
+    """A parameter for JSON: a simple value as it is, and any other as text without addresses."""
+    value = values.plain(value)
+    is_finite = isinstance(value, float) and isfinite(value)
+    if is_finite or isinstance(value, str | int | None):
+        return value
+    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+
+
+def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:
+    """The further labels that a `fit` function has keywords for, each (n,) and as text."""
+    keywords = inspect.signature(fit).parameters
+    return {key: training.label(name) for key, name in LABEL_KEYWORDS.items() if key in keywords}
+
+
+class BlockMethod(Method):
+    """A method that reads its rows in blocks, on all cores. It writes `learn` and `project`."""
+
+    supervised = True
+    parallel = True
+
+    def fit(self, X: Any, y: Any = None, **labels: Any) -> Self:
+        """Learns from X of shape (n, height, width), or (n, values) if it flattens anyway.
+
+        `y` (n,) names each row's subject. `views`, `conditions` and `takes` may label them further.
+        """
+        rows = Rows.of(checked_rows(X, "X"))
+        if y is None and self.supervised:
+            raise UsageError(f"{self.name} needs y, the subject of each row")
+        if unknown := [key for key in labels if key not in LABEL_KEYWORDS]:
+            raise UsageError(f"fit takes {', '.join(LABEL_KEYWORDS)}, but not {unknown[0]}")
+        named = {LABEL_KEYWORDS[key]: column for key, column in labels.items()}
+        subjects = np.zeros(len(rows), int) if y is None else y
+        catalog = Catalog.of_rows({"subject": subjects, **named}, len(rows))
+        fitted, templates = self.unfitted(), Templates(rows, rows)
+        with Machine(allowed_cores()) as machine:
+            inputs = fitted.prepare(templates)
+            fitted.learn(Training(inputs, templates, catalog, np.arange(len(rows)), machine))
+        vars(self).update({name: getattr(fitted, name) for name in fitted._learned_names()})
+        self.input_shape_ = rows.shape
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The features (n, values) of X, whose rows are shaped as in `fit`, or flattened."""
+        if not hasattr(self, "input_shape_"):
+            raise UsageError(f"{self.name} is not fitted; call fit first")
+        given, shape = checked_rows(X, "X"), self.input_shape_
+        if given.shape[1:] not in (shape, (prod(shape),)):
+            raise UsageError(f"X has rows of shape {given.shape[1:]}, but fit was given {shape}")
+        rows = Rows.of(given.reshape(-1, *shape))
+        with Machine(allowed_cores()) as machine:
+            return flat(self.features(self.prepare(Templates(rows, rows)), machine).load(machine))
+
+    def features(self, inputs: Rows, machine: Machine) -> Rows:
+        """The features of prepared rows, computed whenever a block of them is read."""
+        shape = self.project(np.zeros((1, *inputs.shape), np.float32)).shape[1:]
+        return inputs.then(self.project, shape)
+
+
+# No learning at all.
+
+
+class Raw(BlockMethod):
+    """The templates are the features."""
+
+    supervised = False
+    learns = False
+
+    def learn(self, training: Training) -> None:
+        """There is nothing to learn."""
+
+    def project(self, block: Array) -> Array:
+        """The block itself."""
+        return block
+
+    def features(self, inputs: Rows, machine: Machine) -> Rows:
+        """The rows themselves, which spares a copy."""
+        return inputs
+
+    def learned(self) -> list[dict[str, Any]]:
+        """No parts."""
+        return []
+
+    def restore(self, parts: list[dict[str, Any]]) -> None:
+        """There is nothing to restore."""

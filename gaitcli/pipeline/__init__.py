@@ -1,1 +1,0 @@
-"""The stages, which join the other packages."""

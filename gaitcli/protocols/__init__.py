@@ -1,1 +1,0 @@
-"""Which sequences train, are enrolled and are probes, and the guard against leaks."""

@@ -1,0 +1,1 @@
+"""The stages: one file for each public function, and the steps that they share."""

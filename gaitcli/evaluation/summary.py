@@ -42,6 +42,11 @@ def summarise(
     return summary | {"tuned_on_probes": tries_settings(records)}
 
 
+def as_json(summary: Record) -> dict[str, Any]:
+    """The summary as `--format json` prints it."""
+    return summary
+
+
 def tries_settings(runs: list[Record]) -> bool:
     """Whether the runs are a sweep that tries one method on one source with several settings."""
     tried = {(run.get("file"), run["input_digest"], run["method"]) for run in runs}

@@ -1,5 +1,6 @@
 """Reducing a block of distances to one trial a probe: its rank, its best match and so on."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -158,7 +159,15 @@ class Run:
 
     def noting(self, **facts: Any) -> "Run":
         """The same run, with `facts` added to `about`."""
-        return replace(self, about=self.about | facts)
+        if "trained_on" in facts and not self.about["training"]:
+            facts["trained_on"] = []
+        # Through JSON, so that a run is the same whether it is new or read from a file.
+        return replace(self, about=json.loads(json.dumps(self.about | facts, default=repr)))
+
+    @property
+    def ranks(self) -> list[int]:
+        """The ranks to report, unless others are asked for."""
+        return list(self.about.get("ranks", [1, 5]))
 
     def in_set(self, probe_set: str) -> Array:
         """(trials,): a mask of the trials of that probe set."""

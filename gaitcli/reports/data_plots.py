@@ -17,9 +17,8 @@ from gaitcli.reports.canvas import (
     DASHES,
     LEGEND_LINE,
     MARKERS,
-    Figure,
+    Canvas,
     curve_style,
-    new_figure,
 )
 from gaitcli.silhouettes.cycles import step_signal
 from gaitcli.store.data import Data
@@ -38,7 +37,7 @@ _PART_NAMES = {
 }
 
 
-def contact_sheet(data: Data, machine: Machine) -> Figure:
+def sheet(canvas: Canvas, data: Data, machine: Machine) -> None:
     """Each sequence's first template."""
     catalog = data.catalog
     sequences = catalog.usable(np.arange(len(catalog)))
@@ -49,7 +48,7 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
     cell_width = _SHEET_WIDTH / max(columns, 4)
     picture_height = 0.94 * cell_width * min(height / width, 3)
     cell_height = picture_height + 0.2
-    figure = new_figure(cell_width * columns, cell_height * rows, fitted=False)
+    figure = canvas.area(cell_width * columns, cell_height * rows, auto_layout=False)
     for place, (template, sequence) in enumerate(zip(templates, sequences)):
         row, column = divmod(place, columns)
         bottom = 1 - (row + 1) / rows + 0.17 / (cell_height * rows)
@@ -78,10 +77,9 @@ def contact_sheet(data: Data, machine: Machine) -> Figure:
             va="top",
             size=5,
         )
-    return figure
 
 
-def model_axes(model: Model) -> Figure:
+def axes(canvas: Canvas, model: Model) -> None:
     """The first axes as pictures, above the spectrum. Of several branches, the middle one."""
     card = model.card
     branch = card.branches[len(card.branches) // 2]
@@ -91,7 +89,7 @@ def model_axes(model: Model) -> Figure:
     pictures, meaning = method.axis_pictures(_AXES_SHOWN)
     height, width = pictures[0].shape
     picture_height = 1.1 * min(height / width, 2) + 0.5
-    figure = new_figure(7, picture_height + 2.2)
+    figure = canvas.area(7, picture_height + 2.2)
     grid = figure.add_gridspec(2, _AXES_SHOWN, height_ratios=(picture_height, 2))
     for place, picture in enumerate(pictures):
         axes = figure.add_subplot(grid[0, place])
@@ -104,7 +102,6 @@ def model_axes(model: Model) -> Figure:
     _spectra(figure.add_subplot(grid[1, :]), method)
     served = f", {card.axis} {branch}" if card.axis else ""
     figure.suptitle(f"{method.name}{served}: {meaning}", fontsize=9)
-    return figure
 
 
 def _spectra(axes: Any, method: Subspace) -> None:
@@ -144,7 +141,7 @@ def _spectra(axes: Any, method: Subspace) -> None:
     axes.legend(**beside, title=some, title_fontsize=8, handlelength=LEGEND_LINE)
 
 
-def feature_map(data: Data, machine: Machine) -> Figure:
+def features(canvas: Canvas, data: Data, machine: Machine) -> None:
     """The first subjects' features on their own two principal axes."""
     from gaitcli.compute.eigen import principal_axes
     from gaitcli.compute.matrix import Matrix
@@ -156,17 +153,14 @@ def feature_map(data: Data, machine: Machine) -> Figure:
     points: Array = matrix.times(principal_axes(matrix, lambda *_: 2, 0).vectors)
     points = np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
     owners = subjects[catalog.sequence_of_rows(sequences)]
-    figure = new_figure(5.2, 3.8)
-    axes: Any = figure.add_subplot()
+    axes = canvas.axes(5.2, 3.8)
     handles = [
         axes.plot(*points[owners == s].T, **curve_style(s) | {"linestyle": ""})[0]
         for s in np.unique(owners)
     ]
-    figure.legend(
-        handles, [names[s] for s in np.unique(owners)], loc="outside right center", title="Subject"
-    )
+    by_name = dict(zip([names[s] for s in np.unique(owners)], handles))
+    canvas.legend(by_name, loc="outside right center", title="Subject")
     axes.set(xlabel="First principal axis of the features", ylabel="Second principal axis")
-    return figure
 
 
 # The figure of one walk: what became of each of its frames.
@@ -178,16 +172,22 @@ _OUTLINE = "#F0E442"
 _SMALL = {"fontsize": 7}
 
 
-def walk_figure(trace: Trace) -> Figure:
+def walk_figure(trace: Trace) -> Any:
+    """The figure `walk`, on a new canvas."""
+    canvas = Canvas()
+    walk(canvas, trace)
+    return canvas.figure
+
+
+def walk(canvas: Canvas, trace: Trace) -> None:
     """Frames as they came and as they were used, the step signal, and the templates."""
-    figure = new_figure(11, 7.2)
+    figure = canvas.area(11, 7.2)
     parts: Any = figure.subfigures(3, 1, height_ratios=(2.7, 2.5, 1.7))
     pictures, signal, templates = parts
     _frames(pictures, trace)
     _signal(signal, trace)
     _templates(templates, trace)
     figure.suptitle(f"{trace.path}: {_summary(trace)}", fontsize=10)
-    return figure
 
 
 def _summary(trace: Trace) -> str:

@@ -1,19 +1,24 @@
 """The table of figures. It is light enough for the command line's help to import."""
 
+import io
+import warnings
 from collections.abc import Callable
-from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaitcli.core.errors import GaitError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 Runs = list[dict[str, Any]]
+_UNDATED = {"png": {"Software": None}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class FigureKind(NamedTuple):
     """One figure, and what it is drawn from."""
 
     source: str  # The kind of file.
-    function: str  # MODULE:NAME within this package.
     caption: str = ""
     possible: Callable[[Runs], bool] = bool  # For results: whether these runs give the figure.
 
@@ -29,30 +34,25 @@ def _having(key: str) -> Callable[[Runs], bool]:
 
 # For each kind of file, the most telling figure comes first.
 FIGURES = {
-    "sheet": FigureKind("templates", "data_plots:contact_sheet"),
-    "walk": FigureKind("walk", "data_plots:walk_figure"),
-    "axes": FigureKind("model", "data_plots:model_axes"),
-    "features": FigureKind("features", "data_plots:feature_map"),
+    "sheet": FigureKind("templates"),
+    "walk": FigureKind("walk"),
+    "axes": FigureKind("model"),
+    "features": FigureKind("features"),
     "components": FigureKind(
         "results",
-        "result_plots:components",
         "Rank 1 against the number of components",
         _sweeps_components,
     ),
-    "cmc": FigureKind("results", "result_plots:cmc", "Cumulative match characteristic"),
-    "det": FigureKind("results", "result_plots:det", "Detection error trade-off", _having("eer")),
-    "roc": FigureKind(
-        "results", "result_plots:roc", "Receiver operating characteristic", _having("eer")
-    ),
+    "cmc": FigureKind("results", "Cumulative match characteristic"),
+    "det": FigureKind("results", "Detection error trade-off", _having("eer")),
+    "roc": FigureKind("results", "Receiver operating characteristic", _having("eer")),
     "distances": FigureKind(
         "results",
-        "result_plots:distances",
         "Genuine and impostor distances",
         _having("genuine_histogram"),
     ),
     "views": FigureKind(
         "results",
-        "result_plots:views",
         "Rank 1 for each pair of probe and gallery",
         _having("table"),
     ),
@@ -64,17 +64,46 @@ def figures_for(source: str) -> list[str]:
     return [name for name, figure in FIGURES.items() if figure.source == source]
 
 
-def available(runs: Runs) -> list[str]:
+def available(runs: list[Any]) -> list[str]:
     """The figures that these runs can give."""
-    return [name for name in figures_for("results") if FIGURES[name].possible(runs)]
+    summaries = _summaries(runs)
+    return [name for name in figures_for("results") if FIGURES[name].possible(summaries)]
+
+
+def _summaries(runs: list[Any]) -> Runs:
+    from gaitcli.evaluation.summary import runs_in, summarise
+
+    if isinstance(runs[0], dict):
+        return runs
+    return runs_in(summarise(runs, [1], intervals=False))
+
+
+def draw(name: str, *subject: Any, ax: Any = None) -> "Figure":
+    """Draws the figure `name` of `subject`, on a new figure or in the place of the axes `ax`."""
+    from gaitcli.reports.canvas import Canvas, print_style
+
+    module = "data_plots"
+    if FIGURES[name].source == "results":
+        module, subject = "result_plots", (_summaries(*subject),)
+        if name not in (possible := available(*subject)):
+            raise GaitError(f"these results give no {name} figure, only {', '.join(possible)}")
+    function = getattr(import_module(f"gaitcli.reports.{module}"), name)
+    with print_style():
+        canvas = Canvas(ax)
+        function(canvas, *subject)
+    return canvas.figure
+
+
+def as_bytes(figure: "Figure", ending: str) -> bytes:
+    """The figure as a `png`, `svg` or `pdf` file, with the same bytes on every run."""
+    from gaitcli.reports.canvas import print_style
+
+    buffer, kind = io.BytesIO(), ending.lower().removeprefix(".")
+    with print_style(), warnings.catch_warnings(action="ignore"):  # Glyphs that the font lacks.
+        figure.savefig(buffer, format=kind, dpi=300, metadata=_UNDATED[kind])
+    return buffer.getvalue()
 
 
 def drawn(name: str, ending: str, *subject: Any) -> bytes:
     """The figure `name` of `subject`, as the bytes of a `png`, `svg` or `pdf` file."""
-    from gaitcli.reports import canvas
-
-    if FIGURES[name].source == "results" and name not in (possible := available(*subject)):
-        raise GaitError(f"these results give no {name} figure, only {', '.join(possible)}")
-    with canvas.print_style():
-        figure = resolve_name(f"gaitcli.reports.{FIGURES[name].function}")(*subject)
-        return canvas.as_bytes(figure, ending)
+    return as_bytes(draw(name, *subject), ending)

@@ -7,7 +7,8 @@ from gaitcli.core.errors import plural, some
 from gaitcli.core.selectors import parse_selector
 from gaitcli.core.settings import TemplateSettings, as_words
 from gaitcli.evaluation.protocol import TEST_SET
-from gaitcli.evaluation.summary import crosses
+from gaitcli.evaluation.summary import crosses, runs_in, summarise
+from gaitcli.evaluation.trials import Run
 from gaitcli.reports.sheet import EMPTY, Best, error_rate, percent
 
 Record = dict[str, Any]
@@ -278,3 +279,25 @@ def _about_the_run(run: Record, alone: bool) -> list[str]:
             f"Rank 1 over all sets, weighted by their size: {percent(run['rank1_weighted'])}."
         )
     return found
+
+
+def describe_results(runs: list[Run]) -> dict[str, Any]:
+    """What `info` says about a results file."""
+    summaries = runs_in(summarise(runs, [1], intervals=False))
+    record: Record = {"protocol": "; ".join(dict.fromkeys(map(protocol_in_brief, summaries)))}
+    record["made_from"] = list(dict.fromkeys(run["source"] for run in summaries if "source" in run))
+    for name, value in facts(summaries):
+        record[name] = f"{record[name]}; {value}" if name in record else value
+    return record | {f"rank 1 of {run['name']}": _headline(run) for run in summaries}
+
+
+def _headline(run: Record) -> dict[str, str]:
+    """Each probe set's hits or, under a view table, the means that `evaluate` leads with."""
+    sets = probe_sets(run)
+    if not crosses(run):
+        return {name: f"{own['hits']}/{own['count']}" for name, own in sets.items()}
+    keys = headline_keys(run).items()
+    return {
+        name: " and ".join(f"{percent(own[key])} %{words}" for words, key in keys)
+        for name, own in sets.items()
+    }

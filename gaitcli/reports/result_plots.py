@@ -1,6 +1,5 @@
 """The frame that the figures of results share: a grid of panels, a title and a legend."""
 
-import textwrap
 from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any
@@ -10,56 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 from gaitcli.evaluation.comparison import curve_names
 from gaitcli.evaluation.summary import crosses
-from gaitcli.reports.canvas import COLOURS, DASHES, LEGEND_LINE, Figure, curve_style, new_figure
+from gaitcli.reports.canvas import COLOURS, DASHES, Canvas, curve_style
 from gaitcli.reports.notes import headline_keys, probe_sets, title
 
-# In inches, by the number of columns. One panel fills a paper's column, and several its page.
-_PANEL_SIZES = {1: (3.5, 2.7), 2: (3.3, 2.4), 3: (2.35, 2.3)}
-_LETTER_WIDTH, _LINE_HEIGHT = 0.068, 0.18
 
-
-def panel_grid(count: int, size: tuple[float, float] | None = None) -> tuple[Figure, list[Any]]:
-    """A figure and its `count` panels, each of `size` (width, height) in inches."""
-    columns = 2 if count == 4 else min(max(count, 1), 3)
-    rows = -(-max(count, 1) // columns)
-    width, height = size or _PANEL_SIZES[columns]
-    figure = new_figure(max(width * columns, 3.5), height * rows)
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-
-
-def legend_below(figure: Figure, handles: dict[str, Any]) -> None:
-    """A legend with the names that are the keys of `handles`. The figure grows to hold it."""
-    if not handles:
-        return
-    entry = 0.78 + _LETTER_WIDTH * max(map(len, handles))
-    figure.set_figwidth(max(figure.get_figwidth(), entry))
-    rows = -(-len(handles) // int(figure.get_figwidth() / entry))
-    figure.set_figheight(figure.get_figheight() + rows * _LINE_HEIGHT + 0.1)
-    columns = -(-len(handles) // rows)
-    legend = figure.legend(
-        list(handles.values()),
-        [""] * len(handles),
-        loc="outside lower center",
-        ncols=columns,
-        handlelength=LEGEND_LINE,
-    )
-    # Given at once, a name that starts with an underscore would be dropped by older matplotlibs.
-    for text, name in zip(legend.get_texts(), handles):
-        text.set_text(name)
-
-
-def titled(figure: Figure, runs: list[dict[str, Any]], pooled: bool = False) -> Figure:
+def titled(canvas: Canvas, runs: list[dict[str, Any]], pooled: bool = False) -> None:
     """With the source and the protocol on top. `pooled` figures mix all pairs of views."""
     pairs = f", all pairs of {runs[0]['protocol']['axis']}s" if pooled and crosses(runs[0]) else ""
-    letters = int(figure.get_figwidth() / _LETTER_WIDTH)
-    for axes in figure.axes:  # A run's name may be wider than its panel.
-        if place := axes.get_subplotspec():
-            room = int(0.85 * letters / place.get_gridspec().ncols)
-            axes.set_title(textwrap.fill(axes.get_title(), max(room, 20), break_on_hyphens=False))
-    lines = textwrap.wrap(title(runs) + pairs, letters, break_on_hyphens=False)
-    figure.set_figheight(figure.get_figheight() + len(lines) * _LINE_HEIGHT)
-    figure.suptitle("\n".join(lines), fontsize=8)
-    return figure
+    canvas.title(title(runs) + pairs)
 
 
 # The figures of a summary: CMC, ROC, DET, view tables and accuracy against components.
@@ -72,30 +29,34 @@ _RANKS_SHOWN = 100
 _MOST_VIEWS_NAMED = 30  # A larger heat map has no room for a number in each cell.
 
 
-def cmc(runs: list[Record]) -> Figure:
+def cmc(canvas: Canvas, runs: list[Record]) -> None:
     """The identification rate at each rank."""
-    return titled(_lines(_curves(runs, "cmc"), _cmc), runs, pooled=True)
+    _lines(canvas, _curves(runs, "cmc"), _cmc)
+    titled(canvas, runs, pooled=True)
 
 
-def roc(runs: list[Record]) -> Figure:
+def roc(canvas: Canvas, runs: list[Record]) -> None:
     """The true match rate against the false match rate."""
-    return titled(_lines(_curves(runs, "curve"), _roc, smooth=True), runs, pooled=True)
+    _lines(canvas, _curves(runs, "curve"), _roc, smooth=True)
+    titled(canvas, runs, pooled=True)
 
 
-def det(runs: list[Record]) -> Figure:
+def det(canvas: Canvas, runs: list[Record]) -> None:
     """The two error rates of verification against each other, on normal deviate axes."""
-    figure = _lines(_curves(runs, "curve"), _det, rates=False, smooth=True)
-    return titled(figure, runs, pooled=True)
+    _lines(canvas, _curves(runs, "curve"), _det, rates=False, smooth=True)
+    titled(canvas, runs, pooled=True)
 
 
-def components(runs: list[Record]) -> Figure:
+def components(canvas: Canvas, runs: list[Record]) -> None:
     """Rank 1 against the number of components, for each method of a sweep."""
-    return titled(_lines(_sweeps(runs), _components), runs)
+    _lines(canvas, _sweeps(runs), _components)
+    titled(canvas, runs)
 
 
-def views(runs: list[Record]) -> Figure:
+def views(canvas: Canvas, runs: list[Record]) -> None:
     """Each view table as a heat map."""
-    return titled(_heat_maps(runs), runs)
+    _heat_maps(canvas, runs)
+    titled(canvas, runs)
 
 
 def _curves(runs: list[Record], key: str) -> Panels:
@@ -121,14 +82,18 @@ def _sweeps(runs: list[Record]) -> Panels:
 
 
 def _lines(
-    panels: Panels, how: Callable[[Any, Any, Record], Any], rates: bool = True, smooth: bool = False
-) -> Figure:
+    canvas: Canvas,
+    panels: Panels,
+    how: Callable[[Any, Any, Record], Any],
+    rates: bool = True,
+    smooth: bool = False,
+) -> None:
     """With `rates`, the vertical axes are in percent.
 
     `smooth` curves have no points of their own, and get markers only when the dashes run out.
     """
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
-    figure, plots = panel_grid(len(panels))
+    plots = canvas.panels(len(panels))
     handles = {}
     for axes, (heading, curves) in zip(plots, panels.items()):
         for name, data in curves.items():
@@ -142,8 +107,7 @@ def _lines(
         axes.grid(True)
     if rates and plots:
         _share_rate_axis(plots)
-    legend_below(figure, handles)
-    return figure
+    canvas.legend_below(handles)
 
 
 def _share_rate_axis(plots: list[Any]) -> None:
@@ -218,7 +182,7 @@ def _components(axes: Any, points: list[tuple[Any, float]], style: Record) -> An
     return axes.plot(*zip(*counted), **style)[0]
 
 
-def _heat_maps(runs: list[Record]) -> Figure:
+def _heat_maps(canvas: Canvas, runs: list[Record]) -> None:
     tables = [
         (
             name if len(runs) == 1 else f"{name}, {run['name']}",
@@ -231,7 +195,7 @@ def _heat_maps(runs: list[Record]) -> Figure:
     ]
     most = max(len(table["values"]) for *_, table in tables)
     side = max(2.1, 0.7 + 0.16 * min(most, _MOST_VIEWS_NAMED))
-    figure, plots = panel_grid(len(tables), (side + 0.1, side))
+    plots = canvas.panels(len(tables), (side + 0.1, side))
     for axes, (heading, axis, table) in zip(plots, tables):
         rates = 100 * np.array(table["rank1"], float)
         image = axes.imshow(rates, cmap="cividis", vmin=0, vmax=100, interpolation="none")
@@ -253,8 +217,7 @@ def _heat_maps(runs: list[Record]) -> Figure:
         )
         axes.set_yticks(range(0, len(rates), step), table["values"][::step], fontsize=7)
         axes.set(title=heading, xlabel=f"Gallery {axis}", ylabel=f"Probe {axis}")
-    figure.colorbar(image, ax=plots, label="Rank 1 (%)", shrink=0.7)
-    return figure
+    plots[0].figure.colorbar(image, ax=plots, label="Rank 1 (%)", shrink=0.7)
 
 
 # The figure of genuine against impostor distances, with the thresholds that part them.
@@ -280,7 +243,7 @@ _THRESHOLDS = {
 }
 
 
-def distances(runs: list[Record]) -> Figure:
+def distances(canvas: Canvas, runs: list[Record]) -> None:
     """A panel for each run and probe set."""
     panels = [
         (f"{name}, {run['name']}", run["metric"], probes | probes.get("open_set", {}))
@@ -288,13 +251,13 @@ def distances(runs: list[Record]) -> Figure:
         for name, probes in probe_sets(run).items()
         if "genuine_histogram" in probes
     ]
-    figure, plots = panel_grid(len(panels))
+    plots = canvas.panels(len(panels))
     handles: dict[str, Any] = {}
     for axes, (heading, metric, figures) in zip(plots, panels):
         handles |= _draw(axes, figures)
         axes.set(title=heading, xlabel=f"Distance ({metric})", ylabel="Density")
-    legend_below(figure, handles)
-    return titled(figure, runs, pooled=True)
+    canvas.legend_below(handles)
+    titled(canvas, runs, pooled=True)
 
 
 def _draw(axes: Any, figures: Record) -> dict[str, Any]:

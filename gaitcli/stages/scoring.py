@@ -159,7 +159,7 @@ class RunRecorder:
         for name in list(self._impostors):
             genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
             run.verification[name] = verification(genuine, *self._impostors.pop(name).counted())
-        return run
+        return run.noting()
 
     def _about_metric(self) -> dict[str, Any]:
         used, scorer = self._metrics, self._scorer

@@ -19,7 +19,7 @@ from gaitcli.evaluation.statistics import rate
 from gaitcli.evaluation.summary import summarise
 from gaitcli.evaluation.verification import Impostors, tally, verification
 from gaitcli.methods.base import Raw
-from gaitcli.reports import result_plots as curves
+from gaitcli.reports.figures import draw
 from gaitcli.stages.scoring import Scoring, evaluate_methods
 
 SPLIT = {"gallery": "take=1-2", "probes": {"p": "take!=1-2"}}
@@ -221,9 +221,9 @@ def test_the_roc_and_det_figures_show_scikit_learns_curve(with_strangers):
     is_genuine = truth[:, None] == np.arange(20)
     fmr, tmr, _ = roc_curve(is_genuine.ravel(), -table.ravel(), drop_intermediate=False)
     expected = {(round(100 * x, 4), round(100 * y, 4)) for x, y in zip(fmr, tmr)}
-    drawn = curves.roc([summary]).axes[0].lines[0].get_xydata()
+    drawn = draw("roc", [summary]).axes[0].lines[0].get_xydata()
     assert len(drawn) > 10 and {(round(x, 4), round(y, 4)) for x, y in drawn[1:]} <= expected
-    x, y = curves.det([summary]).axes[0].lines[0].get_data()
+    x, y = draw("det", [summary]).axes[0].lines[0].get_data()
     assert (np.diff(x) >= 0).all() and (np.diff(y) <= 0).all() and y[0] > y[-1]
 
 

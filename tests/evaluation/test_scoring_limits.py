@@ -15,7 +15,7 @@ from gaitcli.core.errors import GaitError
 from gaitcli.evaluation import statistics as bootstrap
 from gaitcli.evaluation.verification import verification
 from gaitcli.methods.metrics import PartsCosine
-from gaitcli.reports import result_plots as curves
+from gaitcli.reports.figures import draw
 
 SPLIT = {"gallery": "take=0", "probe": "p:take=1", "jobs": 1}
 
@@ -99,7 +99,7 @@ def test_one_axis_is_matched_by_the_euclidean_distance(on_one_axis):
 def test_a_sweep_changes_the_metric_for_one_axis_only_and_stays_one_curve(on_one_axis):
     runs = evaluate("a.npz --method lda --components 1-3", on_one_axis)["runs"]
     assert [run["metric"] for run in runs] == ["euclidean", "cosine", "cosine"]
-    [line] = curves.components(runs).axes[0].lines
+    [line] = draw("components", runs).axes[0].lines
     assert list(line.get_xdata()) == [1, 2, 3]
 
 
@@ -175,10 +175,10 @@ def test_trials_that_cannot_fit_are_refused_with_a_size_that_is_enough():
 
 
 @pytest.mark.parametrize("count", [7, 8, 130])
-@pytest.mark.parametrize("figure", [curves.cmc, curves.roc, curves.det])
+@pytest.mark.parametrize("figure", ["cmc", "roc", "det"])
 def test_no_two_curves_look_alike_in_grey(figure, count):
     run = gaitcli.evaluate(gaitcli.from_arrays(**grid(9, 1, noise=1)), **SPLIT).summary
-    lines = figure([run | {"name": str(n)} for n in range(count)]).axes[0].lines
+    lines = draw(figure, [run | {"name": str(n)} for n in range(count)]).axes[0].lines
     looks = {
         (str(line._unscaled_dash_pattern), line.get_marker(), line.get_mfc() == "white")
         for line in lines

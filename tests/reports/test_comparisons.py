@@ -14,9 +14,7 @@ from scipy import stats
 
 import gaitcli
 from gaitcli.evaluation.statistics import holm, sign_flip_p
-from gaitcli.reports import data_plots as pictures
-from gaitcli.reports import result_plots as curves
-from gaitcli.reports import result_plots as distances
+from gaitcli.reports.figures import draw
 from gaitcli.reports.sheet import Best
 
 SPLIT = {"gallery": "take=0-1", "probe": {"p": "take=2-3", "q": "take=4"}, "jobs": 1}
@@ -197,8 +195,8 @@ def test_only_evaluate_takes_lists(data):
 
 
 def test_rate_axes_end_at_100_and_legends_hold_the_names(two_sources):
-    for draw in (curves.cmc, curves.roc):
-        figure = draw(two_sources.summary["runs"])
+    for name in ("cmc", "roc"):
+        figure = draw(name, two_sources.summary["runs"])
         assert {axes.get_ylim()[1] for axes in figure.axes} == {100}
         assert [text.get_text() for text in figure.legends[0].texts] == ["Theirs", "Ours & co"]
 
@@ -209,12 +207,12 @@ def test_the_figure_of_distances_marks_the_thresholds_of_the_tables(data):
     probes = run["probes"]["p"]
     for kind in ("genuine", "impostor"):
         assert sum(probes[f"{kind}_histogram"]["counts"]) == probes[kind]
-    marked = [line.get_xdata()[0] for line in distances.distances([run]).axes[0].lines]
+    marked = [line.get_xdata()[0] for line in draw("distances", [run]).axes[0].lines]
     open_set = [probes["open_set"][f"threshold_at_fpir_{rate}"] for rate in (0.1, 0)]
     assert marked == [probes["eer_threshold"], *open_set]
 
 
 def test_every_line_of_a_spectrum_is_explained(data):
-    axes = pictures.model_axes(gaitcli.fit(data, method="dlda", components=3)).axes[-1]
+    axes = draw("axes", gaitcli.fit(data, method="dlda", components=3)).axes[-1]
     assert len(axes.get_legend().texts) == len(axes.lines) == 2
     assert "smallest are the best" in axes.get_title()

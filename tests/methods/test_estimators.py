@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.linalg
-from helpers import clusters, run, templates_file
+from helpers import clusters, run_process, templates_file
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomTreesEmbedding
@@ -205,7 +205,7 @@ def test_results_record_any_argument_in_the_same_words_each_time():
         return results.table("json")
 
     assert '"missing_values": "nan"' in shown(SimpleImputer())
-    assert '"inner": "<test_estimators.Sums object>"' in shown(HolderMethod(Sums()))
+    assert f'"inner": "<{__name__}.Sums object>"' in shown(HolderMethod(Sums()))
 
 
 TALKER = """
@@ -245,7 +245,7 @@ def kind(frames):
 def test_all_that_a_users_code_prints_goes_to_standard_error(small, in_scratch_folder, jobs):
     Path("my.py").write_text(TALKER)
     options = f"--kind my.py:kind --method my.py:Talks --format json -j {jobs}"
-    done = run("evaluate", small, options)
+    done = run_process("evaluate", small, options)
     assert json.loads(done.stdout)["method"] == "my.py:Talks"
     for when in ("import", "new", "fit", "transform", "template"):
         assert all(

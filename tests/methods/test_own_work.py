@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import clusters, evaluate, read, refused, run, templates_file, words
+from helpers import clusters, evaluate, read, refused, run, run_process, templates_file, words
 
 OWN = """
 import numpy as np
@@ -111,7 +111,7 @@ def test_a_function_is_a_kind_and_runs_only_when_the_command_names_it(small):
         read("t.h5", "templates"), 2 * read("agi.h5", "templates")[:, :16], atol=1e-5
     )
     Path("code/beside.py").write_text("SCALE = 3.0\nopen('ran', 'w').close()\n")
-    run("templates", small, own, "--update -o t.h5")
+    run_process("templates", small, own, "--update -o t.h5")
     assert read("t.h5", "templates").max() == pytest.approx(3)
 
     Path("ran").unlink()
@@ -125,7 +125,7 @@ def test_a_function_is_a_kind_and_runs_only_when_the_command_names_it(small):
         file.attrs["method_settings"] = '{"method": "my.py:Rows"}'
     assert "no file may name code" in refused("project t.h5 --model forged.h5 -o x.h5")
     assert not Path("ran").exists()
-    run(*command, own)
+    run_process(*command, own)
     assert np.array_equal(read("again.h5", "features"), read("f.h5", "features"))
 
 

@@ -95,7 +95,7 @@ def test_the_digest_is_the_same_in_any_process_however_the_function_is_given(in_
     for name in ("mine.py", "far/other.py"):
         Path(name).write_text(CODE)
     program = (
-        "from gaitcli.templates.own import OwnKind; import mine, numpy\n"
+        "from gaitcli.templates.kinds import OwnKind; import mine, numpy\n"
         "mine.kind(numpy.ones((2, 30, 30)))\n"
         "for given in 'far/other.py:kind', 'mine:kind', mine.kind: print(OwnKind(given).digest)"
     )

@@ -379,7 +379,7 @@ def test_a_tie_with_anothers_sequence_counts_against_the_probe_but_not_one_with_
 
 
 def test_a_large_npz_file_is_checked_and_then_read_in_blocks(monkeypatch):
-    monkeypatch.setattr("gaitcli.store.npz._HELD_BYTES", 100)
+    monkeypatch.setattr("gaitcli.store.array_files._HELD_BYTES", 100)
     features, arrays = embeddings_of("ccpg")
     np.savez("e.npz", **arrays)
     assert isinstance(read_arrays(Path("e.npz"))["embeddings"], StoredArray)

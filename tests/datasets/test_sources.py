@@ -62,9 +62,9 @@ def test_patterns_and_layout_files_give_further_labels():
     templates_of("data --layout 'site {site}/{subject}/{condition}{take}_*'")
     labels = [read("made.h5", name)[0] for name in ("site", "subject", "condition", "take", "view")]
     assert labels == ["A", "Zoë 李", "run", "03", ""]
-    Path("mine.toml").write_text("pattern = '{subject}/*'\naligned = true\n")
+    Path("mine.toml").write_text("pattern = '{subject}/*/'\naligned = true\n")
     assert info("data --layout mine.toml")["aligned"] == "yes"
-    Path("mine.toml").write_text("pattern = '{subject}/*'\nalined = true\n")
+    Path("mine.toml").write_text("pattern = '{subject}/*/'\nalined = true\n")
     assert "alined" in refused("info data --layout mine.toml")
 
 

@@ -269,7 +269,7 @@ def test_a_zip_member_unpacks_no_further_than_it_declares():
 
 @pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 def test_a_tar_is_listed_and_read_as_tarfile_does(form, monkeypatch):
-    monkeypatch.setattr("gaitcli.datasets.tars._WINDOW_BYTES", 3000)
+    monkeypatch.setattr("gaitcli.datasets.archives._WINDOW_BYTES", 3000)
     random = np.random.default_rng(form)
     contents = {}
     with tarfile.open("a.tar.gz", "w:gz", format=form) as archive:

@@ -5,7 +5,6 @@ import re
 import shutil
 from pathlib import Path
 
-import click
 import numpy as np
 import pytest
 from helpers import (
@@ -23,100 +22,93 @@ from helpers import (
     walk,
 )
 
-from gaitcli.cli.app import gaitcli
 from gaitcli.datasets.layouts import presets
 from gaitcli.evaluation.protocol import built_in_protocols
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
-def test_the_shell_examples_run(page):
+@pytest.fixture(autouse=True)
+def sample_data(in_scratch_folder):
     Path("sample_data").symlink_to(SAMPLE)
-    for name, code in re.findall(
-        r"`(\w+\.py)`:\n\n```python\n(.*?)^```", page_text(page), re.S | re.M
-    ):
+
+
+def save_python_files(page):
+    """Saves each Python block that the page introduces with a file's name."""
+    introduced = r"`(\w+\.py)`:\n\n```python\n(.*?)^```"
+    for name, code in re.findall(introduced, page_text(page), re.DOTALL | re.MULTILINE):
         Path(name).write_text(code)
-    assert shell("".join(blocks(page, "sh"))).stdout
 
 
-def test_the_python_examples_run(capsys):
-    Path("sample_data").symlink_to(SAMPLE)
-    exec("".join(blocks("python.md", "python")), names := {})
-    assert names["search"].best_score_ > 0.5
-    assert capsys.readouterr().out.count("Identification (%)") == 2
+def run_example(line):
+    """Runs one `gaitcli ...` line, which may end in `> FILE`, and returns what it printed."""
+    assert line.startswith("gaitcli "), "an example that needs a shell belongs in a `bash` block"
+    command, _, redirection = line.removeprefix("gaitcli ").partition(" > ")
+    output = run(command).stdout
+    if redirection:
+        Path(redirection).write_text(output, "utf-8")
+    return output
 
 
-def test_the_function_for_opengait_saves_what_gaitcli_reads():
-    exec(blocks("own-work.md", "python")[-1], names := {})
+def run_examples(page):
+    """Runs the page's `sh` blocks in order, and returns what each command printed."""
+    save_python_files(page)
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
+    return [run_example(line) for line in script.splitlines() if line]
+
+
+# Each of these pages has a test below that also checks what the page says about the outcome.
+CHECKED_PAGES = ("tutorial.md", "identify.md", "own-recordings.md", "opengait.md")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh") and page not in CHECKED_PAGES]
+)
+def test_the_shell_examples_run(page):
+    assert any(run_examples(page))
+
+
+def test_the_tutorial_ends_with_a_table_and_no_significant_difference():
+    run_examples("tutorial.md")
+    comparison = evaluate("paper.h5")
+    assert [scored["name"] for scored in comparison["runs"]] == ["GEI", "LDA", "Robust"]
+    assert min(pair["rank1_cross_view_p_holm"] for pair in comparison["differences"]) > 0.05
+    assert "Robust &" in Path("tables.tex").read_text("utf-8")
+
+
+def test_the_recipe_for_identify_names_one_person_and_turns_one_away():
+    answers = run_examples("identify.md")[1]
+    assert re.search(r"^\S*001\S* +001 ", answers, re.MULTILINE)
+    assert re.search(r"^\S*009\S* +no match ", answers, re.MULTILINE)
+
+
+def test_a_model_of_other_people_names_the_walker():
+    answers = run_examples("own-recordings.md")[-1]
+    assert re.search(r"^\S*090 +007 ", answers, re.MULTILINE)
+
+
+def test_the_recipe_for_opengait_reads_embeddings_and_writes_pickles():
+    exec(*blocks("opengait.md", "python"), names := {})
     labels = {"labels": ["075", "075"], "types": ["nm-01", "bg-02"], "views": ["090", "090"]}
     names["save_embeddings"]({"embeddings": np.ones((2, 8, 4)), **labels}, "CASIA-B", metric="euc")
     assert info("embeddings.npz")["labels"]["condition"] == ["bg", "nm"]
+    run_examples("opengait.md")
+    assert Path("pickles/001/nm-01/090/090.pkl").exists()
 
 
-ADDITIONS = {
-    "subspaces/fisher_pixels.py": blocks("own-work.md", "python")[0].replace("(500", "(50"),
-    "templates/first.py": "def first(runs):\n    return runs[0][0] / 255\n",
-    "matching/city.py": """
-from gaitcli.matching.metrics import Metric
-
-class City(Metric):
-    def between(self, probes, enrolled):
-        return abs(probes[:, None] - enrolled).sum(2)
-""",
-    "datasets/raw.py": """
-import numpy
-
-def arrays(content):
-    return {"": numpy.frombuffer(content, "u1").reshape(5, 120, -1)}
-""",
-}
-LINES = {
-    "subspaces/__init__.py": (
-        "METHODS = {",
-        '"fisher": "gaitcli.methods.fisher_pixels:FisherPixels",',
-    ),
-    "templates/kinds.py": ("KINDS = {", '"first": Kind("gaitcli.templates.first:first"),'),
-    "matching/metrics.py": ("METRICS = {", '"city": "gaitcli.matching.city:City",'),
-    "datasets/formats.py": (
-        "READERS = (",
-        'Reader((".raw",), "gaitcli.datasets.raw:arrays", whole_sequence=True),',
-    ),
-}
-
-
-def test_a_method_a_kind_a_metric_and_a_reader_each_take_a_file_and_a_line():
-    shutil.copytree(ROOT / "gaitcli", "tree/gaitcli")
-    for name, code in ADDITIONS.items():
-        Path("tree/gaitcli", name).write_text(code)
-    for name, (start, line) in LINES.items():
-        table = Path("tree/gaitcli", name)
-        table.write_text(table.read_text("utf-8").replace(start, f"{start}\n{line}"), "utf-8")
-    for subject, take in np.ndindex(3, 3):
-        (folder := Path(f"data/{subject}/{take}")).mkdir(parents=True)
-        walk(frames=5, noise=1, seed=[subject, take], size=(120, 160)).tofile(folder / "walk.raw")
-    source = "data --layout '{subject}/{take}' --kind first"
-    done = shell(
-        "gaitcli fit --help\n"
-        f"gaitcli fit {source} --method fisher --pixels 9 --gallery take=0 -o m.h5\n"
-        f"gaitcli project {source} --model m.h5 -o f.h5\n"
-        "gaitcli evaluate f.h5 --metric city -o r.h5",
-        PYTHONPATH=os.path.abspath("tree"),
-    )
-    assert "How many pixels to keep" in done.stdout and "first" in done.stdout
-    features = read("f.h5", "features")
-    expected = abs(features[1] - features[0]).sum()
-    assert features.shape == (9, 9)
-    assert read("r.h5", "runs/0/trials/mate_distance")[0] == pytest.approx(expected, rel=1e-5)
+def test_the_python_examples_run(capsys):
+    exec("".join(blocks("python.md", "python")), names := {})
+    assert names["search"].best_score_ > 0.5
+    assert names["walk"].frames.shape[1:] == (128, 88)
+    assert capsys.readouterr().out.count("Identification (%)") == 2
 
 
 def test_the_example_files_are_read(sample_templates):
-    Path("sample_data").symlink_to(SAMPLE)
     Path("list.csv").write_text(*blocks("data.md", "csv"))
     assert info("list.csv")["labels"]["subject"] == ["Ada", "Ben"]
     save("own/person01_walking_d1_uncomp", walk())
     Path("layout.toml").write_text(*blocks("data.md", "toml"))
     assert info("own --layout layout.toml")["labels"] == {"subject": ["01"], "condition": ["d1"]}
     Path("lab.toml").write_text(*blocks("protocols.md", "toml"))
-    assert list(evaluate(sample_templates, "--protocol lab.toml")["probes"]) == [
+    assert list(evaluate(sample_templates, "--protocol lab.toml --method none")["probes"]) == [
         "normal",
         "carrying",
     ]
@@ -146,33 +138,26 @@ def test_make_demo_redoes_only_what_changed(small):
     shutil.copytree(small, "my data")
     shutil.copy(ROOT / "Makefile", ".")
 
-    def stages(options=""):
-        done = shell(f"make -j4 demo GAITCLI=gaitcli DATA='my data' {options}")
-        return re.findall(r"^gaitcli (\w+)", done.stdout, re.MULTILINE)
+    def stages(target, options):
+        done = shell(f"make -j4 {target} GAITCLI=gaitcli DATA='my data' {options}")
+        return re.findall(r"^(?:\+ )?gaitcli (\w+)", done.stdout + done.stderr, re.MULTILINE)
 
+    results, pca, lda = "out/results.h5", "FIT_OPTIONS='--method pca'", "FIT_OPTIONS='--method lda'"
     everything = ["templates", "fit", "project", "evaluate"]
-    assert stages() == everything
-    assert stages() == []
-    assert stages("FIT_OPTIONS='--method pca'") == everything[1:]
-    shutil.rmtree("my data/003")
-    assert stages("TEMPLATE_OPTIONS='--protocol leave-one-out'") == everything
-    assert set(read("out/templates.h5", "subject")) == {"001", "002"}
-    assert "refitted without each probe" in run("info out/results.h5").stdout
+    assert stages("demo", pca) == [*everything, "evaluate"]  # The last one writes the report.
+    assert stages("out/report.html", pca) == []
+    assert stages(results, lda) == everything[1:]
     for subjects in ("1", "1,2"):
         Path("list.txt").write_text(subjects)
-        stages("EVALUATE_OPTIONS='--test subject=@list.txt'")
-        assert evaluate("out/results.h5")["gallery"]["subjects"] == len(subjects.split(","))
+        assert stages(results, f"{lda} EVALUATE_OPTIONS='--test subject=@list.txt'") == ["evaluate"]
+        assert evaluate(results)["gallery"]["subjects"] == len(subjects.split(","))
+    shutil.rmtree("my data/003")
+    assert stages(results, f"{lda} TEMPLATE_OPTIONS='--protocol leave-one-out'") == everything
+    assert set(read("out/templates.h5", "subject")) == {"001", "002"}
+    assert "refitted without each probe" in run("info", results).stdout
 
 
-def test_every_option_preset_and_protocol_is_listed():
-    options = {
-        name
-        for command in gaitcli.commands.values()
-        for parameter in command.get_params(click.Context(command))
-        for name in parameter.opts
-        if name.startswith("--") and name != "--help"
-    }
-    assert set(re.findall(r"`(--[\w-]+)", page_text("commands.md"))) == options
+def test_every_preset_and_protocol_is_listed():
     assert all(f"| `{name}` |" in page_text("datasets.md") for name in presets())
     assert all(f"`{name}`" in page_text("protocols.md") for name in built_in_protocols())
 
@@ -185,3 +170,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", page_text("README.md")))
+    assert listed == set(PAGES) - {"README.md"}

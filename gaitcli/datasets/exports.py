@@ -1,4 +1,8 @@
-"""The folders that the command `silhouettes` writes: frames, a manifest, and a record of both."""
+"""Exports: the folders that the command `silhouettes` writes, and recognising their walks.
+
+An export has frames, a manifest and a record. The record names each walk's original recording, so
+that an exported walk counts as a copy of it, and says which cleaning the frames have already had.
+"""
 
 import json
 import os
@@ -24,7 +28,9 @@ from gaitcli.datasets.listing import list_source
 from gaitcli.datasets.sequences import Original, SourceContents, SourceSequence
 
 MANIFEST, RECORD, PROTOCOL = "manifest.csv", EXPORT_RECORD, "protocol.toml"
-UNLISTED = "not in the export's manifest"
+UNLISTED = "not in the export's manifest"  # The reason for a skip.
+# The upgrade of an older record. It is not in store/upgrade.py, because the store lies above.
+_ADDED_SINCE_FORMAT_2: dict[str, Any] = {"pickled": False, "files": {}, "walks": {}}
 
 
 class ExportedWalk(NamedTuple):
@@ -37,16 +43,16 @@ class ExportedWalk(NamedTuple):
 
 @dataclass
 class Export:
-    """The record of such a folder. Paths start at the folder, and have forward slashes."""
+    """The record of an export. Paths start at the folder, and have forward slashes."""
 
     folder: Path
     settings: TemplateSettings
     finished: bool  # Whether the frames are cleaned and aligned, or else whole masks.
-    pickled: bool = False
+    pickled: bool = False  # Whether a walk is one pickle, or else a PNG file for each frame.
     protocol: str | None = None  # The name of a built-in one, or `PROTOCOL`.
     # By each walk's path: the first time and the length of each run of frames without a gap.
     runs: dict[str, list[list[int]]] = field(default_factory=dict)
-    walks: dict[str, ExportedWalk] = field(default_factory=dict)  # Version 0.2 recorded none.
+    walks: dict[str, ExportedWalk] = field(default_factory=dict)  # By path, if recorded.
     files: dict[str, str] = field(default_factory=dict)  # The digests of manifest and protocol.
 
     def text(self) -> str:
@@ -78,7 +84,7 @@ class Export:
         return [f"{time + 1:06}.png" for time in times]
 
     def apply_to(self, contents: SourceContents) -> None:
-        """Completes `contents`, which were read from this export as a whole."""
+        """Adds what the record knows to the `contents` of a scan of this export as a whole."""
         if self.protocol and not contents.protocol:
             is_file = self.protocol == PROTOCOL
             contents.protocol = str(self.folder / PROTOCOL) if is_file else self.protocol
@@ -87,24 +93,22 @@ class Export:
         elif not any(sequence.labels for sequence in contents.sequences):
             # Without labels, nothing else tells that an empty folder stands for a walk.
             present = {sequence.path for sequence in contents.sequences}
-            contents.sequences += [
-                SourceSequence(
-                    path, {}, folder_of(path, os.path.abspath(self.folder / path), (), [])
-                )
-                for path, walk in self.walks.items()
-                if walk.original.skipped and path not in present
-            ]
+            for path, walk in self.walks.items():
+                if walk.original.skipped and path not in present:
+                    folder = folder_of(path, os.path.abspath(self.folder / path), (), [])
+                    contents.sequences.append(SourceSequence(path, {}, folder))
         recognise_exported(contents, self)
 
     def _count_unlisted(self, contents: SourceContents) -> None:
         """Adds a skip for whatever lies in the export and is in no row of its manifest."""
         listing = list_source(self.folder, Machine())
-        listed = {(os.path.abspath(s.folder.on_disk), s.single) for s in contents.sequences}
+        # A row names a single file, or with None a whole folder.
+        listed = {(os.path.abspath(row.folder.on_disk), row.single) for row in contents.sequences}
         skips = {*contents.unmatched, *listing.unread}
         for folder in listing.folders:
-            if (folder.on_disk, None) not in listed and (
-                count := sum((folder.on_disk, file) not in listed for file in folder.files())
-            ):
+            if (folder.on_disk, None) in listed:
+                continue
+            if count := sum((folder.on_disk, file) not in listed for file in folder.files()):
                 skips.add(skip_at(folder.path, UNLISTED, count))
         contents.unmatched = sorted(skips)
 
@@ -114,14 +118,14 @@ class Export:
         walk, is_unchanged = self.walks.get(path), True
         # Sizes are quick to compare. The files are read only if they were edited or moved.
         if self.walks and (walk is None or walk.size_bytes != _size_bytes(sequence, files)):
-            digest = digest_of(_read(sequence, sorted(files)))
+            digest = digest_of(_read_files(sequence, sorted(files)))
             is_unchanged = digest in self._paths_by_digest
             path = self._paths_by_digest.get(digest, path)
             walk = self.walks.get(path)
             if walk and not is_unchanged:  # Edited frames still show the original's walk.
                 walk = walk._replace(original=Original(digest, walk.original.signature))
         original = walk.original if walk else None
-        if original and sequence.span != (None, None):
+        if original and sequence.span != (None, None):  # A manifest takes some of the frames.
             part = digest_of([f"{original.fingerprint}{sequence.span}".encode()])
             original = original._replace(fingerprint=part)
         # The names of pictures show their gaps, but a pickle cannot.
@@ -148,7 +152,7 @@ def sealed(record: dict[str, Any]) -> str:
     return json.dumps(body | {"digest": digest_of([json.dumps(body).encode()])}) + "\n"
 
 
-def _read(sequence: SourceSequence, files: list[File]) -> list[bytes]:
+def _read_files(sequence: SourceSequence, files: list[File]) -> list[bytes]:
     if not sequence.folder.chain:
         return sequence.read_from_disk(files)
     from gaitcli.datasets.archives import unpack
@@ -171,59 +175,65 @@ def export_in(folder: Path) -> Export | None:
     """The record of `folder`, if `silhouettes` wrote it."""
     path = folder / RECORD
     # A large set's record is past the limit for text files.
-    return _parsed(folder, path.read_bytes()) if os.path.isfile(path) else None
+    return _parse_record(folder, path.read_bytes()) if os.path.isfile(path) else None
 
 
-def _parsed(folder: Path, content: bytes) -> Export | None:
+def _parse_record(folder: Path, content: bytes) -> Export | None:
     try:
         record = json.loads(content)
         if not isinstance(record, dict) or "gaitcli_version" not in record:
             return None
-        settings, runs = TemplateSettings.from_record(record["settings"]), record["runs"]
+        record = _ADDED_SINCE_FORMAT_2 | record
+        runs = record["runs"]
         if any(sum(length for _, length in walk) > SEQUENCE_FRAMES for walk in runs.values()):
             raise ValueError("too many frames")
-        walks = {
-            name: ExportedWalk(
-                walk["digest"],
-                walk["bytes"],
-                Original(walk["fingerprint"], b64decode(walk["signature"]), walk["skipped"]),
-            )
-            for name, walk in record.get("walks", {}).items()
-        }
-        finished, pickled = record["finished"], record.get("pickled", False)
-        files = dict(record.get("files", {}))
-        return Export(folder, settings, finished, pickled, record["protocol"], runs, walks, files)
+        walks = {}
+        for path, walk in record["walks"].items():
+            original = Original(walk["fingerprint"], b64decode(walk["signature"]), walk["skipped"])
+            walks[path] = ExportedWalk(walk["digest"], walk["bytes"], original)
+        return Export(
+            folder=folder,
+            settings=TemplateSettings.from_record(record["settings"]),
+            finished=record["finished"],
+            pickled=record["pickled"],
+            protocol=record["protocol"],
+            runs=runs,
+            walks=walks,
+            files=dict(record["files"]),
+        )
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         message = f"{folder / RECORD}: damaged, or written by a later gaitcli ({error})"
         raise GaitError(message) from error
 
 
 def recognise_exported(contents: SourceContents, whole: Export | None = None) -> None:
-    """Gives each sequence that any export wrote its original, by whatever way it was reached.
+    """Gives each exported sequence in `contents` its original, by whatever way it was reached.
 
-    If the source is the export `whole`, or all its walks were exported with the same settings,
-    their frames are used as they are. Otherwise they are cleaned and aligned like the others.
+    `whole` is the export that is the source, if any. Exported frames are used as they are if it is,
+    or if all walks were exported with the same settings. Otherwise they are cleaned and aligned
+    like any other frames.
     """
     finder, sequences = _ExportFinder(whole, contents.archived_records), contents.sequences
-    writers: dict[int, Export] = {}  # By the sequence's place.
-    for place, sequence in enumerate(sequences):
-        if not sequence.is_picture:
-            export, path = finder.holder_of(sequence.folder)
-            if export:
-                sequences[place] = export.identified(sequence, as_label(path))
-            if export and (sequences[place].original or (export is whole and not export.walks)):
-                writers[place] = export
-    treatments = {(export.settings, export.finished) for export in writers.values()}
+    exports: dict[int, Export] = {}  # By the index of each sequence that an export wrote.
+    for index, sequence in enumerate(sequences):
+        if sequence.is_picture:
+            continue
+        export, path = finder.export_of(sequence.folder)
+        if export:
+            sequences[index] = export.identified(sequence, as_label(path))
+            if sequences[index].original or (export is whole and not export.walks):
+                exports[index] = export
+    treatments = {(export.settings, export.finished) for export in exports.values()}
     if len(treatments) != 1:
         return
     [(settings, finished)] = treatments
-    added = [sequence for place, sequence in enumerate(sequences) if place not in writers]
+    added = [sequence for index, sequence in enumerate(sequences) if index not in exports]
     # Added masks can go through the export's settings, unless those would skip the aligning.
-    if added and (not whole or settings.aligned or any(s.reader.is_video for s in added)):
+    if added and (not whole or settings.aligned or any(walk.reader.is_video for walk in added)):
         return
     contents.exported = settings
-    for place in writers:
-        sequences[place] = replace(sequences[place], finished=finished)
+    for index in exports:
+        sequences[index] = replace(sequences[index], finished=finished)
 
 
 class _ExportFinder:
@@ -231,33 +241,33 @@ class _ExportFinder:
 
     def __init__(self, known: Export | None, archived: dict[str, bytes]) -> None:
         self._archived = {
-            as_label(path): _parsed(Path(path), record) for path, record in archived.items()
+            as_label(path): _parse_record(Path(path), record) for path, record in archived.items()
         }
-        self._answers: dict[str, tuple[Export | None, str]] = {}
+        self._cache: dict[str, tuple[Export | None, str]] = {}  # By folder: its export and path.
         if known:
-            self._answers[os.path.realpath(known.folder)] = known, ""
+            self._cache[os.path.realpath(known.folder)] = known, ""
 
-    def holder_of(self, folder: Folder) -> tuple[Export | None, str]:
+    def export_of(self, folder: Folder) -> tuple[Export | None, str]:
         """The export that `folder` lies in, on disk or in an archive, and its path there."""
         if folder.on_disk:
-            return self._around(folder.on_disk)
+            return self._export_above(folder.on_disk)
         for root, export in self._archived.items():
             if folder.path.startswith(f"{root}/"):
                 return export, folder.path.removeprefix(f"{root}/")
         return None, ""
 
-    def _around(self, folder: str) -> tuple[Export | None, str]:
+    def _export_above(self, folder: str) -> tuple[Export | None, str]:
         """The export that holds `folder` once links are followed, and the folder's path in it."""
         if os.path.islink(folder) or os.pardir in folder:
             folder = os.path.realpath(folder)
         parent, name = os.path.split(folder)
         if not name:
             return None, ""
-        if parent not in self._answers:
+        if parent not in self._cache:
             real = os.path.realpath(parent)
-            if real not in self._answers:
+            if real not in self._cache:
                 export = export_in(Path(real))
-                self._answers[real] = (export, "") if export else self._around(real)
-            self._answers[parent] = self._answers[real]
-        export, path = self._answers[parent]
+                self._cache[real] = (export, "") if export else self._export_above(real)
+            self._cache[parent] = self._cache[real]
+        export, path = self._cache[parent]
         return export, f"{path}/{name}".lstrip("/")

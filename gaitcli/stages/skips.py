@@ -1,4 +1,4 @@
-"""Saying what was found or listed but not used, and refusing it under `strict`."""
+"""Warnings and errors about incomplete data: skips, missing shards and inconsistent labels."""
 
 from collections import Counter
 
@@ -16,17 +16,18 @@ def report_skips(data: Data, strict: bool, console: Console, needs_rows: bool = 
     """Sums up what was skipped. With `needs_rows`, it is an error if that was everything."""
     catalog, summary = data.catalog, _skip_summary(data)
     reasons = Counter(catalog.facts["skipped"].tolist())
-    if reasons[GREY] > reasons[""]:
+    used_count = reasons[""]
+    if reasons[GREY] > used_count:
         raise GaitError(
             f"{data.name}: the frames of {catalog.paths[catalog.facts['skipped'] == GREY][0]} are "
             f"{GREY}; use `kind='image'` for photographs and ready-made GEIs, or `mask_level` for "
             "soft masks"
         )
-    if len(catalog) and not reasons[""] and not data.shards and needs_rows:
+    if len(catalog) and not used_count and not data.shards and needs_rows:
         raise GaitError(f"{data.name}: nothing usable; skipped {summary}")
     if strict:
         require_no_skips(data)
-    # A decoder says nothing of it, and a camera that cuts its files off goes on doing so.
+    # Decoders are silent about truncation, and a camera that cuts one file off will cut more.
     if truncated := [skip.path for skip in data.skips if skip.reason == TRUNCATED]:
         console.warn(f"truncated or damaged, and used as far as they go: {some(truncated, 5)}")
     # A shard holds only some of each subject's walks.
@@ -48,8 +49,9 @@ def _subjects_without_rows(data: Data) -> list[str]:
     ):
         if subject not in with_rows and subject not in absent:
             # A folder counts as empty if none of its files could be taken for the walk.
-            unread = (s.reason for s in data.skips if not s.files and f"/{path}/" in f"/{s.path}")
-            absent[subject] = f"{subject} ({path}: {next(unread, reason)})"
+            strays = (skip for skip in data.skips if not skip.files)
+            causes = (skip.reason for skip in strays if f"/{path}/" in f"/{skip.path}")
+            absent[subject] = f"{subject} ({path}: {next(causes, reason)})"
     return list(absent.values())
 
 
@@ -57,24 +59,28 @@ def require_no_skips(data: Data) -> None:
     """Refuses data of which anything was skipped, other than by routine cleaning."""
     catalog = data.catalog
     lost = np.flatnonzero(catalog.row_counts == 0)
-    faults = [f"{catalog.paths[i]}: {catalog.facts['skipped'][i]}" for i in lost[:1]]
-    faults += [
-        f"{skip.path}{skip.files and '/'}{skip.files.partition(', ')[0]}: {skip.reason}"
-        for skip in data.skips
-        if skip.reason not in ROUTINE
-    ]
-    if faults:
-        raise GaitError(
-            f"{data.name}: {faults[0]}, and `strict` allows no skip; found {_skip_summary(data)}"
-        )
+    skip = next((skip for skip in data.skips if skip.reason not in ROUTINE), None)
+    if len(lost):
+        example = f"{catalog.paths[lost[0]]}: {catalog.facts['skipped'][lost[0]]}"
+    elif skip and skip.files:
+        example = f"{skip.path}/{skip.files.partition(', ')[0]}: {skip.reason}"
+    elif skip:
+        example = f"{skip.path}: {skip.reason}"
+    else:
+        return
+    raise GaitError(
+        f"{data.name}: {example}, and `strict` allows no skip; found {_skip_summary(data)}"
+    )
 
 
 def _skip_summary(data: Data) -> str:
+    """Such as `1 sequence (1 empty) and 3 frames (3 unreadable)`. Empty if there is no skip."""
     sequences = Counter(filter(None, data.catalog.facts["skipped"].tolist()))
     frames: Counter[str] = Counter()
     files: Counter[str] = Counter()
     for skip in data.skips:
-        (frames if skip.files else files)[skip.reason] += skip.frames
+        counts = frames if skip.files else files
+        counts[skip.reason] += skip.frames
     pieces = []
     for noun, counts in (("sequence", sequences), ("frame", frames), ("other file", files)):
         if reasons := ", ".join(f"{count:,} {why}" for why, count in counts.most_common()):
@@ -87,8 +93,8 @@ def report_unmatched(
     selectors: list[Selector], catalog: Catalog, strict: bool, console: Console
 ) -> list[str]:
     """Warns of the values in `selectors` that match no sequence, and returns them."""
-    found = [value for selector in selectors for value in selector.unmatched(catalog.selectable)]
-    unmatched = list(dict.fromkeys(found))
+    values = [value for selector in selectors for value in selector.unmatched(catalog.selectable)]
+    unmatched = list(dict.fromkeys(values))
     if unmatched:
         message = f"no sequence matches {plural(len(unmatched), 'listed value')}: {some(unmatched)}"
         if strict:
@@ -103,9 +109,10 @@ def with_one_spelling(catalog: Catalog, name: str, console: Console) -> Catalog:
     if not spellings:
         return catalog
     unified = catalog.with_one_spelling()
-    spelled: dict[tuple[str, ...], str] = {}
+    subject_with: dict[tuple[str, ...], str] = {}  # By a walk's unified labels.
     for subject, *labels in zip(catalog.labels["subject"], *unified.labels.values()):
-        if (other := spelled.setdefault(tuple(labels), subject)) != subject:
+        other = subject_with.setdefault(tuple(labels), subject)
+        if other != subject:
             raise GaitError(
                 f"{name}: subjects '{other}' and '{subject}' count as one name, yet both have a "
                 "walk with the same labels; spell them alike, or set them clearly apart"
@@ -120,11 +127,11 @@ def with_one_spelling(catalog: Catalog, name: str, console: Console) -> Catalog:
 
 
 def require_all_shards(data: Data) -> None:
-    """A forgotten shard would change a model or a rate without a trace."""
+    """Refuses data that lacks a shard, which would change a model or a rate without a trace."""
     if lacking := shards.missing(data.shards):
-        numbers, beside = lacking
+        numbers, shard = lacking
         raise GaitError(
-            f"{data.name}: shard {some(list(map(str, numbers)))} of {beside.shares} is missing"
+            f"{data.name}: shard {some(list(map(str, numbers)))} of {shard.shares} is missing"
         )
 
 

@@ -1,13 +1,15 @@
-"""Large arrays of a `.npz` file, such as a network's embeddings, read a few rows at a time."""
+"""Reading the named arrays that other programs write to `.npz`, `.mat`, HDF5 and pickle files.
 
-import os
-import struct
+The same endings serve for files that hold the frames of one walk, which datasets/stacks.py reads
+whole. `holds_arrays` tells the two apart. Features may not fit in memory, so large arrays stay in
+their file and are read a few rows at a time.
+"""
+
 import zipfile
-from collections.abc import Callable
 from contextlib import suppress
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,13 +17,131 @@ from gaitcli.compute.rows import WatchedFile
 from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.datasets.files import reader_for
+from gaitcli.datasets.pickles import is_dictionary, read_dictionary
+from gaitcli.store.feature_table import holds_features
+from gaitcli.store.outputs import FOREIGN, hdf5_kind
 
-_HELD_BYTES = 32 << 20  # A smaller array is read whole.
-_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extras.
+Arrays = dict[str, Any]  # A value may also be a list, or an array in a file that is not yet read.
+
+ROW_ARRAYS = ("features", "templates", "embeddings")  # What the array of rows may be called.
+_TELLTALE_NAMES = {*ROW_ARRAYS, "subject", "subjects", "labels", "y"}  # Of no single walk's file.
+_TABLE_ENDINGS = (".csv", ".tsv", ".txt")
+_HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5")
+_PICKLE_ENDINGS = (".pkl", ".pickle")
+_HELD_BYTES = 32 << 20  # A smaller array of a `.npz` file is read whole.
+
+
+def is_table(path: Path) -> bool:
+    """Whether `path` is a CSV file, of features or not."""
+    return path.suffix.lower() in _TABLE_ENDINGS and path.is_file()
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether the file holds features or templates that were made elsewhere."""
+    ending = path.suffix.lower()
+    if is_table(path):
+        return holds_features(path)
+    if ending in _HDF5_ENDINGS:
+        return hdf5_kind(path) == FOREIGN
+    if ending in _PICKLE_ENDINGS:
+        with path.open("rb") as file:
+            return is_dictionary(file.read(200)) and not _holds_frames(path)
+    return ending in (".npz", ".mat") and not _holds_frames(path)
+
+
+def _holds_frames(path: Path) -> bool:
+    """Whether the file has a stack of frames, and no name that stands for rows or their labels."""
+    # The names settle most cases, without reading a large file.
+    names, has_struct = _list_arrays(path)
+    if not _TELLTALE_NAMES.isdisjoint(map(str.lower, names)):
+        return False
+    reader = reader_for(path.name)
+    if reader and path.stat().st_size <= limits.FILE_BYTES:
+        with suppress(GaitError, UnusableFrameError):
+            arrays = reader.contents(path.read_bytes())
+            has_stack = any(np.ndim(array) > 2 for array in arrays.values())
+            return has_stack and _TELLTALE_NAMES.isdisjoint(map(str.lower, arrays))
+    return has_struct
+
+
+def _list_arrays(path: Path) -> tuple[list[str], bool]:
+    """The names in a `.npz` or `.mat` file, and whether one is that of a MATLAB struct."""
+    with suppress(Exception):  # Reading the file says what is wrong with it.
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return [name.removesuffix(".npy") for name in archive.namelist()], False
+        if path.suffix.lower() == ".mat":
+            import scipy.io
+
+            names, _, classes = zip(*scipy.io.whosmat(path))
+            return list(names), "struct" in classes
+    return [], False
+
+
+def read_arrays(path: Path) -> Arrays:
+    """The arrays by name, in a file that `holds_arrays` and is not a table."""
+    ending = path.suffix.lower()
+    try:
+        if ending in _HDF5_ENDINGS:
+            return _read_hdf5(path)
+        if ending in _PICKLE_ENDINGS:
+            return read_dictionary(path.read_bytes())
+        return _read_npz(path) if ending == ".npz" else _read_mat(path)
+    except (GaitError, MemoryError):
+        raise
+    except Exception as error:  # Each library raises different errors.
+        raise GaitError(f"damaged, or not what its ending says ({error})") from error
+
+
+def _read_hdf5(path: Path) -> Arrays:
+    """The datasets at the root, except any that leads into another file."""
+    import h5py
+
+    file, datasets = h5py.File(path, "r"), {}  # It closes with the last of the datasets.
+    for name in file:
+        if isinstance(file.get(name, getlink=True), h5py.HardLink):
+            entry = file[name]
+            if isinstance(entry, h5py.Dataset) and not (entry.external or entry.is_virtual):
+                datasets[name] = entry
+    return datasets
+
+
+def _read_mat(path: Path) -> Arrays:
+    import scipy.io
+
+    try:
+        variables = scipy.io.loadmat(path)
+    except NotImplementedError as error:
+        raise GaitError("MATLAB's format 7.3 is not read; save the file with '-v7'") from error
+    arrays = {name: value for name, value in variables.items() if not name.startswith("__")}
+    for name, value in arrays.items():
+        if value.dtype == object:  # A cell array, in which each text or number is an array too.
+            cells = [cell.item() if np.size(cell) == 1 else cell for cell in value.flat]
+            arrays[name] = [cell if np.size(cell) else "" for cell in cells]
+    return arrays
+
+
+def _read_npz(path: Path) -> Arrays:
+    arrays = {}
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        assert archive.zip
+        for name in archive.files:
+            try:
+                stored = _left_in_file(path, file, archive.zip, name)
+                arrays[name] = archive[name] if stored is None else stored
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                raise GaitError(
+                    f"{name} is an array of Python objects from row 0 on, and loading it could run "
+                    "code; save numbers in rows of one length, and labels with .astype(str)"
+                ) from error
+    return arrays
 
 
 class StoredArray:
-    """An uncompressed array (rows, ...) that begins `start` bytes into a file."""
+    """An uncompressed array (n, ...) that begins `start` bytes into a file. Slices are read."""
 
     def __init__(self, path: Path, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]):
         self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), prod(shape)
@@ -36,8 +156,13 @@ class StoredArray:
         return np.frombuffer(content, self.dtype).reshape(end - first, *self.shape[1:])
 
 
-def stored_array(path: Path, archive: zipfile.ZipFile, name: str) -> StoredArray | None:
-    """The array `name`, if it is large, holds rows of numbers, and lies in the file as it is."""
+def _left_in_file(
+    path: Path, file: IO[bytes], archive: zipfile.ZipFile, name: str
+) -> StoredArray | None:
+    """The array `name`, if it is large, uncompressed and holds rows of numbers.
+
+    numpy cannot map an array in a `.npz` file. `archive` must read from `file`.
+    """
     member = archive.NameToInfo.get(f"{name}.npy")
     if not member or member.compress_type != zipfile.ZIP_STORED or member.file_size < _HELD_BYTES:
         return None
@@ -45,158 +170,10 @@ def stored_array(path: Path, archive: zipfile.ZipFile, name: str) -> StoredArray
         if np.lib.format.read_magic(content) != (1, 0):
             return None
         shape, by_column, dtype = np.lib.format.read_array_header_1_0(content)
-        header_bytes = content.tell()
-        is_whole = header_bytes + prod(shape) * dtype.itemsize == member.file_size
+        value_bytes = prod(shape) * dtype.itemsize
+        is_whole = content.tell() + value_bytes == member.file_size == member.compress_size
         if by_column or len(shape) < 2 or dtype.kind not in "biuf" or not is_whole:
             return None
-        while content.read(1 << 22):  # Reading to the end tests the checksum.
+        while content.read(1 << 22):  # This tests the checksum, and ends where the values end.
             pass
-    with path.open("rb") as file:
-        file.seek(member.header_offset)
-        lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-        start = file.seek(sum(lengths) + header_bytes, os.SEEK_CUR)
-    return StoredArray(path, start, shape, dtype)
-
-
-# Reading named arrays from the files that other programs write.
-
-Arrays = dict[str, Any]  # An array may also be a list, or one in a file that is not yet read.
-
-ROW_ARRAYS = ("features", "templates", "embeddings")
-_NAMES_OF_ROWS = {*ROW_ARRAYS, "subject", "subjects", "labels", "y"}
-_TABLE_ENDINGS = (".csv", ".tsv", ".txt")
-
-
-def _from_npz(path: Path) -> Arrays:
-    arrays = {}
-    with path.open("rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("it is no zip archive of arrays")
-    with np.load(path, allow_pickle=False) as archive:
-        for name in archive.files:
-            try:
-                stored = stored_array(path, archive.zip, name)
-                arrays[name] = archive[name] if stored is None else stored
-            except ValueError as error:
-                if "allow_pickle" not in str(error):
-                    raise
-                raise GaitError(
-                    f"{name} is an array of Python objects from row 0 on, and loading it could run "
-                    "code; save numbers in rows of one length, and labels with .astype(str)"
-                ) from error
-    return arrays
-
-
-def _from_mat(path: Path) -> Arrays:
-    import scipy.io
-
-    try:
-        variables = scipy.io.loadmat(path)
-    except NotImplementedError as error:
-        raise GaitError("MATLAB's format 7.3 is not read; save the file with '-v7'") from error
-    arrays = {name: value for name, value in variables.items() if not name.startswith("__")}
-    for name, value in arrays.items():
-        if value.dtype == object:  # A cell array, in which each text or number is an array too.
-            arrays[name] = [cell.item() if np.size(cell) == 1 else cell for cell in value.flat]
-            arrays[name] = [cell if np.size(cell) else "" for cell in arrays[name]]
-    return arrays
-
-
-def _from_hdf5(path: Path) -> Arrays:
-    from gaitcli.store.hdf5 import datasets_in
-
-    return datasets_in(path)
-
-
-def _from_pickle(path: Path) -> Arrays:
-    from gaitcli.datasets.pickles import read_dictionary
-
-    return read_dictionary(path.read_bytes())
-
-
-def _is_foreign_hdf5(path: Path) -> bool:
-    from gaitcli.store.hdf5 import FOREIGN, stated_kind
-
-    return stated_kind(path) == FOREIGN
-
-
-def _is_dictionary(path: Path) -> bool:
-    from gaitcli.datasets.pickles import is_dictionary
-
-    with path.open("rb") as file:
-        return is_dictionary(file.read(200)) and _has_rows(path)
-
-
-def _has_rows(path: Path) -> bool:
-    """Not so a file that holds the frames of one walk, and no names that stand for rows."""
-    from gaitcli.datasets.files import reader_for
-
-    reader = reader_for(path.name)
-    assert reader
-    # The names settle most cases, without reading a large file.
-    names, has_struct = _names_in(path)
-    if not _NAMES_OF_ROWS.isdisjoint(map(str.lower, names)):
-        return True
-    if path.stat().st_size <= limits.FILE_BYTES:
-        with suppress(GaitError, UnusableFrameError):
-            arrays = reader.contents(path.read_bytes())
-            if any(np.ndim(array) > 2 for array in arrays.values()):
-                return not _NAMES_OF_ROWS.isdisjoint(map(str.lower, arrays))
-            return True
-    return not has_struct
-
-
-def _names_in(path: Path) -> tuple[list[str], bool]:
-    """The arrays that a `.npz` or `.mat` file lists, and whether one is a MATLAB struct."""
-    with suppress(Exception):  # Reading the file says what is wrong with it.
-        if path.suffix.lower() == ".npz":
-            with zipfile.ZipFile(path) as archive:
-                return [name.removesuffix(".npy") for name in archive.namelist()], False
-        if path.suffix.lower() == ".mat":
-            import scipy.io
-
-            names, _, classes = zip(*scipy.io.whosmat(path))
-            return list(names), "struct" in classes
-    return [], False
-
-
-def is_table(path: Path) -> bool:
-    """Whether it is a CSV file, of features or not."""
-    return path.suffix.lower() in _TABLE_ENDINGS and path.is_file()
-
-
-# By ending: the reader, and the test for an ending that other sources have too.
-_READERS: dict[tuple[str, ...], tuple[Callable[[Path], Arrays], Callable[[Path], bool]]] = {
-    (".npz",): (_from_npz, _has_rows),
-    (".mat",): (_from_mat, _has_rows),
-    (".h5", ".hdf5", ".hdf", ".he5"): (_from_hdf5, _is_foreign_hdf5),
-    (".pkl", ".pickle"): (_from_pickle, _is_dictionary),
-}
-
-
-def _reader_for(path: Path) -> Callable[[Path], Arrays] | None:
-    for endings, (read, applies) in _READERS.items():
-        if path.suffix.lower() in endings and applies(path):
-            return read
-    return None
-
-
-def holds_arrays(path: Path) -> bool:
-    """Whether the file holds features or templates that were made elsewhere."""
-    if is_table(path):
-        from gaitcli.store.feature_table import holds_features
-
-        return holds_features(path)
-    return _reader_for(path) is not None
-
-
-def read_arrays(path: Path) -> Arrays:
-    """The arrays in a file that `holds_arrays` and is no table, by name."""
-    read = _reader_for(path)
-    assert read
-    try:
-        return read(path)
-    except (GaitError, MemoryError):
-        raise
-    except Exception as error:  # Each library has its own family of errors.
-        raise GaitError(f"damaged, or not what its ending says ({error})") from error
+        return StoredArray(path, file.tell() - value_bytes, shape, dtype)

@@ -1,4 +1,6 @@
-"""What passes from stage to stage: templates or features with their labels, and models."""
+"""`Data`, which passes from stage to stage, and the templates and features files that hold it."""
+
+from __future__ import annotations
 
 import json
 import os
@@ -10,11 +12,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import h5py
 import numpy as np
 
 from gaitcli.compute.machine import Machine, allowed_cores
-from gaitcli.compute.rows import Rows
+from gaitcli.compute.rows import Rows, WatchedFile
 from gaitcli.core.arrays import Array, flat, texts
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, plural, some
@@ -22,50 +23,80 @@ from gaitcli.core.labels import printable
 from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings, shown
 from gaitcli.core.shards import Shard
 from gaitcli.evaluation.protocol import Protocol
-from gaitcli.methods.base import Templates
+from gaitcli.methods.base import Method, Templates
 from gaitcli.store import hdf5
 from gaitcli.store.model import Model, ModelCard, model_in, read_card, write_branches, write_card
 from gaitcli.store.outputs import check_outputs
+from gaitcli.store.upgrade import upgrade_data
 from gaitcli.templates.kinds import kind_of
 
 if TYPE_CHECKING:
-    from gaitcli.methods.base import Method
+    import h5py
+
+# Datasets that a file may have at its root. No label is stored there under one of these names.
+_RESERVED_NAMES = {
+    *("templates", "unfiltered", "features", "inputs", "parts"),
+    *("frame_count", "fingerprints", "training"),
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Data:
-    """Templates or features, with their labels. The rows are read when they are asked for."""
+    """Templates or features with their labels.
+
+    A sequence is one recorded walk. It has a row for each of its templates, usually one for each
+    gait cycle, and `len(data)` counts the rows. They stay on disk until `array` or `blocks` asks.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the data: its file or folder.
+    catalog : Catalog
+        The table of sequences, skipped ones included.
+    rows : Rows
+        Features if there is a `card`. Else templates, Gabor-filtered if `settings.gabor`.
+    unfiltered : Rows
+        What `rows` are computed from: the templates before the Gabor filter, or the input of
+        `projector`. Otherwise the same as `rows`.
+    frame_counts : array (rows,)
+        The number of frames behind each row.
+    settings : TemplateSettings
+        How the templates were made.
+    protocol : Protocol or None
+        The default protocol of the data set.
+    skips : list of Skip
+        The frames and files that were left out, and why.
+    shards : tuple of Shard
+        Which shards of the source this is. Empty if the source was read whole.
+    card : ModelCard or None
+        For features, the description of the model that made them.
+    made_with : str
+        The versions of gaitcli and of the libraries that made the templates.
+    projector : Model or None
+        For features that are too large to store, the model that computes them on each reading.
+    origins : tuple of str
+        The names of the raw data's folders or files, if it came from any.
+    value_columns : tuple of str
+        For features from a CSV file, the columns that were values.
+    unselected : frozenset of str
+        The fingerprints of the source's other sequences, which a selection left out.
+    """
 
     name: str
     catalog: Catalog
-    rows: Rows  # Features if there is a card; else templates, filtered if the settings say so.
+    rows: Rows
     unfiltered: Rows
-    frame_counts: Array  # (rows,)
+    frame_counts: Array
     settings: TemplateSettings
     protocol: Protocol | None
     skips: list[Skip]
     shards: tuple[Shard, ...] = ()
     card: ModelCard | None = None
-    made_with: str = ""  # The versions of gaitcli and its libraries behind the templates.
-    # Where features would be far larger than what they are made of, `unfiltered` holds the rows
-    # that this model projects, and `rows` are computed from those whenever they are read.
+    made_with: str = ""
     projector: Model | None = None
-    origins: tuple[str, ...] = ()  # The `source_names` of the raw data, if it came from files.
-    value_columns: tuple[str, ...] = ()  # Of the CSV file that the features came from.
-    unselected: frozenset[str] = frozenset()  # Fingerprints of other sequences of the same source.
-
-    def fingerprints(self) -> frozenset[str]:
-        """Those by which its source is recognised, whatever was selected from it."""
-        return self.unselected.union(self.catalog.fingerprints[self.catalog.row_counts > 0])
-
-    def is_known_to(self, card: ModelCard) -> bool:
-        """Whether it is of the data set that a model was fitted to, whose split then holds."""
-        return card.knows(self.catalog, self.fingerprints())
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        """What results call the raw data: its folders or files, without the folders above them."""
-        return self.origins or (self.name,)
+    origins: tuple[str, ...] = ()
+    value_columns: tuple[str, ...] = ()
+    unselected: frozenset[str] = frozenset()
 
     @property
     def kind(self) -> str:
@@ -75,11 +106,13 @@ class Data:
     @property
     def labels(self) -> dict[str, Array]:
         """For each label, and for `sequence`, a new array (n,) with one text for each row."""
-        owners = self.catalog.row_owners
-        return {
-            name: values[owners]
-            for name, values in (self.catalog.labels | {"sequence": self.catalog.paths}).items()
-        }
+        columns = self.catalog.labels | {"sequence": self.catalog.paths}
+        return {name: values[self.catalog.row_owners] for name, values in columns.items()}
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """What results call the raw data: its folders or files, without the folders above them."""
+        return self.origins or (self.name,)
 
     def array(self) -> Array:
         """All rows, as float32 (n, height, width) for templates and (n, ...) for features."""
@@ -87,15 +120,26 @@ class Data:
             return self.rows.load(machine)
 
     def blocks(self, size: int = 256) -> Iterator[Array]:
-        """The rows of `array()` in order, up to `size` at a time, so that they need not all fit."""
+        """The rows of `array()` in order, a block at a time, so that they need not fit in memory.
+
+        Parameters
+        ----------
+        size : int
+            The most rows in a block.
+        """
         for start in range(0, len(self), size):
             with Machine(allowed_cores()) as machine:
                 block = self.rows.take(slice(start, start + size)).load(machine)
             yield block
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes a templates file or a features file."""
+        """Writes a templates file or a features file.
 
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It may replace an earlier file of its kind, but no other data.
+        """
         check_outputs([(Path(path), self.kind)], [])
         with Machine(allowed_cores()) as machine:
             write_data(Path(path), self, machine)
@@ -110,43 +154,87 @@ class Data:
             f"{plural(counts['sequences'], 'sequence')}, {plural(counts['subjects'], 'subject')}>"
         )
 
-    def take(self, sequences: Array) -> "Data":
-        """The sequences at the places `sequences` of the catalog, in that order."""
-        rows = self.catalog.rows_of(sequences)
-        catalog = self.catalog.take(sequences)
-        gone = set(self.catalog.paths.tolist()) - set(catalog.paths.tolist()) if self.skips else ()
-        taken = self.rows.take(rows)
+    def fingerprints(self) -> frozenset[str]:
+        """The fingerprints of the whole source, whatever was selected from it."""
+        return self.unselected.union(self.catalog.fingerprints[self.catalog.row_counts > 0])
+
+    def is_known_to(self, card: ModelCard) -> bool:
+        """Whether this is of the data set that a model was fitted to, whose split then holds.
+
+        Parameters
+        ----------
+        card : ModelCard
+            The model's card.
+        """
+        return card.knows(self.catalog, self.fingerprints())
+
+    def take(self, sequences: Array) -> Data:
+        """Some of the sequences, with their rows.
+
+        Parameters
+        ----------
+        sequences : array of int
+            Their indices in the catalog, in the order wanted.
+        """
+        row_indices = self.catalog.rows_of(sequences)
+        catalog, rows = self.catalog.take(sequences), self.rows.take(row_indices)
+        skips = []
+        if self.skips:
+            dropped = set(self.catalog.paths.tolist()) - set(catalog.paths.tolist())
+            skips = [skip for skip in self.skips if skip.path not in dropped]
         return replace(
             self,
             catalog=catalog,
-            rows=taken,
+            rows=rows,
             # Rows that are one object are pickled once.
-            unfiltered=taken if self.unfiltered is self.rows else self.unfiltered.take(rows),
-            frame_counts=self.frame_counts[rows],
-            skips=[skip for skip in self.skips if skip.path not in gone],
+            unfiltered=rows if self.unfiltered is self.rows else self.unfiltered.take(row_indices),
+            frame_counts=self.frame_counts[row_indices],
+            skips=skips,
         )
 
     def inputs(self, branch: str = "") -> Templates:
-        """The rows as a method takes them. Of several branches' features, those for `branch`."""
+        """The rows as a method takes them.
+
+        Parameters
+        ----------
+        branch : str
+            For the features of a model with several branches, the branch whose features to give.
+        """
         card, rows = self.card, self.rows
         if not card:
             return Templates(rows, self.unfiltered, self.settings.gabor, self.settings.kind)
-        place = card.branches.index(card.branch_for(branch))
+        index = card.branches.index(card.branch_for(branch))
         if self.projector:
             rows = self.projector.fitted(branch).features(self.unfiltered, Machine())
         elif len(card.branches) > 1:
-            start, shape = sum(map(prod, card.feature_shapes[:place])), card.feature_shapes[place]
-            rows = rows.then(partial(_columns, start, shape), shape)
+            start, shape = sum(map(prod, card.feature_shapes[:index])), card.feature_shapes[index]
+            rows = rows.then(partial(_branch_columns, start, shape), shape)
         return Templates(rows, rows, kind="")
 
-    def projected_on_reading(self, model: Model, inputs: Rows) -> "Data":
-        """The features that `model` makes of `inputs`, which its method has prepared."""
+    def projected_on_reading(self, model: Model, inputs: Rows) -> Data:
+        """The same sequences as features, which are computed whenever they are read.
+
+        Parameters
+        ----------
+        model : Model
+            The model that projects.
+        inputs : Rows
+            The rows as the model's method has prepared them.
+        """
         width = sum(map(prod, model.card.feature_shapes))
-        rows = inputs.then(partial(_by_every_branch, model), (width,))
+        rows = inputs.then(partial(_project_by_every_branch, model), (width,))
         return replace(self, rows=rows, unfiltered=inputs, card=model.card, projector=model)
 
     def require_columns(self, columns: tuple[str, ...], owner: str) -> None:
-        """Refuses features from other columns of a CSV file than the `columns` of `owner`."""
+        """Refuses features that came from other columns of a CSV file than expected.
+
+        Parameters
+        ----------
+        columns : tuple of str
+            The expected columns. If there are none, any features pass.
+        owner : str
+            The name of the model or data that expects them.
+        """
         if columns and self.value_columns not in ((), columns):
             raise GaitError(
                 f"{self.name} has the values {some(list(self.value_columns))}, but {owner} has "
@@ -155,10 +243,16 @@ class Data:
             )
 
     def as_pictures(self, templates: Array) -> Array:
-        """Some of its `templates` (n, ...) as pictures (n, height, width) to look at."""
+        """Templates as pictures (n, height, width) to look at.
+
+        Parameters
+        ----------
+        templates : array (n, ...)
+            Some rows of this data.
+        """
         return kind_of(self.settings).as_pictures(templates)
 
-    def with_gabor(self) -> "Data":
+    def with_gabor(self) -> Data:
         """The same templates, with their Gabor magnitudes as the rows."""
         from gaitcli.templates.gabor import gabor, gabor_shape
 
@@ -167,9 +261,15 @@ class Data:
         return replace(self, rows=rows, settings=replace(self.settings, gabor=True))
 
     @staticmethod
-    def joined(pieces: list["Data"]) -> "Data":
-        """The pieces end to end. Their rows must be of one shape."""
-        if not all(piece.projector for piece in pieces):
+    def joined(pieces: list[Data]) -> Data:
+        """Several sets of data end to end.
+
+        Parameters
+        ----------
+        pieces : list of Data
+            Their rows must be of one shape.
+        """
+        if not all(piece.projector for piece in pieces):  # Then all give finished features.
             pieces = [
                 replace(piece, unfiltered=piece.rows, projector=None) if piece.projector else piece
                 for piece in pieces
@@ -199,29 +299,22 @@ def source_names(paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(printable(Path(os.path.abspath(path)).name) for path in paths)
 
 
-def side_by_side(methods: "Iterable[Method]", block: Array) -> Array:
+def side_by_side(methods: Iterable[Method], block: Array) -> Array:
     """From prepared rows (n, ...) to the flattened features of each method, end to end."""
     return np.hstack([flat(method.project(block)) for method in methods])
 
 
-def _by_every_branch(model: Model, block: Array) -> Array:
+def _project_by_every_branch(model: Model, block: Array) -> Array:
     return side_by_side(map(model.fitted, model.card.branches), block)
 
 
-def _columns(start: int, shape: tuple[int, ...], block: Array) -> Array:
+def _branch_columns(start: int, shape: tuple[int, ...], block: Array) -> Array:
     return block[:, start : start + prod(shape)].reshape(-1, *shape)
 
 
 def card_of(data: Data, model: Model | None) -> ModelCard | None:
-    """Of the model that made the features, or that is about to."""
+    """The card of `model`, or else of the model that made the features in `data`."""
     return model.card if model else data.card
-
-
-# Templates files and features files, which differ only in what their rows are.
-
-# What a file may hold at its root, so that no further label can be stored under these names.
-_OTHER_NAMES = {"templates", "unfiltered", "features", "inputs", "parts"}
-_OTHER_NAMES |= {"frame_count", "fingerprints", "training"}
 
 
 def write_data(output: Path, data: Data, machine: Machine) -> None:
@@ -230,7 +323,7 @@ def write_data(output: Path, data: Data, machine: Machine) -> None:
     if data.settings.gabor and not data.card:
         stored["unfiltered"] = data.unfiltered
     with hdf5.writing(output, data.kind) as file:
-        _write_labels(file, data)
+        _write_all_but_rows(file, data)
         if model := data.projector:
             write_branches(file, map(model.fitted, model.card.branches), len(model.card.branches))
         for name, rows in stored.items():
@@ -245,15 +338,15 @@ def write_features(
     shape: tuple[int, ...],
     blocks: Iterable[tuple[tuple[slice, ...], Array]],
 ) -> None:
-    """Writes the labels of `data`, and features of `shape` that come as (where, block) pairs."""
+    """Writes the labels of `data`, and features of `shape` that come as (slices, block) pairs."""
     with hdf5.writing(output, "features") as file:
-        _write_labels(file, data)
+        _write_all_but_rows(file, data)
         dataset = file.create_dataset("features", shape, np.float32)
-        for where, block in blocks:
-            dataset[where] = block
+        for slices, block in blocks:
+            dataset[slices] = block
 
 
-def _write_labels(file: h5py.File, data: Data) -> None:
+def _write_all_but_rows(file: h5py.File, data: Data) -> None:
     catalog = data.catalog
     hdf5.write_protocol(file, data.protocol)
     hdf5.write_catalog(file.create_group("sequences"), catalog)
@@ -270,10 +363,11 @@ def _write_labels(file: h5py.File, data: Data) -> None:
     file.attrs["value_columns"] = json.dumps(data.value_columns)
     unselected = sorted(data.unselected.difference(catalog.fingerprints))
     hdf5.write_columns(file, {"unselected": texts(unselected)})
+
+    # For other programs, the labels are repeated at the root with one entry for each row.
     per_row = {name: catalog.labels[name] for name in STANDARD_LABELS}
     per_row |= {"sequence": catalog.paths, "cycle_frames": catalog.facts["cycle_frames"]}
-    # A further label keeps clear of the file's own names; it is in /sequences/labels in any case.
-    taken = {*file, *per_row, *_OTHER_NAMES}
+    taken = {*file, *per_row, *_RESERVED_NAMES}
     per_row |= {name: values for name, values in catalog.labels.items() if name not in taken}
     hdf5.write_columns(file, {name: values[catalog.row_owners] for name, values in per_row.items()})
     file["frame_count"] = data.frame_counts
@@ -281,43 +375,36 @@ def _write_labels(file: h5py.File, data: Data) -> None:
 
 def read_data(path: Path) -> Data:
     """A templates file or a features file. Its rows are read when they are needed."""
-    with hdf5.opened(path, "templates", "features") as (file, watched):
-        kind, card = file.attrs["kind"], None
-        if kind == "features":
-            card = read_card(file)
-        catalog = hdf5.read_catalog(file["sequences"])
-        settings = TemplateSettings.from_record(json.loads(file.attrs["template_settings"]))
-        holds_inputs = card is not None and kind not in file
+    watched = WatchedFile(path)
+    with hdf5.reading(path, "templates", "features") as file:
+        kind, catalog = file.attrs["kind"], hdf5.read_catalog(file["sequences"])
+        entries = hdf5.read_entries(file, ["skipped", "shards", "shard_sources", "unselected"])
+        entries = upgrade_data({**file.attrs, **entries}, catalog)
+        card = read_card(file) if kind == "features" else None
+        holds_inputs = card is not None and "features" not in file  # See `Data.projector`.
         rows = hdf5.rows_in(file["inputs" if holds_inputs else kind], watched)
         unfiltered = hdf5.rows_in(file["unfiltered"], watched) if "unfiltered" in file else rows
-        if {len(rows), len(unfiltered), len(file["frame_count"])} != {catalog.row_counts.sum()}:
+        frame_counts = file["frame_count"][:]
+        if {len(rows), len(unfiltered), len(frame_counts)} != {catalog.row_counts.sum()}:
             raise ValueError(f"/{kind} and /sequences differ in their number of rows")
-        skipped = hdf5.read_columns(file["skipped"])
+        skip_columns = [entries["skipped"][name].tolist() for name in Skip._fields]
+        shards = zip(entries["shards"].tolist(), entries["shard_sources"])
         data = Data(
-            str(path),
-            catalog,
-            rows,
-            unfiltered,
-            file["frame_count"][:],
-            settings,
-            hdf5.read_protocol(file),
-            list(map(Skip, *(skipped[name].tolist() for name in Skip._fields))),
-            _read_shards(file, catalog),
-            card,
-            file.attrs.get("made_with", f"gaitcli {file.attrs['gaitcli_version']}"),
-            origins=tuple(json.loads(file.attrs.get("sources", "[]"))) or source_names([path]),
-            value_columns=tuple(json.loads(file.attrs.get("value_columns", "[]"))),
-            unselected=frozenset(file["unselected"].asstr()[:] if "unselected" in file else ()),
+            name=str(path),
+            catalog=catalog,
+            rows=rows,
+            unfiltered=unfiltered,
+            frame_counts=frame_counts,
+            settings=TemplateSettings.from_record(json.loads(entries["template_settings"])),
+            protocol=hdf5.read_protocol(file),
+            skips=list(map(Skip, *skip_columns)),
+            shards=tuple(Shard(*share, *source) for share, source in shards),
+            card=card,
+            made_with=entries["made_with"],
+            origins=tuple(json.loads(entries["sources"])) or source_names([path]),
+            value_columns=tuple(json.loads(entries["value_columns"])),
+            unselected=frozenset(entries["unselected"]),
         )
         if card and holds_inputs:
             return data.projected_on_reading(model_in(watched, card, path), rows)
         return data
-
-
-def _read_shards(file: h5py.File, catalog: Catalog) -> tuple[Shard, ...]:
-    shares = file["shards"][:].tolist()
-    if file.attrs["format_version"] > 1:
-        sources = hdf5.read_json(file, "shard_sources")
-    else:  # Format 1 names no source, so only their content tells two shards of one number apart.
-        sources = [("", catalog.digest) for _ in shares]
-    return tuple(Shard(*share, *source) for share, source in zip(shares, sources))

@@ -1,6 +1,6 @@
-"""Writing a folder of silhouettes, which appears whole or not at all.
+"""Writing an export, the folder of silhouettes that datasets/exports.py reads.
 
-It replaces only an earlier export that still is exactly what its record says.
+It appears whole or not at all, and replaces only an earlier export that nobody has changed.
 """
 
 import csv
@@ -16,11 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from gaitcli.compute.rows import writing_error
 from gaitcli.core.arrays import natural_key, run_starts
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.labels import as_label, csv_cell
-from gaitcli.datasets import files as names
 from gaitcli.datasets.exports import (
     MANIFEST,
     PROTOCOL,
@@ -31,9 +29,72 @@ from gaitcli.datasets.exports import (
     export_in,
     sealed,
 )
+from gaitcli.datasets.files import is_hidden
 from gaitcli.datasets.sequences import Original
 from gaitcli.evaluation.protocol import Protocol
-from gaitcli.store.outputs import companion, companions, sweep
+from gaitcli.store.outputs import PARTIAL, companion, companions, partial_beside
+
+_OLD = "old"  # The ending of an earlier export's hidden name while it is being replaced.
+_MAX_NAME_LENGTH = 120  # File systems allow 255 bytes, and a number may be added.
+
+
+def prepare_folder(output: Path) -> None:
+    """Clears up after killed runs, and refuses an `output` that may not be replaced."""
+    target = output.resolve()
+    if not target.parent.is_dir():
+        raise GaitError(f"{output}: the folder {output.parent} does not exist")
+    with partial_beside(output):  # Which removes the unfinished folders of killed runs.
+        for old, is_over in companions(output, _OLD).items():
+            if not is_over:
+                continue
+            if not target.exists():
+                old.rename(target)
+            elif change := _first_change(old):
+                raise UsageError(
+                    f"an interrupted run left the earlier {output} in {old}, which {change}; "
+                    "move that folder away or delete it"
+                )
+            else:
+                _discard(old, output)
+        _require_unchanged(target, output)
+
+
+@contextmanager
+def frame_folder(export: Export) -> Iterator["FrameFolder"]:
+    """Yields a hidden folder to fill, which replaces `export.folder` if all goes well."""
+    output, target = export.folder, export.folder.resolve()
+    with partial_beside(output) as partial:
+        partial.mkdir(0o700 if target.exists() else 0o777)
+        yield FrameFolder(replace(export, folder=partial))
+        _require_unchanged(target, output)
+        if target.exists():
+            _swap_in(partial, output)
+        else:
+            partial.rename(target)
+
+
+def _swap_in(partial: Path, output: Path) -> None:
+    """Replaces the folder `output` by `partial`. Unlike for a file, that takes two renames."""
+    target, old = output.resolve(), companion(output, _OLD)
+    partial.chmod(target.stat().st_mode)
+    try:
+        target.rename(old)
+        partial.rename(target)
+        try:
+            # The last check took time. Under its hidden name, nobody adds to the folder any more.
+            _require_unchanged(old, output)
+        except BaseException:
+            target.rename(partial)
+            raise
+        _discard(old, output)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+
+
+def _discard(old: Path, output: Path) -> None:
+    """Renames it first, so that a folder with the ending `old` is always fit to be restored."""
+    shutil.rmtree(old.rename(companion(output, PARTIAL)))
 
 
 class FrameFolder:
@@ -42,7 +103,7 @@ class FrameFolder:
     def __init__(self, export: Export) -> None:
         self._export = export
         self._labels: dict[str, dict[str, str]] = {}  # By each sequence's folder.
-        self._taken: set[str] = set()
+        self._taken: set[str] = set()  # Without case, which some file systems ignore.
 
     def add(
         self,
@@ -52,7 +113,7 @@ class FrameFolder:
         times: list[int],
         contents: list[bytes],
     ) -> None:
-        """Writes a sequence into the folders `steps`.
+        """Writes a sequence into the nested folders that `steps` names.
 
         `contents` are one pickle, or a PNG file for each of the `times`. Both lists are empty for
         a sequence that gave no frames.
@@ -67,16 +128,19 @@ class FrameFolder:
 
     def _new_path(self, steps: list[str]) -> str:
         """A path below the root that no other sequence has, whatever the names in `steps` are."""
-        safe = [step.replace("/", "-").replace("\\", "-")[:120].strip() for step in steps]
-        safe = [step for step in safe if step.strip(".")] or ["walk"]
-        reserved = (MANIFEST, RECORD, PROTOCOL)
-        safe = [f"_{s}" if names.is_hidden(s) or s.casefold() in reserved else s for s in safe]
+        names = []
+        for step in steps:
+            name = step.replace("/", "-").replace("\\", "-")[:_MAX_NAME_LENGTH].strip()
+            if name.strip("."):
+                is_special = is_hidden(name) or name.casefold() in (MANIFEST, RECORD, PROTOCOL)
+                names.append(f"_{name}" if is_special else name)
+        names = names or ["walk"]
         # The last folder of a pickle is its view, which a number at the end would falsify.
-        numbered = -2 if self._export.pickled and len(safe) > 1 else -1
-        name, number = safe[numbered], 1
-        while (path := as_label("/".join(safe))).casefold() in self._taken:
+        numbered = -2 if self._export.pickled and len(names) > 1 else -1
+        name, number = names[numbered], 1
+        while (path := as_label("/".join(names))).casefold() in self._taken:
             number += 1
-            safe[numbered] = f"{name}-{number}"
+            names[numbered] = f"{name}-{number}"
         self._taken.add(path.casefold())
         return path
 
@@ -118,7 +182,7 @@ def _runs(times: list[int]) -> list[list[int]]:
 
 
 def _as_toml(record: dict[str, Any]) -> str:
-    """For a record whose tables hold no tables. Its other values are spelled as in JSON."""
+    """`record` as TOML. Tables are written inline, and all other values as in JSON."""
 
     def spelled(value: Any) -> str:
         if not isinstance(value, dict):
@@ -126,28 +190,6 @@ def _as_toml(record: dict[str, Any]) -> str:
         return "{" + ", ".join(f"{spelled(k)} = {spelled(v)}" for k, v in value.items()) + "}"
 
     return "".join(f"{key} = {spelled(value)}\n" for key, value in record.items())
-
-
-def prepare_folder(output: Path) -> None:
-    """Clears up after killed runs, and refuses an `output` that may not be replaced."""
-    target = output.resolve()
-    if not target.parent.is_dir():
-        raise GaitError(f"{output}: the folder {output.parent} does not exist")
-    try:
-        sweep(output, "partial")
-        for old in (path for path, over in companions(output, "old") if over):
-            if not target.exists():
-                old.rename(target)
-            elif change := _first_change(old):
-                raise UsageError(
-                    f"an interrupted run left the earlier {output} in {old}, which {change}; "
-                    "move that folder away or delete it"
-                )
-            else:
-                _discard(old, output)
-        _require_unchanged(target, output)
-    except OSError as error:
-        raise writing_error(output, error) from error
 
 
 def _require_unchanged(folder: Path, output: Path) -> None:
@@ -162,25 +204,25 @@ def _require_unchanged(folder: Path, output: Path) -> None:
 def _first_change(folder: Path) -> str | None:
     """In words, why `folder` is neither empty nor an export exactly as it was written."""
     export = export_in(folder)
-    if export and not export.files:
-        return "has no record of its files, so changes to them cannot be ruled out"
-    walks = export.walks if export else {}
-    # Whether each path that was written is a folder.
-    expected = dict.fromkeys([RECORD, *export.files], False) if export else {}
-    for path in walks:
-        assert export
-        expected |= dict.fromkeys([path, *map(str, PurePosixPath(path).parents[:-1])], True)
-        expected |= {f"{path}/{name}": False for name in export.file_names(path)}
+    expected: dict[str, bool] = {}  # Each path that was written, and whether it is a folder.
+    if export:
+        if not export.files:
+            return "has no record of its files, so changes to them cannot be ruled out"
+        expected = dict.fromkeys([RECORD, *export.files], False)
+        for path in export.walks:
+            expected |= dict.fromkeys([path, *map(str, PurePosixPath(path).parents[:-1])], True)
+            expected |= {f"{path}/{name}": False for name in export.file_names(path)}
     for path, entry in _entries(folder):
-        is_kind = entry.is_dir if expected.get(path) else entry.is_file
-        if expected.pop(path, None) is None or not is_kind(follow_symlinks=False):
+        has_expected_type = entry.is_dir if expected.get(path) else entry.is_file
+        if expected.pop(path, None) is None or not has_expected_type(follow_symlinks=False):
             return f"holds {path}, which silhouettes did not write"
         if entry.is_dir() and not os.access(entry, os.W_OK):
             return f"holds {path}, which is write-protected"
     if expected:
         return f"has lost {min(expected)} since silhouettes wrote it"
-    edited = _first_edited(export) if export else None
-    return edited and f"holds {edited}, which was edited after silhouettes wrote it"
+    if export and (edited := _first_edited(export)):
+        return f"holds {edited}, which was edited after silhouettes wrote it"
+    return None
 
 
 def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -205,38 +247,3 @@ def _first_edited(export: Export) -> str | None:
         if digest_of(file.read_bytes() for file in files) != walk.digest:
             return path
     return None
-
-
-def _discard(old: Path, output: Path) -> None:
-    """Renames it first, so that a folder named `old` is always whole and fit to be restored."""
-    shutil.rmtree(old.rename(companion(output, "partial")))
-
-
-@contextmanager
-def frame_folder(export: Export) -> Iterator[FrameFolder]:
-    """Fills a hidden folder, which takes the place of `export.folder` if all goes well."""
-    output = export.folder
-    target, partial, old = output.resolve(), companion(output, "partial"), companion(output, "old")
-    try:
-        partial.mkdir(0o700 if target.exists() else 0o777)
-        yield FrameFolder(replace(export, folder=partial))
-        _require_unchanged(target, output)
-        if not target.exists():
-            partial.rename(target)
-            return
-        partial.chmod(target.stat().st_mode)
-        target.rename(old)
-        partial.rename(target)
-        try:
-            # The last check took time. Under its hidden name, nobody adds to the folder any more.
-            _require_unchanged(old, output)
-        except BaseException:
-            target.rename(partial)
-            raise
-        _discard(old, output)
-    except OSError as error:
-        raise writing_error(output, error) from error
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        shutil.rmtree(partial, ignore_errors=True)

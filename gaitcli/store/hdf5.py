@@ -1,16 +1,20 @@
-"""What all of our HDF5 files share: the header, tables and rows."""
+"""What all of gaitcli's HDF5 files share: the header, columns, catalogs, JSON records and rows.
+
+docs/files.md describes the format.
+"""
+
+from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 
 from gaitcli import __version__
@@ -19,54 +23,62 @@ from gaitcli.core.arrays import Array, slices, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError
 from gaitcli.evaluation.protocol import Protocol, protocol_from
-from gaitcli.store.outputs import whole_or_nothing
+from gaitcli.store.outputs import HDF5_ERRORS, KINDS, whole_or_nothing
+from gaitcli.store.upgrade import upgrade_catalog
 
-FORMAT_VERSION = 3
-KINDS = ("templates", "model", "features", "results")
-FOREIGN = "another program's data"
-_UNPACKED_BYTES = 4 << 20  # At a time.
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_MALFORMED = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
+if TYPE_CHECKING:
+    import h5py
+
+FORMAT_VERSION = 3  # A new one needs its step in upgrade.py and an archive in tests/released.
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+_BLOCK_BYTES = 4 << 20  # Compressed rows are unpacked in blocks, since they may not fit in memory.
 
 
 @contextmanager
 def writing(output: Path, kind: str) -> Iterator[h5py.File]:
-    """A new file of that kind, which takes the place of `output` once it is whole."""
+    """A new file of that kind, which replaces `output` once it is whole."""
     with whole_or_nothing(output) as path:
-        file = _created(path)
+        file = _create(path)
         try:
             file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gaitcli_version=__version__)
             yield file
             file.close()
         except RuntimeError as error:  # HDF5 reports a full disk in more than one way.
-            number = re.search(r"errno = (\d+)", str(error))
-            if not number:
+            errno = re.search(r"errno = (\d+)", str(error))
+            if not errno:
                 raise
-            raise OSError(int(number[1]), str(error)) from error
+            raise OSError(int(errno[1]), str(error)) from error
         finally:
             with suppress(Exception):
                 file.close()
 
 
-def _created(path: Path) -> h5py.File:
+def _create(path: Path) -> h5py.File:
+    import h5py
+
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_V18)
     access.set_file_locking(False, True)
     # Buffered data would be written when a dataset is dropped, where a failure cannot be caught.
     access.set_sieve_buf_size(0)
     creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
-    creation.set_obj_track_times(False)
+    creation.set_obj_track_times(False)  # So that equal content gives equal bytes.
     return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, creation, access))
 
 
 @contextmanager
 def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
-    """One of gaitcli's files, checked. It closes with the last object that was taken from it."""
+    """One of gaitcli's files, which must be of one of the `kinds` if any are given.
+
+    It is closed at the end, because HDF5 answers from its cache for as long as a file is open,
+    even after the file was written over. Use a `WatchedFile` for what is read later.
+    """
+    import h5py
+
     with path.open("rb") as start:
-        if start.read(8) != _SIGNATURE:
+        if start.read(len(_MAGIC)) != _MAGIC:
             raise GaitError(f"{path}: not an HDF5 file")
-    with malformed(path):
-        file = h5py.File(path, "r")
+    with _reporting_damage(path), h5py.File(path, "r") as file:
         kind, version = file.attrs.get("kind"), file.attrs.get("format_version")
         if not isinstance(kind, str) or kind not in KINDS or version is None:
             raise GaitError(f"{path}: an HDF5 file, but not one that gaitcli wrote")
@@ -81,105 +93,40 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def opened(path: Path, *kinds: str) -> Iterator[tuple[h5py.File, WatchedFile]]:
-    """As `reading`, with a second handle for what is read later.
+def reading_again(watched: WatchedFile, path: Path) -> Iterator[h5py.File]:
+    """A file that `reading` has checked, even if `path` has been deleted or replaced since."""
+    import h5py
 
-    HDF5's own handle is closed at the end. While one is open, the library answers from its cache
-    for anyone who opens that file, even after the file was written over.
-    """
-    watched = WatchedFile(path)
-    with reading(path, *kinds) as file, file:
-        yield file, watched
+    with watched.reading() as content, _reporting_damage(path), h5py.File(content, "r") as file:
+        yield file
 
 
 @contextmanager
-def malformed(path: Path) -> Iterator[None]:
-    """Turns the errors of a damaged file into one that names it."""
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except _MALFORMED as error:
+    except HDF5_ERRORS as error:
         cause = "truncated" if "truncated" in str(error) else f"damaged ({error})"
         raise GaitError(f"{path}: the file is {cause}") from error
 
 
-def stated_kind(path: Path) -> str | None:
-    """What an HDF5 file says that it holds, whoever wrote it. None if it cannot be opened."""
-    with suppress(*_MALFORMED), h5py.File(path, "r") as file:
-        kind = file.attrs.get("kind") if "format_version" in file.attrs else None
-        return kind if isinstance(kind, str) and kind in KINDS else FOREIGN
-    return None
-
-
-def datasets_in(path: Path) -> dict[str, h5py.Dataset]:
-    """The datasets at the root of any HDF5 file. None may lead into another file."""
-    file = h5py.File(path, "r")
-    inside = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
-    datasets = {name: file[name] for name in inside if isinstance(file[name], h5py.Dataset)}
-    return {name: own for name, own in datasets.items() if not (own.external or own.is_virtual)}
-
-
 def kind_of(path: Path) -> str:
-    """Which of gaitcli's kinds of file this is."""
+    """Which of gaitcli's kinds of file this is. Any other file is an error."""
     with reading(path) as file:
         return str(file.attrs["kind"])
 
 
 def write_columns(group: h5py.Group, columns: dict[str, Array]) -> None:
     """Writes each array (n,) as a dataset of its name."""
+    import h5py
+
     for name, values in columns.items():
         dtype = h5py.string_dtype() if values.dtype == object else None
         group.create_dataset(name, data=values, dtype=dtype)
 
 
-def read_columns(group: h5py.Group) -> dict[str, Array]:
-    """Each dataset of the group as an array (n,), with texts decoded."""
-    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
-    return {name: _read_column(dataset) for name, dataset in datasets.items()}
-
-
-def _read_column(dataset: h5py.Dataset) -> Array:
-    if not h5py.check_string_dtype(dataset.dtype):
-        return np.asarray(dataset[:])
-    listed = dataset[:].tolist()
-    decoded = {value: value.decode() for value in set(listed)}  # Labels repeat; share them.
-    return texts(map(decoded.__getitem__, listed))
-
-
-def write_catalog(group: h5py.Group, catalog: Catalog) -> None:
-    """Signatures differ in length, so they lie end to end, beside the length of each."""
-    facts = dict(catalog.facts)
-    signatures = facts.pop("signature")
-    write_columns(group, facts)
-    write_columns(group.create_group("labels", track_order=True), catalog.labels)
-    group["signatures/hashes"] = np.frombuffer(b"".join(signatures), "<u4")
-    group["signatures/counts"] = np.array([len(own) // 4 for own in signatures], np.int32)
-
-
-def _read_signatures(group: h5py.Group) -> Array:
-    if "signatures" not in group:  # Format 1, whose copies are known by their fingerprints alone.
-        return texts([b""] * len(group["path"]))
-    content = group["signatures/hashes"][:].tobytes()
-    ends = 4 * np.cumsum(group["signatures/counts"][:], dtype=np.int64)
-    return texts(content[start:end] for start, end in pairwise([0, *ends.tolist()]))
-
-
-def read_catalog(group: h5py.Group) -> Catalog:
-    """The inverse of `write_catalog`."""
-    facts = read_columns(group) | {"signature": _read_signatures(group)}
-    if "frames_used" in facts:  # Format 1 lacks the quality.
-        facts.setdefault("quality", np.full(len(facts["path"]), np.nan, np.float32))
-    catalog = Catalog(facts, read_columns(group["labels"]))
-    columns = [catalog.fingerprints, catalog.row_counts, catalog.labels["subject"]]
-    if any(
-        len(c) != len(catalog)
-        for c in [*columns, *catalog.facts.values(), *catalog.labels.values()]
-    ):
-        raise ValueError(f"the columns of {group.name} differ in length")
-    return catalog
-
-
 def write_json(group: h5py.Group, name: str, record: Any) -> None:
-    """Writes `record` as a dataset of one text."""
+    """Writes `record` as a dataset of one text, since an attribute can hold only 64 kB."""
     group[name] = json.dumps(record, ensure_ascii=False)
 
 
@@ -188,11 +135,56 @@ def read_json(group: h5py.Group, name: str) -> Any:
     return json.loads(group[name][()])
 
 
+def read_entries(group: h5py.Group, names: Iterable[str] | None = None) -> dict[str, Any]:
+    """The entries of a group by name, or as many of `names` as it has.
+
+    A column becomes an array (n,), a JSON text its record, and a subgroup a dictionary.
+    """
+    import h5py
+
+    entries: dict[str, Any] = {}
+    for name in filter(group.__contains__, names or group):
+        entry = group[name]
+        if isinstance(entry, h5py.Group):
+            entries[name] = read_entries(entry)
+        elif not entry.shape:
+            entries[name] = read_json(group, name)
+        elif h5py.check_string_dtype(entry.dtype):
+            encoded = entry[:].tolist()
+            decoded = {text: text.decode() for text in set(encoded)}  # Labels repeat; share them.
+            entries[name] = texts(map(decoded.__getitem__, encoded))
+        else:
+            entries[name] = entry[:]
+    return entries
+
+
+def write_catalog(group: h5py.Group, catalog: Catalog) -> None:
+    """Writes a table of sequences. Signatures differ in length, so they lie end to end."""
+    facts = dict(catalog.facts)
+    signatures = facts.pop("signature")
+    write_columns(group, facts)
+    write_columns(group.create_group("labels", track_order=True), catalog.labels)
+    group["signatures/hashes"] = np.frombuffer(b"".join(signatures), "<u4")
+    group["signatures/counts"] = np.array([len(hashes) // 4 for hashes in signatures], np.int32)
+
+
+def read_catalog(group: h5py.Group) -> Catalog:
+    """The inverse of `write_catalog`."""
+    facts = upgrade_catalog(read_entries(group))
+    labels, signatures = facts.pop("labels"), facts.pop("signatures")
+    hashes = signatures["hashes"].tobytes()
+    ends = 4 * np.cumsum(signatures["counts"], dtype=np.int64)
+    facts["signature"] = texts(hashes[start:end] for start, end in pairwise([0, *ends.tolist()]))
+    required = [facts["path"], facts["fingerprint"], facts["rows"], labels["subject"]]
+    if len(set(map(len, [*required, *facts.values(), *labels.values()]))) > 1:
+        raise ValueError(f"the columns of {group.name} differ in length")
+    return Catalog(facts, labels)
+
+
 def write_protocol(group: h5py.Group, protocol: Protocol | None) -> None:
     """Writes the protocol, with its lists of subjects written out."""
-    # A dataset, since it may hold lists of subjects.
     group.attrs["protocol"] = protocol.name if protocol else ""
-    write_json(group, "protocol", protocol and protocol.record())
+    write_json(group, "protocol", protocol.record() if protocol else None)
 
 
 def read_protocol(group: h5py.Group) -> Protocol | None:
@@ -202,13 +194,14 @@ def read_protocol(group: h5py.Group) -> Protocol | None:
 
 
 def rows_in(dataset: h5py.Dataset, watched: WatchedFile) -> Rows:
-    """The rows of a dataset (rows, ...) of the file `watched`, read as they are needed."""
+    """The rows of a dataset (n, ...) of the file `watched`, read as they are needed."""
     shape, start = dataset.shape[1:], dataset.id.get_offset()
     row_bytes = 4 * prod(shape)
+    offsets = row_bytes * np.arange(len(dataset))
     if start is not None and dataset.dtype == np.float32:
-        return watched.rows(shape, start + row_bytes * np.arange(len(dataset)))
-    # It is empty, or another tool has compressed it.
+        return watched.rows(shape, start + offsets)
+    # The dataset is empty, or another tool has compressed it.
     unpacked = RowFile()
-    for span in slices(len(dataset), max(1, _UNPACKED_BYTES // max(1, row_bytes))):
+    for span in slices(len(dataset), max(1, _BLOCK_BYTES // max(1, row_bytes))):
         unpacked.write(dataset[span].astype(np.float32).tobytes())
-    return unpacked.rows(shape, row_bytes * np.arange(len(dataset)))
+    return unpacked.rows(shape, offsets)

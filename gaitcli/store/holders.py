@@ -1,4 +1,4 @@
-"""Which of gaitcli's files hold data of a person, as must be known when somebody is removed."""
+"""Finding the files that hold a person's data, so that the person can be removed from all."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,24 +7,6 @@ from gaitcli.compute.console import Console
 from gaitcli.core.errors import GaitError, some
 from gaitcli.core.labels import canonical
 from gaitcli.store import hdf5
-
-
-def _subjects_by_role(path: Path) -> dict[str, list[str]]:
-    """The subject of each sequence that the file holds, by what it holds of them."""
-    with hdf5.reading(path) as file:
-        kind = str(file.attrs["kind"])
-        tables = [(kind, file["sequences"])] if "sequences" in file else []
-        tables += [("results", run["sequences"]) for run in file.get("runs", {}).values()]
-        card = file
-        while "training" in card:
-            tables.append(("training", card["training/sequences"]))
-            card = card["training"].get("earlier", {})
-        roles: dict[str, list[str]] = {}
-        for role, table in tables:
-            known = set(roles.setdefault(role, []))  # A sweep's runs list the same sequences.
-            subjects = hdf5.read_columns(table["labels"])["subject"].tolist()
-            roles[role] += [name for name in subjects if name not in known]
-    return roles
 
 
 def subjects_in(path: Path) -> list[str]:
@@ -46,13 +28,32 @@ def sequences_held(path: Path, subjects: list[str]) -> dict[str, int]:
 
 
 def report_holders(output: Path, removed: list[str], console: Console) -> None:
-    """Says which files beside `output` still hold the subjects that it has just lost."""
+    """Says which files beside `output` still hold the subjects just `removed` from it."""
     holders = []
     for path in sorted(output.parent.glob("*.h5")):
         with suppress(GaitError, OSError):  # Another program's file.
-            holders += [path.name] if sequences_held(path, removed) else []
+            if sequences_held(path, removed):
+                holders.append(path.name)
     if holders:
         console.warn(
             f"{some(removed)} left {output.name}, but not {some(holders, 8)}; "
             "make those files again, or delete them"
         )
+
+
+def _subjects_by_role(path: Path) -> dict[str, list[str]]:
+    """For each role, the subject of each sequence that the file holds in that role."""
+    with hdf5.reading(path) as file:
+        kind = str(file.attrs["kind"])
+        tables = [(kind, file["sequences"])] if "sequences" in file else []
+        tables += [("results", run["sequences"]) for run in file.get("runs", {}).values()]
+        card = file
+        while "training" in card:
+            tables.append(("training", card["training/sequences"]))
+            card = card["training"].get("earlier", {})
+        roles: dict[str, list[str]] = {}
+        for role, table in tables:
+            known = set(roles.setdefault(role, []))  # A sweep's runs list the same sequences.
+            subjects = hdf5.read_entries(table["labels"], ["subject"])["subject"].tolist()
+            roles[role] += [name for name in subjects if name not in known]
+    return roles

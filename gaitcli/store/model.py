@@ -1,7 +1,9 @@
-"""Model files, and the card that features files copy from them.
+"""`Model`, the `ModelCard` that describes it, and model files.
 
 A model file holds a method's name, its parameters and its arrays. It never holds code.
 """
+
+from __future__ import annotations
 
 import copy
 import json
@@ -12,9 +14,8 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 
 from gaitcli.compute.rows import WatchedFile
@@ -30,94 +31,69 @@ from gaitcli.methods.base import Method
 from gaitcli.methods.external import from_record
 from gaitcli.store import hdf5
 from gaitcli.store.outputs import check_outputs
+from gaitcli.store.upgrade import upgrade_card
 
+if TYPE_CHECKING:
+    import h5py
 
-@dataclass(frozen=True)
-class ModelCard:
-    """All about a model but what it learned. Features carry their model's card."""
-
-    method: "Method"  # Unfitted.
-    templates: TemplateSettings
-    template_shape: tuple[int, ...]
-    trained: Catalog
-    feature_shapes: list[tuple[int, ...]]  # One for each branch.
-    digest: str
-    protocol: Protocol | None = None
-    train: str = ""  # The selector.
-    axis: str = ""  # With a branch for each gallery, the label that tells them apart.
-    branches: list[str] = field(default_factory=lambda: [""])  # The label's value for each.
-    split_given: bool = False  # Whether `fit` was told the protocol, or took the data's.
-    earlier: "ModelCard | None" = None  # That of the features which this model was fitted to.
-    metric: str | None = None  # Where imported features bring their own.
-    trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
-    value_columns: tuple[str, ...] = ()  # Of the CSV file that it was fitted to.
-    # The fingerprints of the data that `fit` was given, trained on or not. Older files lack them.
-    data_set: frozenset[str] | None = None
-
-    def knows(self, catalog: Catalog, source: frozenset[str]) -> bool:
-        """Whether `catalog`, whose `source` has these fingerprints, is of the set that it met."""
-        fingerprints = self.data_set or frozenset(self.trained.fingerprints.tolist())
-        if not fingerprints.isdisjoint(source):
-            return True
-        if self.earlier and self.earlier.knows(catalog, source):
-            return True
-        return bool(len(self.trained) and self.trained.copies_in(catalog).any())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        others = (getattr(self, item.name) for item in fields(self) if item.name != "method")
-        return ModelCard, (_with_code(self.method), *others)
-
-    def branch_for(self, value: str) -> str:
-        """The model's own spelling of a value of its axis."""
-        for branch in self.branches:
-            if not self.axis or canonical(branch) == canonical(value):
-                return branch
-        raise GaitError(
-            f"the model has no branch for {self.axis} {value}, only for {some(self.branches)}"
-        )
-
-    @cached_property
-    def seen(self) -> Catalog:
-        """The sequences that trained it, followed by those that trained earlier models."""
-        return Catalog.joined([self.trained, self.earlier.seen]) if self.earlier else self.trained
-
-    def seen_by(self, value: str) -> Array:
-        """The places in `seen` of the sequences behind the branch for `value`."""
-        places = np.arange(len(self.trained))
-        if self.protocol and self.protocol.fits_each_gallery:
-            places = places[self.trained.label(self.axis) == self.branch_for(value)]
-        if self.earlier:
-            return np.concatenate([places, len(self.trained) + self.earlier.seen_by(value)])
-        return places
+# The fields of a card that are stored as the JSON record /training/about.
+_JSON_FIELDS = (
+    *("template_shape", "train", "axis", "branches", "feature_shapes"),
+    *("split_given", "metric", "trained_on", "value_columns"),
+)
+# A model of one part keeps its arrays at the root of the file, beside these entries.
+_RESERVED_NAMES = {
+    *("kind", "format_version", "gaitcli_version", "template_settings", "method_settings"),
+    *("method", "model_digest", "fingerprints", "training", "parts"),
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A fitted method, with a record of what it was fitted to."""
+    """A fitted method, with a record of what it was fitted to.
+
+    Some protocols fit the method once for each gallery, such as once for each view. Each of these
+    fits is a branch, and is named by its label value, such as `"090"`. Other models have the one
+    branch `""`.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the model: its file, if it has one.
+    card : ModelCard
+        The method's settings, the training sequences and the protocol.
+    fitted : callable
+        Takes the name of a branch, and returns the method as fitted for that branch.
+    """
 
     name: str
     card: ModelCard
-    fitted: Callable[[str], "Method"]  # The method as fitted for one of the card's branches.
+    fitted: Callable[[str], Method]
 
     @staticmethod
-    def in_memory(name: str, card: ModelCard, branches: "dict[str, Method]") -> "Model":
-        """The model of the fitted methods `branches`, one for each of the card's."""
+    def in_memory(name: str, card: ModelCard, branches: dict[str, Method]) -> Model:
+        """A model that has no file.
 
-        def fitted(value: str) -> "Method":
-            method = branches[card.branch_for(value)]
+        Parameters
+        ----------
+        name : str
+            What messages call the model.
+        card : ModelCard
+            Its description.
+        branches : dict
+            The fitted method for each of `card.branches`.
+        """
+
+        def fitted(branch: str) -> Method:
+            method = branches[card.branch_for(branch)]
             # A copy, as a file would give. A user's estimator may not bear copying once fitted.
             return copy.deepcopy(method) if method.name in METHODS else method
 
         return Model(name, card, fitted)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds all that was learned, so it does not need the model's file."""
-        branches = {branch: _with_code(self.fitted(branch)) for branch in self.card.branches}
-        return Model.in_memory, (self.name, self.card, branches)
-
     @property
     def estimator(self) -> object:
-        """The fitted method itself, or the fitted copy of a user's own estimator."""
+        """The fitted method itself, or the fitted copy of an estimator that the user gave."""
         if len(self.card.branches) > 1:
             raise UsageError(
                 f"this model has an estimator for each {self.card.axis}; "
@@ -127,11 +103,21 @@ class Model:
         return getattr(method, "estimator_", method)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes a model file."""
+        """Writes a model file.
 
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It may replace an earlier model, but no other data.
+        """
         check_outputs([(Path(path), "model")], [])
-        card = self.card
-        write_model(Path(path), map(self.fitted, card.branches), len(card.branches), lambda: card)
+        branches = self.card.branches
+        write_model(Path(path), map(self.fitted, branches), len(branches), lambda: self.card)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds all that was learned, so it does not need the model's file."""
+        branches = {branch: _picklable(self.fitted(branch)) for branch in self.card.branches}
+        return Model.in_memory, (self.name, self.card, branches)
 
     def __repr__(self) -> str:
         trained = plural(len(self.card.trained), "sequence")
@@ -139,8 +125,70 @@ class Model:
 
 
 @dataclass(frozen=True)
+class ModelCard:
+    """All about a model except what it learned. Features carry the card of their model."""
+
+    method: Method  # Unfitted.
+    templates: TemplateSettings
+    template_shape: tuple[int, ...]
+    trained: Catalog  # The training sequences.
+    feature_shapes: list[tuple[int, ...]]  # One for each branch.
+    digest: str  # Tells this model from any other.
+    protocol: Protocol | None = None
+    train: str = ""  # The selector of the training sequences.
+    axis: str = ""  # The label that tells the branches apart, such as `view`.
+    branches: list[str] = field(default_factory=lambda: [""])  # That label's value for each.
+    split_given: bool = False  # Whether `fit` was given the protocol, or took the data's.
+    earlier: ModelCard | None = None  # If it was fitted to features, the card of their model.
+    metric: str | None = None  # The distance that imported features were made for.
+    trained_on: tuple[str, ...] = ()  # The names of the raw data that trained it, if recorded.
+    value_columns: tuple[str, ...] = ()  # Of the CSV file that it was fitted to.
+    # The fingerprints of all the data that `fit` was given, trained on or not, if recorded.
+    data_set: frozenset[str] | None = None
+
+    def knows(self, catalog: Catalog, source: frozenset[str]) -> bool:
+        """Whether `catalog` is of the data set that this or an earlier model was fitted to.
+
+        `source` has the fingerprints of the whole source that `catalog` was selected from.
+        """
+        fingerprints = self.data_set or frozenset(self.trained.fingerprints.tolist())
+        if not fingerprints.isdisjoint(source):
+            return True
+        if self.earlier and self.earlier.knows(catalog, source):
+            return True
+        return bool(len(self.trained) and self.trained.copies_in(catalog).any())
+
+    def branch_for(self, value: str) -> str:
+        """The branch for a value of the label `axis`, however it is spelled: `090` for `90`."""
+        for branch in self.branches:
+            if not self.axis or canonical(branch) == canonical(value):
+                return branch
+        raise GaitError(
+            f"the model has no branch for {self.axis} {value}, only for {some(self.branches)}"
+        )
+
+    @cached_property
+    def seen(self) -> Catalog:
+        """The training sequences of this model, followed by those of earlier models."""
+        return Catalog.joined([self.trained, self.earlier.seen]) if self.earlier else self.trained
+
+    def seen_by(self, value: str) -> Array:
+        """The indices in `seen` of the sequences that trained the branch for `value`."""
+        indices = np.arange(len(self.trained))
+        if self.protocol and self.protocol.fits_each_gallery:
+            indices = indices[self.trained.label(self.axis) == self.branch_for(value)]
+        if self.earlier:
+            return np.concatenate([indices, len(self.trained) + self.earlier.seen_by(value)])
+        return indices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        others = (getattr(self, item.name) for item in fields(self) if item.name != "method")
+        return ModelCard, (_picklable(self.method), *others)
+
+
+@dataclass(frozen=True)
 class _Pickled:
-    """Stands in a pickle for the object that `content` holds."""
+    """Stands in a pickle for the object that is pickled in `content`."""
 
     content: bytes
 
@@ -148,8 +196,8 @@ class _Pickled:
         return pickle.loads, (self.content,)
 
 
-def _with_code(method: "Method") -> "Method | _Pickled":
-    """For a pickle. Another process cannot import a class from a script or from FILE.py."""
+def _picklable(method: Method) -> Method | _Pickled:
+    """A user's method takes its code along: no other process can import it from a script."""
     if method.name in METHODS:
         return method
     import cloudpickle
@@ -160,69 +208,8 @@ def _with_code(method: "Method") -> "Method | _Pickled":
     return _Pickled(cloudpickle.dumps(method))
 
 
-_ABOUT: tuple[str, ...] = (
-    "template_shape",
-    "train",
-    "axis",
-    "branches",
-    "feature_shapes",
-    "split_given",
-    "metric",
-    "trained_on",
-    "value_columns",
-)
-# What lies at the root beside a model's only part.
-_NOT_LEARNED = {
-    *("kind", "format_version", "gaitcli_version", "template_settings", "method_settings"),
-    *("method", "model_digest", "fingerprints", "training", "parts"),
-}
-
-
-def write_card(group: h5py.Group, card: ModelCard) -> None:
-    """Writes `card`, and below it those of the models that came before."""
-    group.attrs.update(
-        method=card.method.name,
-        method_settings=json.dumps(card.method.record(), default=repr),
-        template_settings=json.dumps(asdict(card.templates)),
-        model_digest=card.digest,
-    )
-    hdf5.write_columns(group, {"fingerprints": card.trained.fingerprints})
-    training = group.create_group("training")
-    hdf5.write_catalog(training.create_group("sequences"), card.trained)
-    hdf5.write_protocol(training, card.protocol)
-    hdf5.write_json(training, "about", {name: getattr(card, name) for name in _ABOUT})
-    if card.data_set is not None:
-        hdf5.write_columns(training, {"data_set": texts(sorted(card.data_set))})
-    if card.earlier:
-        write_card(training.create_group("earlier"), card.earlier)
-
-
-def read_card(group: h5py.Group) -> ModelCard:
-    """The inverse of `write_card`."""
-    training = group["training"]
-    about = hdf5.read_json(training, "about")
-    try:
-        method = from_record(json.loads(group.attrs["method_settings"]))
-    except GaitError as error:
-        raise GaitError(f"{group.file.filename}: {error}") from error
-    return ModelCard(
-        method,
-        TemplateSettings.from_record(json.loads(group.attrs["template_settings"])),
-        tuple(about.pop("template_shape")),
-        hdf5.read_catalog(training["sequences"]),
-        [tuple(shape) for shape in about.pop("feature_shapes")],
-        group.attrs["model_digest"],
-        hdf5.read_protocol(training),
-        data_set=frozenset(training["data_set"].asstr()[:]) if "data_set" in training else None,
-        earlier=read_card(training["earlier"]) if "earlier" in training else None,
-        trained_on=tuple(about.pop("trained_on", ())),
-        value_columns=tuple(about.pop("value_columns", ())),
-        **about,
-    )
-
-
 def require_saveable(method: Method) -> None:
-    """Only a method in gaitcli's table can be brought back from a name and arrays."""
+    """Refuses a user's method: only a built-in one can be restored from its name and arrays."""
     if method.name not in METHODS:
         raise UsageError(
             f"a model of {method.name} cannot be saved, because a file never carries code. "
@@ -234,24 +221,27 @@ def require_saveable(method: Method) -> None:
 def write_model(
     output: Path, branches: Iterable[Method], count: int, card: Callable[[], ModelCard]
 ) -> None:
-    """Each of `count` fitted `branches` is written as it comes. `card` is asked for at the end."""
+    """Writes a model file of `count` fitted `branches`.
+
+    The branches may be fitted one by one as they are written, so `card` is called only at the end.
+    """
     with hdf5.writing(output, "model") as file:
         write_branches(file, branches, count)
         write_card(file, card())
 
 
 def write_branches(file: h5py.File, branches: Iterable[Method], count: int) -> None:
-    """Writes what each of `count` fitted `branches` has learned."""
+    """Writes what each of `count` fitted `branches` has learned, as /parts/BRANCH/PART."""
     for branch, method in enumerate(branches):
         require_saveable(method)
         parts = method.learned()
-        if len(parts) == count == 1 and _NOT_LEARNED.isdisjoint(parts[0]):
+        if len(parts) == count == 1 and _RESERVED_NAMES.isdisjoint(parts[0]):
             _write_part(file, parts[0], {})
             continue
-        holder = file.create_group(f"parts/{branch}")
+        branch_group = file.create_group(f"parts/{branch}")
         written: dict[int, h5py.Dataset] = {}
         for number, part in enumerate(parts):
-            _write_part(holder.create_group(str(number)), part, written)
+            _write_part(branch_group.create_group(str(number)), part, written)
 
 
 def _write_part(group: h5py.Group, part: dict[str, Any], written: dict[int, h5py.Dataset]) -> None:
@@ -264,24 +254,67 @@ def _write_part(group: h5py.Group, part: dict[str, Any], written: dict[int, h5py
             written[id(value)] = group[name]
 
 
+def write_card(group: h5py.Group, card: ModelCard) -> None:
+    """Writes `card`, and below it the cards of earlier models."""
+    group.attrs.update(
+        method=card.method.name,
+        method_settings=json.dumps(card.method.record(), default=repr),
+        template_settings=json.dumps(asdict(card.templates)),
+        model_digest=card.digest,
+    )
+    hdf5.write_columns(group, {"fingerprints": card.trained.fingerprints})
+    training = group.create_group("training")
+    hdf5.write_catalog(training.create_group("sequences"), card.trained)
+    hdf5.write_protocol(training, card.protocol)
+    hdf5.write_json(training, "about", {name: getattr(card, name) for name in _JSON_FIELDS})
+    if card.data_set is not None:
+        hdf5.write_columns(training, {"data_set": texts(sorted(card.data_set))})
+    if card.earlier:
+        write_card(training.create_group("earlier"), card.earlier)
+
+
 def read_model(path: Path) -> Model:
-    """A branch's arrays are read when that branch is asked for."""
-    with hdf5.opened(path, "model") as (file, watched):
+    """The model in a file. A branch's arrays are read when that branch is asked for."""
+    watched = WatchedFile(path)
+    with hdf5.reading(path, "model") as file:
         return model_in(watched, read_card(file), path)
 
 
+def read_card(group: h5py.Group) -> ModelCard:
+    """The inverse of `write_card`."""
+    training = group["training"]
+    record = upgrade_card(hdf5.read_entries(training, ["about", "data_set"]))
+    for name in ("template_shape", "trained_on", "value_columns"):  # JSON has no tuples.
+        record[name] = tuple(record[name])
+    record["feature_shapes"] = list(map(tuple, record["feature_shapes"]))
+    try:
+        method = from_record(json.loads(group.attrs["method_settings"]))
+    except GaitError as error:
+        raise GaitError(f"{group.file.filename}: {error}") from error
+    return ModelCard(
+        method=method,
+        templates=TemplateSettings.from_record(json.loads(group.attrs["template_settings"])),
+        trained=hdf5.read_catalog(training["sequences"]),
+        digest=group.attrs["model_digest"],
+        protocol=hdf5.read_protocol(training),
+        earlier=read_card(training["earlier"]) if "earlier" in training else None,
+        **record,
+    )
+
+
 def model_in(watched: WatchedFile, card: ModelCard, path: Path) -> Model:
-    """The model whose branches lie in the file `watched`."""
+    """The model whose branches `write_branches` wrote to the file `watched`."""
     if card.method.name not in METHODS:
         raise GaitError(f"{path}: names the method {card.method.name}, and no file may name code")
 
     def fitted(branch: str) -> Method:
-        with watched.reading() as content, hdf5.malformed(path), h5py.File(content, "r") as file:
+        method = card.method.unfitted()
+        with hdf5.reading_again(watched, path) as file:
             groups = [file]
             if "parts" in file:
-                holder = file[f"parts/{card.branches.index(card.branch_for(branch))}"]
-                groups = [holder[str(number)] for number in range(len(holder))]
-            method, arrays = card.method.unfitted(), dict[h5py.Dataset, Any]()
+                branch_group = file[f"parts/{card.branches.index(card.branch_for(branch))}"]
+                groups = [branch_group[str(number)] for number in range(len(branch_group))]
+            arrays: dict[h5py.Dataset, Array] = {}
             method.restore([_read_part(group, arrays) for group in groups])
         if not (card.templates.gabor or card.earlier):
             vars(method)["input_shape_"] = card.template_shape  # Lets it transform plain arrays.
@@ -290,11 +323,12 @@ def model_in(watched: WatchedFile, card: ModelCard, path: Path) -> Model:
     return Model(str(path), card, fitted)
 
 
-def _read_part(group: h5py.Group, arrays: dict[h5py.Dataset, Any]) -> dict[str, Any]:
-    ours = _NOT_LEARNED if group.name == "/" else ()
-    part = {name: value for name, value in group.attrs.items() if name not in ours}
+def _read_part(group: h5py.Group, arrays: dict[h5py.Dataset, Array]) -> dict[str, Any]:
+    """`arrays` has the datasets read so far, so that parts share an array as they did before."""
+    reserved = _RESERVED_NAMES if group.name == "/" else ()
+    part = {name: value for name, value in group.attrs.items() if name not in reserved}
     for name, dataset in group.items():
-        if name not in ours:
+        if name not in reserved:
             if dataset not in arrays:
                 arrays[dataset] = dataset[:]
             part[name] = arrays[dataset]

@@ -13,7 +13,7 @@ from gaitcli import GaitError
 ROWS, OWNERS = clusters(shape=(4,))
 ROWS = ROWS.astype(float).round(3)
 LABELS = {"subject": [f"s{owner}" for owner in OWNERS], "take": np.arange(29) % 5}
-SERIES = {f"f{place}": column for place, column in enumerate(ROWS.T)}
+SERIES = {f"f{index}": column for index, column in enumerate(ROWS.T)}
 
 
 def table(columns, name="f.csv"):
@@ -107,12 +107,12 @@ def with_rows(rows, subjects):
 
 
 @pytest.mark.parametrize("statistic", ["sum", "mean"])
-@pytest.mark.parametrize("place", [0, 12, 29])
-def test_a_row_of_totals_or_means_is_refused_whatever_its_name(statistic, place):
+@pytest.mark.parametrize("index", [0, 12, 29])
+def test_a_row_of_totals_or_means_is_refused_whatever_its_name(statistic, index):
     summary = getattr(ROWS, statistic)(0).round(2)
-    subjects = np.insert(np.array(LABELS["subject"]), place, "Ø")
-    with pytest.raises(GaitError, match=f"line {place + 2}: the row of 'Ø' is the {statistic}"):
-        gaitcli.load(with_rows(np.insert(ROWS, place, summary, 0), subjects))
+    subjects = np.insert(np.array(LABELS["subject"]), index, "Ø")
+    with pytest.raises(GaitError, match=f"line {index + 2}: the row of 'Ø' is the {statistic}"):
+        gaitcli.load(with_rows(np.insert(ROWS, index, summary, 0), subjects))
 
 
 def test_other_arrangements_of_summaries_are_refused():
@@ -134,8 +134,9 @@ def test_people_with_one_row_are_no_summaries_even_if_one_is_called_total():
     assert len(gaitcli.load(with_rows((rows - rows.mean(0)).round(3), subjects))) == 400
 
 
-def test_a_table_is_never_held_whole():
-    with_rows(np.random.default_rng(0).random((2000, 400)), np.arange(2000) % 50)
+def test_a_table_is_never_held_whole(monkeypatch):
+    monkeypatch.setattr("gaitcli.store.feature_table._BLOCK_VALUES", 1 << 14)
+    with_rows(np.random.default_rng(0).random((400, 400)), np.arange(400) % 10)
     gaitcli.load(table(LABELS | SERIES, "first.csv"))  # Imports take memory too.
     tracemalloc.start()
     try:

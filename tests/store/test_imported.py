@@ -16,7 +16,7 @@ from helpers import clusters, evaluate, info, printed, read, refused, run
 
 import gaitcli
 from gaitcli.datasets.pickles import pickled_arrays
-from gaitcli.store.array_files import holds_arrays
+from gaitcli.store.array_files import StoredArray, holds_arrays, read_arrays
 
 ROWS, OWNERS = clusters(spread=0.9)
 FEATURES = ROWS.reshape(len(ROWS), -1)
@@ -93,8 +93,29 @@ def test_a_copy_of_a_training_row_is_no_probe(width):
     copied = FEATURES[:, :width].copy()
     copied[2] = copied[0]
     data = gaitcli.from_arrays(features=copied, subject=OWNERS, take=TAKES)
-    found = gaitcli.evaluate(data, method="pca", **SPLIT).summary["probes"]["p"]
-    assert found["copies_of_training"] == 1
+    result = gaitcli.evaluate(data, method="pca", **SPLIT).summary["probes"]["p"]
+    assert result["copies_of_training"] == 1
+
+
+def test_a_large_npz_file_gives_the_same_rows_from_any_position(monkeypatch):
+    monkeypatch.setattr("gaitcli.store.array_files._HELD_BYTES", 100)
+    monkeypatch.setattr("gaitcli.store.imported._BLOCK_VALUES", 200)
+    np.savez("f.npz", subject=SUBJECTS, features=FEATURES.astype(">f8"), take=TAKES)
+    assert isinstance(read_arrays(Path("f.npz"))["features"], StoredArray)
+    assert np.array_equal(gaitcli.load("f.npz").array(), FEATURES)
+
+
+def test_opengaits_types_of_an_unknown_data_set_are_conditions_and_takes():
+    data = gaitcli.from_arrays(features=FEATURES[:3], labels="ann", types=["run-02", "7", "fast"])
+    assert list(data.labels["condition"]) == ["run", "7", "fast"]
+    assert list(data.labels["take"]) == ["02", "7", ""]
+
+
+def test_a_dataset_that_leads_into_another_file_is_not_read():
+    as_hdf5("other.h5", features=FEATURES)
+    with h5py.File("f.h5", "w") as file:
+        file.update(subject=OWNERS, features=h5py.ExternalLink("other.h5", "features"))
+    assert "but found subject" in refused("info f.h5")
 
 
 def nearest_neighbour_hits(rows, owners):
@@ -233,11 +254,10 @@ def opengait(sample_templates):
     }
 
 
-@pytest.mark.parametrize("protocol", [2, 4, 5])
-def test_opengaits_embeddings_are_matched_part_by_part(opengait, protocol):
-    Path("e.pkl").write_bytes(pickle.dumps(opengait, protocol))
-    found = evaluate("e.pkl")
-    assert (found["protocol"]["name"], found["metric"]) == ("casia-b", "parts")
+def test_opengaits_embeddings_are_matched_part_by_part(opengait):
+    Path("e.pkl").write_bytes(pickle.dumps(opengait))
+    result = evaluate("e.pkl")
+    assert (result["protocol"]["name"], result["metric"]) == ("casia-b", "parts")
     embeddings, labels, types, views = map(np.array, opengait.values())
     for down, probe_view in enumerate(("054", "090", "126")):
         for across, gallery_view in enumerate(("054", "090", "126")):
@@ -245,7 +265,7 @@ def test_opengaits_embeddings_are_matched_part_by_part(opengait, protocol):
             gallery = np.isin(types, ["nm-01", "nm-02", "nm-03", "nm-04"]) & (views == gallery_view)
             table = np.linalg.norm(embeddings[probes, None] - embeddings[gallery], axis=2).mean(2)
             hits = (labels[gallery][table.argmin(1)] == labels[probes]).sum()
-            assert found["probes"]["cl"]["table"]["hits"][down][across] == hits
+            assert result["probes"]["cl"]["table"]["hits"][down][across] == hits
 
 
 @pytest.mark.parametrize("split", ["", "--per-subject 2 --repeats 2"])

@@ -1,10 +1,12 @@
-"""Files that a release wrote open whole, and give the figures that they gave then."""
+"""Files that a release wrote open whole, and give the results that they gave then."""
 
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
 
+import h5py
 import pytest
 from helpers import ROOT, SAMPLE, evaluate, info, read, refused, run
 from PIL import Image
@@ -19,38 +21,50 @@ REFITS_THAT_CHANGED = {
 }
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, autouse=True)
-def released_files(request, in_scratch_folder):
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, scope="module")
+def unpacked(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released") / request.param.name
     with tarfile.open(request.param) as archive:
-        archive.extractall(filter="data")
-    return request.param.name
+        archive.extractall(folder, filter="data")
+    return folder
 
 
-def assert_holds(found, then, where=""):
-    """Every figure of then is still there. Intervals may have grown more cautious."""
-    if isinstance(then, dict):
-        for key, value in then.items():
+@pytest.fixture(autouse=True)
+def released_files(unpacked, in_scratch_folder):
+    """Links the files into the scratch folder, and gives the archive's name."""
+    for path in unpacked.iterdir():
+        if path.is_dir():
+            Path(path.name).symlink_to(path)
+        else:
+            os.link(path, path.name)  # An output replaces the link, and so spares the file.
+    return unpacked.name
+
+
+def assert_holds(current, released, where=""):
+    """Every result in `released` is still there. Intervals may have grown more cautious."""
+    if isinstance(released, dict):
+        for key, value in released.items():
             if key == "method_settings":
                 # Format 1 listed other methods' parameters too, and methods have gained some.
-                for name in found[key].keys() & value.keys():
-                    assert found[key][name] == value[name], f"{where}/{key}/{name}"
+                for name in current[key].keys() & value.keys():
+                    assert current[key][name] == value[name], f"{where}/{key}/{name}"
             elif key == "gaitcli_version":
                 continue
             elif key == "differences" and not value:
                 continue  # Format 1 compared only runs from different files.
             elif key.endswith("_interval") and value:
-                low, high = found[key]
+                low, high = current[key]
                 assert low <= value[0] + 1e-9 and high >= value[1] - 1e-9, f"{where}/{key}"
             else:
-                assert_holds(found[key], value, f"{where}/{key}")
-    elif isinstance(then, list):
-        assert len(found) == len(then), where
-        for place, (mine, theirs) in enumerate(zip(found, then)):
-            assert_holds(mine, theirs, f"{where}/{place}")
-    elif isinstance(then, float):
-        assert found == pytest.approx(then, rel=1e-3, abs=1e-5), where
+                assert_holds(current[key], value, f"{where}/{key}")
+    elif isinstance(released, list):
+        assert len(current) == len(released), where
+        for index, (now, before) in enumerate(zip(current, released)):
+            assert_holds(now, before, f"{where}/{index}")
+    elif isinstance(released, float):
+        assert current == pytest.approx(released, rel=1e-3, abs=1e-5), where
     else:
-        assert found == then, where
+        assert current == released, where
 
 
 def group_of(command):
@@ -59,21 +73,21 @@ def group_of(command):
 
 
 @pytest.mark.parametrize("group", GROUPS)
-def test_the_figures_are_the_same(group, released_files):
+def test_the_results_are_the_same(group, released_files):
     figures = json.loads(Path("figures.json").read_text())
     commands = [command for command in figures if group_of(command) == group]
     assert commands
     for command in commands:
-        found = evaluate(command)
+        current = evaluate(command)
         if (released_files, command.strip()) not in REFITS_THAT_CHANGED:
-            assert_holds(found, figures[command], command)
+            assert_holds(current, figures[command], command)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_gives_the_same_features(method):
     run(f"project templates.h5 --model {method}-model.h5 -o again.h5")
-    then = read(f"{method}-features.h5", "features")
-    assert read("again.h5", "features") == pytest.approx(then, rel=1e-4, abs=1e-4)
+    released = read(f"{method}-features.h5", "features")
+    assert read("again.h5", "features") == pytest.approx(released, rel=1e-4, abs=1e-4)
 
 
 def test_every_file_is_described():
@@ -85,6 +99,16 @@ def test_templates_are_copied_whole():
     run("templates shard-1.h5 shard-2.h5 -o joined.h5")
     for name in ("templates", "subject", "view", "frame_count", "sequences/fingerprint"):
         assert list(map(str, read("joined.h5", name))) == list(map(str, read("templates.h5", name)))
+
+
+def test_a_shard_that_is_given_twice_does_not_stand_for_the_other():
+    assert "shard 2 of 2 is missing" in refused("evaluate shard-1.h5 shard-1.h5 --quiet")
+
+
+def test_a_joined_file_names_the_release_that_made_its_templates():
+    run("templates shard-1.h5 shard-2.h5 -o joined.h5")
+    with h5py.File("templates.h5") as old, h5py.File("joined.h5") as new:
+        assert new.attrs["made_with"].startswith(f"gaitcli {old.attrs['gaitcli_version']}")
 
 
 def test_update_takes_over_from_an_output_and_an_interrupted_run():

@@ -10,6 +10,7 @@ from typing import TypeVar
 from gaitcli.core.labels import printable
 
 Item = TypeVar("Item")
+# Work that ends sooner shows no progress: in a log, and on a terminal.
 FIRST_LINE_SECONDS = 30
 _BAR_SECONDS = 1
 
@@ -21,21 +22,21 @@ class Console:
     quiet: bool = False
 
     def warn(self, text: str) -> None:
-        """Says what a person should hear of, even from a nightly job."""
+        """Prints a warning, even if the console is quiet."""
         if sys.stderr is None:  # Closed; `print` would write to standard output instead.
             return
         with suppress(OSError):
             print(f"gaitcli: {printable(text)}", file=sys.stderr, flush=True)
 
     def note(self, text: str) -> None:
-        """Says what is routine."""
+        """Prints a routine note, unless the console is quiet."""
         if not self.quiet:
             self.warn(text)
 
     def progress(
         self, items: Iterable[Item], total: int, unit: str, at_once: bool = False
     ) -> Iterable[Item]:
-        """The same items. If they take long, it says how far they are and how much time is left.
+        """Passes `items` through, and shows the progress and the time left if they take long.
 
         A terminal gets a bar, `at_once` or after a second, and a log gets a line now and then.
         """
@@ -50,15 +51,17 @@ class Console:
         due = start + FIRST_LINE_SECONDS
         for done, item in enumerate(items, 1):
             yield item
-            if (now := time.monotonic()) >= due and done < total:
+            now = time.monotonic()
+            if now >= due and done < total:
                 left = (now - start) / done * (total - done)
-                words = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
-                self.note(f"{done:,} of {total:,} {unit} done; about {words} left")
+                duration = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
+                self.note(f"{done:,} of {total:,} {unit} done; about {duration} left")
                 # At most ten more lines, however long the job takes.
                 due = now + max(2 * FIRST_LINE_SECONDS, (now - start + left) / 10)
 
 
 def _with_bar(items: Iterable[Item], total: int, unit: str, delay: float) -> Iterator[Item]:
+    """Hands the remaining items to tqdm after `delay` seconds, so short work never imports it."""
     remaining, due = iter(items), time.monotonic() + delay
     for done, item in enumerate(remaining, 1):
         yield item

@@ -1,35 +1,36 @@
-"""How a job's memory is shared out. No other module sets a share of it.
-
-A job holds its inputs and its features throughout. Beside them it either solves for a model or
-matches against a gallery, so those two shares are never taken at once. What does not fit in its
-share is read again, block by block, whenever it is needed.
-"""
+"""The cores and the memory that a job may use, and the ways to spread work over them."""
 
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from gaitcli.compute.console import Console
-from gaitcli.compute.workers import ProcessPool
+from gaitcli.compute.workers import Cluster, ProcessPool
 from gaitcli.core.errors import GaitError
-from gaitcli.core.usercode import one_blas_thread
+from gaitcli.core.usercode import ProcessSetting
 
-if TYPE_CHECKING:
-    from gaitcli.compute.workers import Cluster
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-_INTERPRETER_BYTES = 100 << 20
-_LARGEST_BLOCK_BYTES = 32 << 20
+_INTERPRETER_BYTES = 100 << 20  # What Python and the libraries take before any data is read.
+_LARGEST_BLOCK_BYTES = 32 << 20  # However large the budget, so that all cores get blocks.
+_FEW_JOBS = 4  # So many workers start before the amount of work is known, and serve small work.
 
 
 @dataclass(frozen=True)
 class Memory:
-    """The budget of a job, and each share of it, in bytes."""
+    """A job's memory budget, and each share of it, in bytes. No other class sets a share.
+
+    A job holds its inputs and its features throughout. Beside them it either solves for a model or
+    matches against a gallery, so those two shares are never taken at once. What does not fit in
+    its share is read again, block by block, whenever it is needed.
+    """
 
     total: int = 1 << 30
     # Records of this size fit in what is allowed for Python, however low the budget.
@@ -73,15 +74,8 @@ class Memory:
         """Refuses work that cannot be cut into blocks, and says how much memory it needs."""
         if size_bytes > self.room:
             needed = -(-int(size_bytes + _INTERPRETER_BYTES) // (1 << 20))
-            raise GaitError(f"{what} needs `memory='{needed}M'`{instead and ', or '}{instead}")
-
-
-# The cores, memory and console that a job may use, behind ordered `map` functions.
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_FEW_JOBS = 4
+            alternative = f", or {instead}" if instead else ""
+            raise GaitError(f"{what} needs `memory='{needed}M'`{alternative}")
 
 
 def allowed_cores() -> int:
@@ -94,10 +88,13 @@ def allowed_cores() -> int:
 
 
 class Machine:
-    """Work is cut up by the memory alone, so the number of jobs never changes a result.
+    """The cores, memory and console of one job.
 
-    Use a machine of several jobs in a `with` block. Inside it BLAS runs on one thread. After it
-    the workers are gone and BLAS is as it was. A failure of LAPACK leaves it as a `GaitError`.
+    `threads`, `blocks` and `units` work like the built-in `map`: they give their results in order.
+    Work is cut up by the memory alone, so the number of jobs never changes a result.
+
+    Use a machine of several jobs in a `with` block. Inside it BLAS runs on one thread, and a
+    failure of LAPACK becomes a `GaitError`. After it the workers are gone and BLAS is as it was.
     """
 
     def __init__(
@@ -113,16 +110,13 @@ class Machine:
         self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
         self._preload, self._on_exit = preload, ExitStack()
         self._pool: ProcessPool | None = None
-        self._cluster: Cluster | None = None
-        if scheduler:
-            from gaitcli.compute import workers as cluster
-
-            self._cluster = cluster.Cluster(scheduler)
+        self._cluster = Cluster(scheduler) if scheduler else None
+        if self._cluster:
             self._on_exit.callback(self._cluster.close)
 
     def __enter__(self) -> Self:
         if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # The commands start that way.
-            self._on_exit.enter_context(one_blas_thread)
+            self._on_exit.enter_context(_one_blas_thread)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -138,16 +132,16 @@ class Machine:
             ) from error
 
     def __reduce__(self) -> tuple[type["Machine"], tuple[int, int]]:
-        return Machine, (1, self.memory.total)
+        return Machine, (1, self.memory.total)  # A worker gets one core and the same budget.
 
     def alone(self, console: Console | None = None) -> "Machine":
-        """One core, for work that is one of several at once. It is quiet without a `console`."""
+        """A machine of one core, for a task that runs beside others. Quiet without a `console`."""
         return Machine(1, self.memory.total, quiet=console is None or console.quiet)
 
     def threads(
         self, function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None
     ) -> Iterator[Result]:
-        """Maps array work that shares memory, with up to `at_once` items under way."""
+        """Maps on threads, which suits numpy work. Up to `at_once` items are under way."""
         pool = self._threads
         if pool is None or at_once == 1:
             return map(function, items)
@@ -161,7 +155,10 @@ class Machine:
     def blocks(
         self, function: Callable[[Item], Result], items: Iterable[Item], local: bool = False
     ) -> Iterator[Result]:
-        """Maps array work on blocks of about `memory.block`; picklable work unless `local`."""
+        """Maps over blocks of about `memory.block` bytes, as many at once as the memory allows.
+
+        The work goes to the cluster if there is one, so it must be picklable unless `local`.
+        """
         if self._cluster and not local:
             ahead = min(2 * self._cluster.slots, self.memory.blocks_at_once(copies=2))
             return _ordered(self._cluster.starter(function), items, ahead)
@@ -171,7 +168,10 @@ class Machine:
     def units(
         self, function: Callable[[Item], Result], items: Iterable[Item], small: bool = False
     ) -> Iterator[Result]:
-        """Maps picklable work that holds the interpreter lock. `small` work gets few workers."""
+        """Maps in worker processes or on the cluster, which suits work in Python code.
+
+        The work must be picklable. `small` work gets only a few workers.
+        """
         if self._cluster:
             return _ordered(self._cluster.starter(function), items, 4 * self._cluster.slots)
         pool = self.start_workers(_FEW_JOBS if small else self.jobs)
@@ -180,10 +180,12 @@ class Machine:
         return self.threads(partial(pool.call, function), items, 4 * self.jobs)
 
     def start_workers(self, count: int = _FEW_JOBS) -> ProcessPool | None:
-        """Called early, it lets the first workers import while the source is still being listed."""
+        """Starts up to `count` workers. If called early, they import while the source is listed."""
         if self.jobs > 1 and not self._cluster:
             # With many workers, this process has enough to do feeding them.
-            self._pool = self._pool or ProcessPool(self._preload, here_too=self.jobs <= _FEW_JOBS)
+            self._pool = self._pool or ProcessPool(
+                self._preload, parent_works=self.jobs <= _FEW_JOBS
+            )
             self._pool.grow(min(count, self.jobs))
         return self._pool
 
@@ -194,10 +196,23 @@ class Machine:
             self._pool = None
 
 
+@ProcessSetting
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    # Only a library that is loaded can be limited, and each of these has a separate BLAS.
+    import cv2  # noqa: F401
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 def _ordered(
     start: Callable[[Any], Callable[[], Any]], items: Iterable[Any], ahead: int
 ) -> Iterator[Any]:
-    """Results in order, with at most `ahead` items under way. `start` returns a way to wait."""
+    """The results in order, with at most `ahead` items under way.
+
+    `start(item)` begins the work, and returns a function that waits for its result.
+    """
     waits: deque[Callable[[], Any]] = deque()
     for item in items:
         waits.append(start(item))

@@ -1,4 +1,4 @@
-"""Rows of equal shape that are read in blocks, again and again, and transformed on the way."""
+"""`Rows`, a lazy array of templates or features that may not fit in memory, and files of rows."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from math import prod
+from math import ceil, prod
 from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
@@ -23,46 +23,30 @@ from gaitcli.core.errors import GaitError
 Result = TypeVar("Result")
 Transform = Callable[[Array], Array]
 
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 4 << 20  # Rows that are only copied gain nothing from larger blocks.
+_ROWS_FOR_ROUGH_MEAN = 16
 
 
 @dataclass(frozen=True)
 class Rows:
-    """n rows of `shape`. Nothing is read or computed until a block is asked for."""
+    """A lazy float32 array (n, *shape), in which each row is a template or a feature vector.
+
+    `take` chooses rows and `then` adds a transform, but neither reads anything. Only `blocks`,
+    `map` and `load` read from the source and apply the transforms, and they do so on every call.
+    """
 
     read: Callable[[Array], Array]  # From positions in the source to a fresh float32 array.
-    index: Array
-    shape: tuple[int, ...]
+    index: Array  # (n,): each row's position in the source.
+    shape: tuple[int, ...]  # Of one row, after the transforms.
     transforms: tuple[Transform, ...] = ()
     widest: int = 0  # The most values that a row has anywhere along the transforms.
-    in_memory: bool = False
+    in_memory: bool = False  # Whether the source is an array.
 
     @staticmethod
     def of(array: Array) -> "Rows":
         """The rows of a float32 array (n, ...)."""
         read = partial(np.take, array, axis=0)
         return Rows(read, np.arange(len(array)), array.shape[1:], in_memory=True)
-
-    @staticmethod
-    def in_runs(
-        read_run: Callable[[int, Array], object],
-        index: Array,
-        shape: tuple[int, ...],
-        step: int = 1,
-    ) -> "Rows":
-        """Rows in a file, where neighbours lie `step` apart and are best read together.
-
-        `read_run(position, out)` fills `out` (count, ...) with the rows from `position` on.
-        """
-
-        def read(positions: Array) -> Array:
-            block = np.empty((len(positions), *shape), np.float32)
-            starts = run_starts(positions - step * np.arange(len(positions))).tolist()
-            for start, end in pairwise([*starts, len(positions)]):
-                read_run(int(positions[start]), block[start:end])
-            return block
-
-        return Rows(read, index, shape)
 
     @staticmethod
     def joined(pieces: list["Rows"]) -> "Rows":
@@ -76,8 +60,8 @@ class Rows:
             block = np.empty((len(positions), *pieces[0].shape), np.float32)
             owners = np.searchsorted(ends, positions, "right") - 1
             for owner in np.unique(owners):
-                piece, own = pieces[owner], owners == owner
-                block[own] = piece.take(positions[own] - ends[owner]).load(Machine())
+                piece, in_piece = pieces[owner], owners == owner
+                block[in_piece] = piece.take(positions[in_piece] - ends[owner]).load(Machine())
             return block
 
         return Rows(read, np.arange(ends[-1]), pieces[0].shape)
@@ -101,11 +85,11 @@ class Rows:
         return 4 * len(self) * self.width
 
     def take(self, which: Array | slice) -> "Rows":
-        """The rows at the places `which`, in that order."""
+        """The rows with the indices `which`, in that order."""
         return replace(self, index=self.index[which])
 
     def then(self, transform: Transform, shape: tuple[int, ...]) -> "Rows":
-        """`transform` must be picklable, and is applied whenever a block is read."""
+        """The rows after `transform`, a picklable function from a block to a block (n, *shape)."""
         transforms = (*self.transforms, transform)
         widest = max(self.widest, self.width)
         return replace(self, shape=shape, transforms=transforms, widest=widest)
@@ -114,18 +98,13 @@ class Rows:
         """The same values in rows of another shape."""
         return self.then(methodcaller("reshape", -1, *shape), shape)
 
-    def entry(self, place: int) -> "Rows":
-        """From rows (entries, ...) to rows (...): the entry at `place` of each."""
-        return self.then(partial(np.take, indices=place, axis=1), self.shape[1:])
+    def entry(self, index: int) -> "Rows":
+        """`rows[:, index]`: from rows of shape (entries, ...) to rows of shape (...)."""
+        return self.then(partial(np.take, indices=index, axis=1), self.shape[1:])
 
     def rows_per_block(self, machine: Machine, width: int = 1) -> int:
         """How many rows make a block, if each also gives rise to `width` values."""
         return max(1, machine.memory.block // (4 * max(self.widest, self.width, width)))
-
-    def spans(self, machine: Machine) -> list[slice]:
-        """Of `blocks`. Rows that are only passed on gain nothing from large blocks."""
-        step = self.rows_per_block(machine)
-        return list(slices(len(self), step if self.transforms else min(step, self._rows_per_piece)))
 
     @property
     def _rows_per_piece(self) -> int:
@@ -146,7 +125,10 @@ class Rows:
 
     def blocks(self, machine: Machine) -> Iterator[tuple[slice, Array]]:
         """Each span of rows in order, with its float32 block (rows, ...)."""
-        spans = self.spans(machine)
+        step = self.rows_per_block(machine)
+        if not self.transforms:
+            step = min(step, self._rows_per_piece)
+        spans = list(slices(len(self), step))
         if len(spans) == 1 or not self.transforms:
             machine = machine.alone(machine.console)
         return zip(spans, self.map(_unchanged, machine, ((span, None) for span in spans)))
@@ -169,8 +151,9 @@ class Rows:
         return whole
 
     def rough_mean(self, machine: Machine) -> Array:
-        """From a few rows. Sums of squares about it do not cancel in float32."""
-        few = self.take(slice(None, None, -(-len(self) // 16))).load(machine)
+        """The mean (*shape) of a few rows. Sums of squares around it do not cancel in float32."""
+        step = ceil(len(self) / _ROWS_FOR_ROUGH_MEAN)
+        few = self.take(slice(None, None, step)).load(machine)
         return np.asarray(few.mean(0, dtype=float), np.float32)
 
     def means(self, counts: Array, machine: Machine) -> "Rows":
@@ -199,13 +182,13 @@ class Rows:
 
 
 class Subset(NamedTuple):
-    """Some of a data set's rows, found by their numbers in the whole."""
+    """Some of a data set's rows, which are looked up by their indices in the whole data set."""
 
     rows: Rows
-    positions: Array  # Ascending.
+    positions: Array  # (len(rows),): those indices, ascending.
 
     def at(self, positions: Array) -> Rows:
-        """The rows that have these numbers in the whole."""
+        """The rows that have the indices `positions` in the whole data set."""
         return self.rows.take(np.searchsorted(self.positions, positions))
 
 
@@ -222,15 +205,13 @@ def _unchanged(block: Array, _: None) -> Array:
     return block
 
 
-# Rows that are kept on disk, because they may not fit in memory.
-
-
 class RowFile:
     """An open file that holds float32 rows, and that several threads may read."""
 
     def __init__(self, file: IO[bytes] | None = None, name: object = None) -> None:
         """Without `file`, it is a new one in the system's scratch folder. Errors call it `name`."""
-        self.file, self.name = file or tempfile.TemporaryFile(), name or tempfile.gettempdir()  # noqa: SIM115
+        self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
+        self.name = name or tempfile.gettempdir()
         self._lock = threading.Lock()
         if file is None:
             weakref.finalize(self, self.file.close)
@@ -250,17 +231,22 @@ class RowFile:
             yield self.file
 
     def rows(self, shape: tuple[int, ...], offsets: Array | None = None) -> Rows:
-        """The rows of `shape` that begin at `offsets` (n,), or else those that fill the file."""
-        size = 4 * prod(shape)
+        """The rows of `shape` at the byte `offsets` (n,). By default, all rows written so far."""
+        row_bytes = 4 * prod(shape)
         if offsets is None:
-            offsets = np.arange(0, self.file.tell(), size)
+            offsets = np.arange(0, self.file.tell(), row_bytes)
 
-        def read_run(offset: int, out: Array) -> None:
-            with self.reading() as file:
-                file.seek(offset)
-                file.readinto(out)  # type: ignore[attr-defined]
+        def read(wanted: Array) -> Array:
+            block = np.empty((len(wanted), *shape), np.float32)
+            # Rows that follow each other in the file are read with one call.
+            starts = run_starts(wanted - row_bytes * np.arange(len(wanted))).tolist()
+            for start, end in pairwise([*starts, len(wanted)]):
+                with self.reading() as file:
+                    file.seek(int(wanted[start]))
+                    file.readinto(block[start:end])  # type: ignore[attr-defined]
+            return block
 
-        return Rows.in_runs(read_run, offsets, shape, step=size)
+        return Rows(read, offsets, shape)
 
 
 class WatchedFile(RowFile):
@@ -280,7 +266,7 @@ class WatchedFile(RowFile):
 
     @contextmanager
     def reading(self) -> Iterator[IO[bytes]]:
-        """The check comes last, so that it also sees a change during the read."""
+        """The file, for one thread at a time. It is checked afterwards, to cover the read too."""
         try:
             with super().reading() as file:
                 yield file

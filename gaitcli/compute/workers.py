@@ -1,9 +1,4 @@
-"""Worker processes that cannot hang their parent or outlive it.
-
-The standard pools share one result pipe, so a worker killed while writing blocks the parent for
-ever. They also import the user's main script again in each worker. Here a worker is a plain
-interpreter with pipes of its own, which simply end when either side dies.
-"""
+"""Running work outside this process: in a pool of worker processes, or on a Dask cluster."""
 
 import os
 import pickle
@@ -20,44 +15,54 @@ from typing import Any
 from gaitcli.compute import ONE_THREAD
 from gaitcli.core.errors import GaitError, WorkerLostError
 
-_PIPE_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 20  # A reply that fits in its pipe does not wait for the parent to read it.
+_MOST_LARGE_PIPES = 8  # Linux limits a user's total, so further workers get the default size.
+_PATIENCE_SECONDS = 30  # How long a scheduler may be without workers.
 Worker = subprocess.Popen[bytes]
 
 
 class ProcessPool:
-    """`call` runs a function in whichever worker is free; call it from one thread a worker."""
+    """Worker processes that cannot hang their parent or outlive it.
 
-    def __init__(self, preload: str, here_too: bool) -> None:
-        """Workers import the module `preload`. With `here_too` this process is a worker as well."""
-        self._preload, self._here_too = preload, here_too
+    The standard pools share one result pipe, so a worker killed while writing blocks the parent
+    for ever. They also import the user's main script again in each worker. Here a worker is a
+    plain interpreter with two private pipes, which simply end when either side dies.
+    """
+
+    def __init__(self, preload: str, parent_works: bool) -> None:
+        """Workers import the module `preload`. With `parent_works` this process counts as one."""
+        self._preload, self._parent_works = preload, parent_works
         self._workers: list[Worker] = []
         self._free: queue.SimpleQueue[Worker | None] = queue.SimpleQueue()
-        if here_too:
-            self._free.put(None)
+        if parent_works:
+            self._free.put(None)  # None stands for this process.
 
     def grow(self, count: int) -> None:
         """Starts workers until there are `count`."""
         program = f"from {__name__} import serve; serve({self._preload!r})"
         search_path = os.pathsep.join(map(os.path.abspath, sys.path))
-        while len(self._workers) + self._here_too < count:
+        while len(self._workers) + self._parent_works < count:
             worker = subprocess.Popen(
                 [sys.executable, "-P", "-c", program],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which ends the workers.
-                pipesize=_PIPE_BYTES if len(self._workers) < 8 else -1,  # Linux rations large ones.
+                pipesize=_PIPE_BYTES if len(self._workers) < _MOST_LARGE_PIPES else -1,
             )
             self._workers.append(worker)
-            threading.Thread(target=self._admit, args=(worker,), daemon=True).start()
+            threading.Thread(target=self._free_when_ready, args=(worker,), daemon=True).start()
 
-    def _admit(self, worker: Worker) -> None:
+    def _free_when_ready(self, worker: Worker) -> None:
         with suppress(WorkerLostError):  # A death shows when the worker is first asked.
             _exchange(worker, None)
         self._free.put(worker)
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
-        """`function(item)`. All three must be picklable."""
+        """`function(item)` in a free worker. It blocks, so call it from a thread for each worker.
+
+        The function, the item and the result must be picklable.
+        """
         worker = self._free.get()
         try:
             if worker is None:
@@ -79,6 +84,7 @@ class ProcessPool:
 
 
 def _exchange(worker: Worker, request: Any) -> Any:
+    """Sends the request, unless it is None, and waits for the worker's next reply."""
     assert worker.stdin and worker.stdout
     try:
         if request:
@@ -110,13 +116,8 @@ def serve(preload: str) -> None:
     os._exit(0)
 
 
-# Running work on a Dask scheduler.
-
-_PATIENCE_SECONDS = 30
-
-
 class Cluster:
-    """A connection to a scheduler, whose workers have `slots` threads in all."""
+    """A connection to a Dask scheduler, whose workers have `slots` threads in all."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -142,7 +143,7 @@ class Cluster:
             ) from error
 
     def starter(self, function: Callable[[Any], Any]) -> Callable[[Any], Callable[[], Any]]:
-        """A way to start `function` on an item, which returns a way to wait for the result."""
+        """A function that submits `function(item)`, and returns a function that waits for it."""
         # Sent once, as a task and not as data, so that it survives the worker that holds it.
         shared = self._submit(_Sealed.open, _Sealed(function))
 

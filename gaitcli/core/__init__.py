@@ -1,1 +1,1 @@
-"""What every package shares: errors, limits, labels, selectors and the table of sequences."""
+"""What every package shares: errors, limits, labels and selectors. Start with `catalog`."""

@@ -1,7 +1,7 @@
 """Small array helpers that several packages share."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +10,13 @@ from gaitcli.core.errors import GaitError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+# The frames of one sequence: an array (frames, height, width), or `LazyFrames`.
+Frames = Array | Sequence[Array]
+# Decodes one frame, as (height, width) or (height, width, channels), when it is called.
+Decoder = Callable[[], Array]
+
 _DIGITS = re.compile(r"([0-9]{1,999})")  # Python refuses to convert much longer numbers.
+_FEW_GROUPS = 64  # Up to this many, one matrix product sums the groups faster than a loop.
 
 
 def natural_key(text: str) -> tuple[Any, ...]:
@@ -20,7 +26,7 @@ def natural_key(text: str) -> tuple[Any, ...]:
 
 
 def encode(values: Array) -> tuple[list[str], Array]:
-    """The distinct texts in natural order, and each value's index among them."""
+    """The distinct texts of `values` (n,) in natural order, and each value's index (n,) in them."""
     listed = values.tolist()
     names = sorted(set(listed), key=natural_key)
     index = {name: i for i, name in enumerate(names)}
@@ -28,12 +34,12 @@ def encode(values: Array) -> tuple[list[str], Array]:
 
 
 def among(values: Array, wanted: set[Any]) -> Array:
-    """`np.isin` for texts, which numpy would compare pair by pair."""
+    """A mask (n,) of the `values` (n,) in `wanted`. `np.isin` would compare texts pair by pair."""
     return np.fromiter((v in wanted for v in values.tolist()), bool, len(values))
 
 
-def texts(values: Any) -> Array:
-    """An array (n,) of Python strings, which unlike numpy's own need no common length."""
+def texts(values: Iterable[Any]) -> Array:
+    """An array (n,) of Python strings, which unlike numpy's strings need no common length."""
     return np.array(list(values), dtype=object)
 
 
@@ -44,12 +50,12 @@ def slices(length: int, step: int) -> Iterator[slice]:
 
 
 def ranges(firsts: Array, counts: Array) -> Array:
-    """`counts[i]` numbers from each `firsts[i]` upwards, end to end."""
+    """Several ranges end to end: firsts [10, 20] and counts [2, 3] give [10, 11, 20, 21, 22]."""
     return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
 
 def run_starts(values: Array) -> Array:
-    """Where each run of equal neighbours begins."""
+    """The index at which each run of equal `values` (n,) begins: [7, 7, 3, 7] gives [0, 2, 3]."""
     return np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
 
 
@@ -59,14 +65,14 @@ def flat(rows: Array) -> Array:
 
 
 def unit_rows(rows: Array) -> Array:
-    """Each vector along the last axis at length 1; one of zeros stays as it is."""
+    """`rows` (..., values) scaled to length 1 along the last axis. Zero vectors stay zero."""
     return np.asarray(rows / np.sqrt(np.vecdot(rows, rows)).clip(1e-30)[..., None])
 
 
 def group_sums(rows: Array, groups: Array) -> tuple[Array, Array]:
-    """The groups present, and the sum of the rows in each."""
+    """The distinct numbers (k,) in `groups` (n,), and the sum (k, ...) of each group's `rows`."""
     present, codes = np.unique(groups, return_inverse=True)
-    if len(present) <= 64:
+    if len(present) <= _FEW_GROUPS:
         member = (codes == np.arange(len(present))[:, None]).astype(rows.dtype)
         return present, (member @ flat(rows)).reshape(-1, *rows.shape[1:])
     order = np.argsort(codes, kind="stable")
@@ -81,7 +87,7 @@ def checked_rows(given: Any, name: str, count: int | None = None, first_row: int
         rows = np.asarray(rows)
     except ValueError as error:
         shapes = [np.shape(row) for row in rows]
-        odd = next((place for place, shape in enumerate(shapes) if shape != shapes[0]), 0)
+        odd = next((index for index, shape in enumerate(shapes) if shape != shapes[0]), 0)
         raise GaitError(f"{name}: row {odd} has shape {shapes[odd]}, unlike row 0") from error
     if rows.dtype == object and rows.size:
         odd = next((i for i, row in enumerate(rows) if np.shape(row) != np.shape(rows[0])), 0)
@@ -100,13 +106,6 @@ def checked_rows(given: Any, name: str, count: int | None = None, first_row: int
     return rows
 
 
-# The frames of a sequence, whether they lie in one array or are still to be decoded.
-
-
-# Decodes one frame, as (height, width) or (height, width, channels), when it is called.
-Decoder = Callable[[], Array]
-
-
 class LazyFrames(Sequence[Array]):
     """Frames that are decoded whenever they are asked for, which may raise an error."""
 
@@ -116,9 +115,7 @@ class LazyFrames(Sequence[Array]):
     def __len__(self) -> int:
         return len(self._decoders)
 
-    def __getitem__(self, which: Any) -> Any:
-        chosen = self._decoders[which]
-        return LazyFrames(chosen) if isinstance(which, slice) else chosen()
-
-
-Frames = Array | Sequence[Array]
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return LazyFrames(self._decoders[index])
+        return self._decoders[index]()

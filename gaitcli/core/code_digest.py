@@ -1,8 +1,10 @@
-"""A digest of what a user's function computes, which tells it from an edited one.
+"""A digest of a user's function, which changes when the function or anything it uses is edited.
 
 It is taken from the objects in memory, because they are what runs: a file may have changed since
 it was imported, and a prompt keeps no source. So comments, docstrings, line numbers and the file's
-place do not count. Another minor version of Python compiles to other instructions, which do.
+location do not count. The minor version of Python does, as it compiles to other instructions.
+
+Templates files store the digest. Any change to what is hashed makes users build those files again.
 """
 
 import copyreg
@@ -40,7 +42,7 @@ def code_digest(function: Any) -> str:
 
 
 class _Digester:
-    """One walk over the objects that a function can reach."""
+    """Hashes the objects that a function can reach, each as the hashes of its parts."""
 
     def __init__(self, function: Any) -> None:
         self._package = (getattr(function, "__module__", None) or "").partition(".")[0]
@@ -48,16 +50,18 @@ class _Digester:
         self._visited: dict[int, tuple[Any, bytes]] = {}
 
     def digest(self, value: Any) -> bytes:
+        """Eight bytes for `value` and all that it refers to."""
         if value is None or type(value) in (bool, int, float, complex, str):
             return _hashed(repr(value).encode())
         if isinstance(value, bytes | bytearray):
             return _hashed(b"bytes", value)
         if id(value) not in self._visited:
-            self._visited[id(value)] = value, _hashed(b"a reference back")
+            self._visited[id(value)] = value, _hashed(b"a reference back")  # Ends a cycle.
             self._visited[id(value)] = value, _hashed(*map(self.digest, self._parts(value)))
         return self._visited[id(value)][1]
 
     def _parts(self, value: Any) -> list[Any]:
+        """The objects that decide how `value` behaves."""
         if type(value) in (tuple, list):
             return [type(value).__name__, *value]
         if type(value) in (dict, MappingProxyType):
@@ -90,6 +94,7 @@ class _Digester:
         return package == self._package or not _is_installed(namespace.get("__file__"))
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
+        """Its code, defaults and attributes, and the globals, closure and imports that it uses."""
         closure = []
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # A variable that has no value yet.
@@ -116,6 +121,7 @@ class _Digester:
         return [function.__code__, defaults, attributes, *self._narrowed(values, mentioned)]
 
     def _narrowed(self, values: list[Any], mentioned: set[str]) -> list[Any]:
+        """`values`, with each module replaced by the members that the code mentions."""
         return [
             self._module_parts(value, mentioned) if isinstance(value, ModuleType) else value
             for value in values
@@ -133,6 +139,7 @@ class _Digester:
         return self._narrowed([members[name] for name in used], mentioned - set(used))
 
     def _class_parts(self, cls: type) -> list[Any]:
+        """The bases and members of a user's class, or the name of a library's."""
         module = sys.modules.get(cls.__module__)
         if module and not self._is_users(vars(module)):
             return [cls.__module__.partition(".")[0], cls.__qualname__]
@@ -145,7 +152,7 @@ class _Digester:
 
 
 def _relative(value: Any, file: str | None) -> Any:
-    """A path in the folder of `file` without that folder, which may be moved. Else the value."""
+    """`value`, made relative if it is a path in the folder of `file`, since folders get moved."""
     if file and isinstance(value, str | PurePath):
         folder = os.path.dirname(os.path.abspath(file))
         if f"{value}{os.sep}".startswith(folder + os.sep):
@@ -160,7 +167,7 @@ def _object_parts(value: Any) -> list[Any]:
     try:
         reducer = copyreg.dispatch_table.get(type(value))
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
-    except Exception:  # An open file, a lock, or an object that refuses in a way of its own.
+    except Exception:  # An open file, a lock or the like. Such objects raise all kinds of errors.
         return [type(value), getattr(value, "__dict__", None)]
     if isinstance(reduced, str):
         return [type(value), reduced]
@@ -195,11 +202,11 @@ def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _imported_modules(steps: list[dis.Instruction], package: str | None) -> Iterator[ModuleType]:
     """The user's modules that a function imports in its body."""
-    for place, step in enumerate(steps):
+    for index, step in enumerate(steps):
         if step.opname != "IMPORT_NAME":
             continue
-        level, members = steps[place - 2].argval, steps[place - 1].argval
-        with suppress(ImportError, ValueError):  # The function will meet that itself.
+        level, members = steps[index - 2].argval, steps[index - 1].argval
+        with suppress(ImportError, ValueError):  # Calling the function will report the failure.
             name = importlib.util.resolve_name("." * level + step.argval, package)
             top = importlib.util.find_spec(name.partition(".")[0])
             if top and top.origin not in ("built-in", "frozen") and not _is_installed(top.origin):

@@ -1,11 +1,19 @@
-"""The errors that become one line and an exit status at the edge of the program."""
+"""The errors that a command prints as one line, and helpers for wording messages."""
+
+# Reasons for dropping a frame that later steps test for. Files store these texts.
+CUT = "cut by the side"
+FRAGMENT = "not the whole walker"
+NOT_CROSSING = "no progress across the picture, as on a treadmill"
+TRUNCATED = "missing from a truncated or damaged video"
+GREY = "grey pictures, not masks"
+ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
 class GaitError(Exception):
     """A problem with the data or the machine.
 
-    Its text refers to an option as Python does, in backticks: `shrinkage`, or `kind='image'`. The
-    command line rewrites that as it is typed there.
+    A message names an option by its Python keyword, in backticks: `shrinkage`, or `kind='image'`.
+    The command line prints these as --shrinkage and --kind image.
     """
 
     exit_status = 1
@@ -25,7 +33,7 @@ class UserCodeError(GaitError):
 
 
 class RefitNeededError(GaitError):
-    """A saved model met a protocol that refits.
+    """A saved model was given to a protocol that fits a new model in every fold.
 
     Its arguments are a message, and the sources and options of the call that would work.
     """
@@ -36,20 +44,11 @@ class RefitNeededError(GaitError):
 
 
 class WorkerLostError(GaitError):
-    """A worker died. Unlike other errors it leaves finished work for an update."""
+    """A worker died. After this error, unlike others, finished work is kept for `update`."""
 
 
 class UnusableFrameError(Exception):
     """One frame gives no silhouette. The message is the reason recorded in the file."""
-
-
-# The reasons that the pipeline treats specially.
-CUT = "cut by the side"
-FRAGMENT = "not the whole walker"
-NOT_CROSSING = "no progress across the picture, as on a treadmill"
-TRUNCATED = "missing from a truncated or damaged video"
-GREY = "grey pictures, not masks"
-ROUTINE = (CUT, FRAGMENT)  # Dropping these frames is cleaning, not damage.
 
 
 def plural(count: int, noun: str) -> str:
@@ -58,6 +57,6 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(values: list[str], most: int = 12) -> str:
-    """A list short enough for a one-line message."""
+    """At most `most` of the values, for a one-line message: `a, b, c and 7 more`."""
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(values[:most]) + more

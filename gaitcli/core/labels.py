@@ -1,4 +1,4 @@
-"""When two labels are the same. Everything that compares labels asks here."""
+"""Labels as text: when two spellings mean the same label, and how to print a label safely."""
 
 import re
 import unicodedata
@@ -24,36 +24,39 @@ def canonical(label: str) -> str:
 
 
 def spellings(labels: set[str]) -> list[list[str]]:
-    """The labels that are spelled in several ways, each with the spelling to show first.
+    """Groups of spellings of one label, such as ["090", "90"], with the one to show first.
 
     The choice depends on the spellings alone, so that shards agree with one whole run.
     """
-    found = defaultdict(list)
+    groups = defaultdict(list)
     for label in labels:
-        found[canonical(label)].append(label)
+        groups[canonical(label)].append(label)
 
     def preference(label: str) -> tuple[bool, int, str]:
         padded = label != label.strip().rstrip(".")
         return padded, -len(label), label.swapcase()
 
-    return sorted(sorted(own, key=preference) for own in found.values() if len(own) > 1)
+    return sorted(sorted(group, key=preference) for group in groups.values() if len(group) > 1)
 
 
 def as_label(name: str) -> str:
-    """The same text on every system: macOS decomposes accents, and Linux allows any bytes."""
+    """A file name as the same text on every system.
+
+    macOS decomposes accents, and Linux allows bytes that are not UTF-8.
+    """
     if name.isascii():
         return name
     return unicodedata.normalize("NFC", name.encode("utf-8", "backslashreplace").decode())
 
 
 def printable(text: str) -> str:
-    """With line breaks and terminal codes written out, since file names may hold them."""
+    """`text` with line breaks and terminal codes escaped, since file names may hold them."""
     if text.isprintable():
         return text
-    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def csv_cell(value: Any) -> Any:
-    """With an apostrophe before text that a spreadsheet would run as a formula."""
+    """`value`, with an apostrophe in front if a spreadsheet would run it as a formula."""
     risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
     return f"'{value}" if risky else value

@@ -13,7 +13,14 @@ from gaitcli.core import limits
 from gaitcli.core.errors import GaitError
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # What `surrogateescape` makes of a stray byte.
-_LONGEST_LINE = 64 << 20
+_LONGEST_LINE = 64 << 20  # Bounds the memory if a binary file is given by mistake.
+_TYPE_NAMES = {
+    str: "text in quotes",
+    int: "a whole number",
+    bool: "true or false",
+    dict: "a table",
+    list: "a list in square brackets",
+}
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -61,17 +68,15 @@ def read_json(path: Path) -> Any:
 
 
 def built_in(package: str, folder: str) -> dict[str, dict[str, Any]]:
-    """The TOML files that ship in a folder, by name."""
-    found = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
-    return {f.name.removesuffix(".toml"): tomllib.loads(f.read_text("utf-8")) for f in found}
+    """The content of each TOML file that ships in a package's `folder`, by the file's stem."""
+    shipped = sorted(files(package).joinpath(folder).iterdir(), key=lambda file: file.name)
+    return {f.name.removesuffix(".toml"): tomllib.loads(f.read_text("utf-8")) for f in shipped}
 
 
 def check_keys(record: dict[str, Any], types: dict[str, type], where: str) -> None:
     """Refuses a key that is not in `types`, and a value that is not of its key's type."""
-    words = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a table"}
-    words[list] = "a list in square brackets"
     for key, value in record.items():
         if key not in types:
             raise GaitError(f"{where}: unknown key '{key}'; the keys are {', '.join(types)}")
         if type(value) is not types[key]:
-            raise GaitError(f"{where}: '{key}' must be {words[types[key]]}, not {value!r}")
+            raise GaitError(f"{where}: '{key}' must be {_TYPE_NAMES[types[key]]}, not {value!r}")

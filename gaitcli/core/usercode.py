@@ -1,8 +1,12 @@
-"""Loading and calling a user's own code. Only an option ever names it, never a file's content."""
+"""Loading a user's method or template function, and calling it without side effects on gaitcli.
+
+Code is loaded only if an option names it, never because a data file does.
+"""
 
 import contextlib
 import importlib
 import os
+import random
 import re
 import sys
 import threading
@@ -17,7 +21,7 @@ from typing import Any
 from gaitcli.core.errors import GaitError, UsageError, UserCodeError
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
-_FROM_FILE = "gaitcli_user_"  # How the name of a module from FILE.py begins.
+_MODULE_PREFIX = "gaitcli_user_"  # Of the name of a module that is loaded from FILE.py.
 
 
 def is_reference(text: str) -> bool:
@@ -35,8 +39,8 @@ def name_of(thing: Any) -> str:
     """MODULE:NAME for a function or a class."""
     named = thing if hasattr(thing, "__name__") else type(thing)
     module = named.__module__ or ""
-    if module.startswith(_FROM_FILE):
-        module = f"{module.removeprefix(_FROM_FILE)}.py"
+    if module.startswith(_MODULE_PREFIX):
+        module = f"{module.removeprefix(_MODULE_PREFIX)}.py"
     return f"{module}:{named.__name__}"
 
 
@@ -47,16 +51,16 @@ def load(reference: str) -> Any:
         if not os.path.isfile(module_name):
             raise UsageError(f"{reference}: there is no file {module_name}")
         path = os.path.abspath(module_name)
-        with _searching(os.path.dirname(path)), running(reference):
-            found: Any = _module_in(path, os.stat(path).st_mtime_ns)
+        with _on_import_path(os.path.dirname(path)), running(reference):
+            target: Any = _module_in(path, os.stat(path).st_mtime_ns)
     else:
-        with _searching(os.getcwd()), running(reference):
-            found = _module_named(module_name)
+        with _on_import_path(os.getcwd()), running(reference):
+            target = _module_named(module_name)
     for attribute in name.split("."):
-        if not hasattr(found, attribute):
+        if not hasattr(target, attribute):
             raise UsageError(f"{reference}: {module_name} has no '{name}'")
-        found = getattr(found, attribute)
-    return found
+        target = getattr(target, attribute)
+    return target
 
 
 def _module_named(name: str) -> ModuleType:
@@ -70,16 +74,16 @@ def _module_named(name: str) -> ModuleType:
 
 @cache
 def _module_in(path: str, changed_at: int) -> ModuleType:
-    """Runs the file once, and again after each edit."""
-    module = ModuleType(f"{_FROM_FILE}{Path(path).stem}")
+    """Runs the file as a module. `changed_at` is part of the cache's key, so edits are seen."""
+    module = ModuleType(f"{_MODULE_PREFIX}{Path(path).stem}")
     module.__file__ = path
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     return module
 
 
-@contextlib.contextmanager
-def _searching(folder: str) -> Iterator[None]:
+@contextmanager
+def _on_import_path(folder: str) -> Iterator[None]:
     """Lets the code import the files beside it."""
     sys.path.append(folder)
     try:
@@ -88,25 +92,23 @@ def _searching(folder: str) -> Iterator[None]:
         sys.path.remove(folder)
 
 
-@contextlib.contextmanager
+@contextmanager
 def running(name: str, seed: int = 0) -> Iterator[None]:
     """Surrounds each call of a user's code.
 
-    The global random generators start from `seed`, and are put back afterwards. What the code
-    prints goes to standard error. An error becomes one of gaitcli's, with that code's traceback.
+    The global random generators start from `seed`, and are restored afterwards. What the code
+    prints goes to standard error. An error becomes a `UserCodeError` with the user's traceback.
     """
-    import random
-
     import numpy as np
 
     try:
-        with stdout_to_stderr, generators_restored:
+        with stdout_to_stderr, _generators_restored:
             np.random.seed(seed % 2**32)
             random.seed(seed)
             try:
                 yield
             finally:
-                flush_stdout()
+                _flush_stdout()
     except (GaitError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
@@ -123,13 +125,11 @@ def seed_for(values: Any, seed: int = 0) -> int:
     return xxhash.xxh3_64_intdigest(values.ravel().data, seed)
 
 
-# Changes to the whole process that last while any thread needs them.
-
-
 class ProcessSetting:
-    """The first `with` block to begin makes the change, and the last one to end undoes it.
+    """A change to the whole process, which lasts while any thread is inside a `with` block.
 
-    If each block restored what it had found, overlapping ones would leave the change in place.
+    The first block to begin makes the change, and the last one to end undoes it. If each block
+    restored the state that it began with, overlapping blocks would never undo the change.
     """
 
     def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
@@ -154,21 +154,10 @@ class ProcessSetting:
 
 
 @ProcessSetting
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Limits BLAS to one thread."""
-    # Only a library that is loaded can be limited, and each of these brings its own BLAS.
-    import cv2  # noqa: F401
-    import scipy.linalg  # noqa: F401
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1, "blas")
-
-
-@ProcessSetting
 @contextmanager
 def stdout_to_stderr() -> Iterator[None]:
     """Sends to standard error what Python code, C code and subprocesses print."""
-    flush_stdout()
+    _flush_stdout()
     with ExitStack() as undo:
         with suppress(OSError):  # A stream may be closed.
             original = os.dup(1)
@@ -179,7 +168,7 @@ def stdout_to_stderr() -> Iterator[None]:
             yield
 
 
-def flush_stdout() -> None:
+def _flush_stdout() -> None:
     """Writes out what Python and the C library hold back, to wherever standard output now leads."""
     import ctypes
 
@@ -192,10 +181,8 @@ def flush_stdout() -> None:
 
 @ProcessSetting
 @contextmanager
-def generators_restored() -> Iterator[None]:
-    """Puts back the states of numpy's and Python's global random generators."""
-    import random
-
+def _generators_restored() -> Iterator[None]:
+    """Restores the states of numpy's and Python's global random generators."""
     import numpy as np
 
     numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()

@@ -114,7 +114,7 @@ def test_a_picture_saved_in_another_format_is_a_copy():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_sequences_are_linked_as_a_literal_comparison_links_them(seed, monkeypatch):
-    monkeypatch.setattr(copies, "_HASHES_PER_LOT", 50)
+    monkeypatch.setattr(copies, "_HASHES_PER_BATCH", 50)
     random = np.random.default_rng(seed)
     frames = random.integers(0, 2**63, 400).tolist()
     held = [frames[start : start + random.integers(4, 15)] for start in random.integers(0, 390, 50)]

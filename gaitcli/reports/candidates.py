@@ -1,97 +1,106 @@
-"""The table that `identify` prints."""
+"""The table that `identify` prints, and its warning that too few people are enrolled."""
 
 from math import ceil, sqrt
 from typing import Any
 
 from gaitcli.core.errors import plural, some
+from gaitcli.evaluation.open_set import FEWEST_PEOPLE, TOO_FEW, UNUSABLE
 from gaitcli.reports.notes import ONE_SUBJECT, matching, typed
 from gaitcli.reports.sheet import EMPTY, Sheet, Table, distance
-from gaitcli.stages.strangers import FEWEST_PEERS
-from gaitcli.stages.verdicts import TOO_FEW
 
-_HEADER = ["sequence", "match", "subject", "rank", "distance", "limit", "frames", "cycles"]
-_HEADER += ["smallest fpir"]
-_NO_CANDIDATE = dict.fromkeys(("rank", "subject", "distance"))
-_ABOUT_A_WALK = ("match", "skipped", "verdict", "frames", "cycles", "threshold", "smallest_fpir")
+_HEADER = ("sequence", "match", "subject", "rank", "distance")
+_OPTIONAL_HEADER = ("limit", "frames", "cycles", "smallest fpir")  # Left out where empty.
+# The columns of CSV, after the sequence.
+_CANDIDATE_FIELDS = ("rank", "subject", "distance")
+_ANSWER_FIELDS = ("match", "skipped", "verdict", "frames", "cycles", "threshold", "smallest_fpir")
 
 
-def candidate_sheet(record: dict[str, Any]) -> Sheet:
-    """The sheet for the record that `identify` gives."""
+def candidate_sheet(answers: dict[str, Any]) -> Sheet:
+    """The sheet for `identify`'s answers, with a row for each candidate of each sequence."""
     records, rows = [], []
-    for asked in record["sequences"]:
-        about = {name: asked[name] for name in _ABOUT_A_WALK}
-        for candidate in asked["candidates"] or [_NO_CANDIDATE]:
-            records.append({"sequence": asked["sequence"]} | candidate | about)
-            rows.append(_row(asked, candidate))
-    shown = [i for i in range(len(_HEADER)) if i < 5 or any(r[i] not in ("", EMPTY) for r in rows)]
-    header, *rows = ([row[i] for i in shown] for row in (_HEADER, *rows))
+    for answer in answers["sequences"]:
+        for candidate in answer["candidates"] or [None]:
+            record = {"sequence": answer["sequence"]}
+            record |= {name: candidate[name] if candidate else None for name in _CANDIDATE_FIELDS}
+            record |= {name: answer[name] for name in _ANSWER_FIELDS}
+            records.append(record)
+            rows.append(_row(answer, candidate))
+    table = Table("Nearest subjects", [*_HEADER, *_OPTIONAL_HEADER], rows, 3)
+    shown = [
+        column
+        for column in range(len(table.header))
+        if column < len(_HEADER) or any(row[column] not in ("", EMPTY) for row in rows)
+    ]
 
     facts = [
-        ("method", typed({"method": record["method"]})),
-        ("matching", matching(record)),
-        ("threshold", _threshold(record)),
+        ("method", typed({"method": answers["method"]})),
+        ("matching", matching(answers)),
+        ("threshold", _threshold(answers)),
     ]
-    if record["trained_on"]:
-        facts.insert(1, ("trained on", ", ".join(record["trained_on"])))
-    notes = [ONE_SUBJECT] if record["enrolled_subjects"] == 1 else []
+    if answers["trained_on"]:
+        facts.insert(1, ("trained on", ", ".join(answers["trained_on"])))
+    notes = [ONE_SUBJECT] if answers["enrolled_subjects"] == 1 else []
     notes.append("A rank is a candidate, not a proof of identity.")
     return Sheet(
-        f"Candidates among {plural(record['enrolled_subjects'], 'enrolled subject')}",
+        f"Candidates among {plural(answers['enrolled_subjects'], 'enrolled subject')}",
         facts,
-        [Table("Nearest subjects", header, rows, 3)],
+        [table.with_columns(shown)],
         notes,
         records,
     )
 
 
-def _row(asked: dict[str, Any], candidate: dict[str, Any]) -> list[str]:
-    """What holds for the whole walk stands beside its first candidate only."""
-    ranked = [candidate["subject"] or EMPTY, str(candidate["rank"] or EMPTY)]
-    ranked.append(distance(candidate["distance"]))
-    if candidate["rank"] not in (1, None):
-        return ["", "", *ranked, "", "", "", ""]
-    verdict = f"skipped: {asked['skipped']}" if asked["verdict"] == "unusable" else asked["verdict"]
-    counts = [EMPTY if asked[name] is None else str(asked[name]) for name in ("frames", "cycles")]
-    limit = distance(asked["threshold"])
+def _row(answer: dict[str, Any], candidate: dict[str, Any] | None) -> list[str]:
+    """The cells of one candidate. The verdict stands beside the first candidate only."""
+    cells = [EMPTY, EMPTY, EMPTY]
+    if candidate:
+        subject = candidate["subject"] or EMPTY
+        cells = [subject, str(candidate["rank"]), distance(candidate["distance"])]
+        if candidate["rank"] > 1:
+            return ["", "", *cells, "", "", "", ""]
+    verdict = answer["match"] or answer["verdict"]
+    if answer["verdict"] == UNUSABLE:
+        verdict = f"skipped: {answer['skipped']}"
+    counts = [EMPTY if n is None else str(n) for n in (answer["frames"], answer["cycles"])]
     smallest = ""
-    if asked["verdict"] == TOO_FEW:
-        smallest = f"{asked['smallest_fpir']:g}" if asked["smallest_fpir"] else "none"
-    return [asked["sequence"], asked["match"] or verdict, *ranked, limit, *counts, smallest]
+    if answer["verdict"] == TOO_FEW:
+        smallest = f"{answer['smallest_fpir']:g}" if answer["smallest_fpir"] else "none"
+    return [answer["sequence"], verdict, *cells, distance(answer["threshold"]), *counts, smallest]
 
 
-def _threshold(record: dict[str, Any]) -> str:
-    if record["threshold"] is None and record["fpir"]:
+def _threshold(answers: dict[str, Any]) -> str:
+    if answers["threshold"] is None and answers["fpir"]:
         return "none was set, so nobody is named"
-    if record["threshold"] is None:
+    if answers["threshold"] is None:
         return "none, so the nearest subject is named"
-    if record["threshold_on"] == "distance":
-        return f"{record['threshold']:g}"
+    if answers["threshold_on"] == "distance":
+        return f"{answers['threshold']:g}"
     return (
-        f"at most {record['threshold']:.3f} times the distance to the second subject, "
-        f"set to let in {100 * record['fpir']:g} % of strangers' walks"
+        f"at most {answers['threshold']:.3f} times the distance to the second subject, "
+        f"set to let in {100 * answers['fpir']:g} % of strangers' walks"
     )
 
 
-def too_few_enrolled(record: dict[str, Any]) -> str | None:
+def too_few_enrolled(answers: dict[str, Any]) -> str | None:
     """Why some walks have the verdict that too few are enrolled, and what would help."""
-    refused = [asked for asked in record["sequences"] if asked["verdict"] == TOO_FEW]
+    refused = [answer for answer in answers["sequences"] if answer["verdict"] == TOO_FEW]
     if not refused:
         return None
-    calibration, fpir = record["calibration"], record["fpir"]
-    needed = max(FEWEST_PEERS, ceil(sqrt(1 / fpir)))
+    calibration, fpir = answers["calibration"], answers["fpir"]
+    needed = max(FEWEST_PEOPLE, ceil(sqrt(1 / fpir)))
     start = f"Too few are enrolled for a rate of {100 * fpir:g} %, which takes {needed:,} people"
     if calibration["too_few"]:
         people = f"{calibration['people']:,} people"
-        if calibration["people"] < record["enrolled_subjects"]:
+        if calibration["people"] < answers["enrolled_subjects"]:
             people += " who can play strangers to the model"
         return (
             f"{start}, so nobody is named. The {people} support an FPIR of "
             f"{calibration['smallest_fpir']:g} or more."
         )
-    rates = [asked["smallest_fpir"] for asked in refused]
+    rates = [answer["smallest_fpir"] for answer in refused]
     advice = f", or ask for an FPIR of {max(rates):g}" if all(rates) else ""
     return (
         f"{start} with walks like the new one, so no name is given for "
-        f"{some([asked['sequence'] for asked in refused])}. Enrol more people from the same view "
+        f"{some([answer['sequence'] for answer in refused])}. Enrol more people from the same view "
         f"and in the same condition{advice}."
     )

@@ -1,6 +1,7 @@
-"""The text that `info` prints."""
+"""What `info` prints: a source's summary, its table of sequences, and who is in which file."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,34 @@ from gaitcli.silhouettes.fragments import LOW_QUALITY
 from gaitcli.store.data import Data
 from gaitcli.store.holders import sequences_held
 
-_MOST_LISTED = 10  # For one reason; JSON lists them all.
+_MOST_LISTED = 10  # More skips for one reason are summed up. JSON lists them all.
+# The columns of numbers in the table of sequences, with their formats.
+_NUMBER_FORMATS = {
+    "frames_found": "d",
+    "frames": "d",
+    "passes": "d",
+    "cycle": ".1f",
+    "templates": "d",
+    "quality": ".2f",
+}
+_DOUBT_FLAGS = {"copy": "filed under two people", "nearer": "nearer to another person"}
+# What a file may hold of a person's sequences.
+_HOLDINGS = {
+    "templates": "the templates of {}",
+    "features": "the features of {}",
+    "results": "the names and scores of {}",
+    "training": "what a model learned from {}",
+}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Sequences that may be filed under the wrong person. The fields are the keys of its JSON."""
+
+    kind: str  # "copy" or "nearer".
+    sequences: list[str]
+    subjects: list[str]
+    message: str
 
 
 def as_lines(record: dict[str, Any]) -> str:
@@ -25,11 +53,12 @@ def as_lines(record: dict[str, Any]) -> str:
     facts = [(name.replace("_", " "), value) for name, value in record.items()]
     facts += [(name, f"{len(values):,}: {some(values)}") for name, values in labels.items()]
     width = max(len(name) for name, _ in facts)
-    lines += [
-        f"  {name:{width}}  {_shown(value)}" for name, value in facts if value not in (None, "", [])
-    ]
+    for name, value in facts:
+        if value not in (None, "", []):
+            lines.append(f"  {name:{width}}  {_shown(value)}")
     lines += _skip_lines(skipped)
-    lines += ["doubts:", *(f"  {doubt}" for doubt in doubts)] if doubts else []
+    if doubts:
+        lines += ["doubts:", *(f"  {doubt}" for doubt in doubts)]
     return "\n".join(map(printable, lines)) + "\n"
 
 
@@ -41,7 +70,8 @@ def _skip_lines(skipped: list[dict[str, Any]]) -> list[str]:
             by_reason[skip["reason"], "frame" if skip["files"] else "file"].append(skip)
         else:
             lines.append(f"  {skip['path']}: {skip['reason']} (the sequence)")
-    for (reason, noun), skips in sorted(by_reason.items(), key=lambda own: own[0][0] in ROUTINE):
+    for reason, noun in sorted(by_reason, key=lambda key: key[0] in ROUTINE):  # Routine ones last.
+        skips = by_reason[reason, noun]
         if reason in ROUTINE or len(skips) > _MOST_LISTED:
             total = plural(sum(skip["frames"] for skip in skips), noun)
             places = plural(len(skips), "sequence" if noun == "frame" else "place")
@@ -64,16 +94,6 @@ def _shown(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-# The table that `info --holding` prints.
-
-_WORDS = {
-    "templates": "the templates of {}",
-    "features": "the features of {}",
-    "results": "the names and scores of {}",
-    "training": "what a model learned from {}",
-}
-
-
 def holdings_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, Any], Sheet]:
     """The record and the sheet that say what each of gaitcli's files holds of `subjects`."""
     records, rows = [], []
@@ -82,39 +102,31 @@ def holdings_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, An
             raise UsageError(f"`holding` looks into gaitcli's files, as in {path}/*.h5")
         held = sequences_held(path, subjects)
         records.append({"file": str(path), "holds": bool(held), **held})
-        words = [_WORDS[role].format(plural(count, "sequence")) for role, count in held.items()]
+        words = [_HOLDINGS[role].format(plural(count, "sequence")) for role, count in held.items()]
         rows.append([str(path), " and ".join(words) or "nothing"])
     table = Table("By file", ["file", "holds"], rows, 2)
-    holders = [own for own in records if own["holds"]]
+    holders = [record for record in records if record["holds"]]
     facts = [("files", f"{len(holders)} of {len(paths)} hold any")]
     notes = ["Recordings, reports, pictures and identify's answers were not searched."]
     sheet = Sheet(f"Data of {some(subjects)}", facts, [table], notes, records)
     return {"subjects": subjects, "files": records}, sheet
 
 
-# The table that `info --sequences` prints.
-
-Record = dict[str, Any]
-_NUMBERS = {"frames_found": "d", "frames": "d", "passes": "d", "cycle": ".1f"}
-_NUMBERS |= {"templates": "d", "quality": ".2f"}
-
-
-def sequence_sheet(data: Data, doubts: list[Record]) -> tuple[Record, Sheet]:
-    """The record and the sheet, each with an entry for every sequence."""
+def sequence_sheet(data: Data, doubts: list[dict[str, Any]]) -> tuple[dict[str, Any], Sheet]:
+    """The record and the sheet of `info --sequences`, each with an entry for every sequence."""
     labels = [name for name, values in data.catalog.labels.items() if values.any()]
-    records = _records(data, labels, doubts)
-    rows = [
-        [own["sequence"], *(own[name] for name in labels if name not in _NUMBERS), own["flags"]]
-        + [
-            EMPTY if own[name] is None else format(own[name], form)
-            for name, form in _NUMBERS.items()
-        ]
-        for own in records
-    ]
-    texts = ["sequence", *(name for name in labels if name not in _NUMBERS), "flags"]
-    table = Table("Sequences", [*texts, *(n.replace("_", " ") for n in _NUMBERS)], rows, len(texts))
+    records = _sequence_records(data, labels, doubts)
+    text_columns = ["sequence", *(name for name in labels if name not in _NUMBER_FORMATS), "flags"]
+    rows = []
+    for record in records:
+        row = [record[name] for name in text_columns]
+        for name, spec in _NUMBER_FORMATS.items():
+            row.append(EMPTY if record[name] is None else format(record[name], spec))
+        rows.append(row)
+    header = [*text_columns, *(name.replace("_", " ") for name in _NUMBER_FORMATS)]
+    table = Table("Sequences", header, rows, len(text_columns))
 
-    flags = Counter(flag for own in records for flag in filter(None, own["flags"].split("; ")))
+    flags = Counter(flag for record in records for flag in record["flags"].split("; ") if flag)
     facts = [("templates", typed(data.settings.chosen()))]
     facts.append(("flags", ", ".join(f"{n:,} {flag}" for flag, n in flags.most_common()) or "none"))
     notes = [f"Doubtful: {doubt['message']}." for doubt in doubts]
@@ -128,28 +140,32 @@ def sequence_sheet(data: Data, doubts: list[Record]) -> tuple[Record, Sheet]:
     return {"source": data.name, "kind": data.kind, "sequences": records, "doubts": doubts}, sheet
 
 
-def _records(data: Data, labels: list[str], doubts: list[Record]) -> list[Record]:
-    catalog, doubted = data.catalog, defaultdict(list)
+def _sequence_records(
+    data: Data, labels: list[str], doubts: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    catalog, doubt_flags = data.catalog, defaultdict(list)
     for doubt in doubts:
-        words = "filed under two people" if doubt["kind"] == "copy" else "nearer to another person"
         for path in doubt["sequences"]:
-            doubted[path].append(words)
+            doubt_flags[path].append(_DOUBT_FLAGS[doubt["kind"]])
     facts = {name: column.tolist() for name, column in catalog.facts.items()}
     measures = {name: column.tolist() for name, column in catalog.measures.items()}
     records = []
-    for place, path in enumerate(facts["path"]):
-        quality, skipped = measures["quality"][place], facts["skipped"][place]
-        flags = [skipped, "low quality" * (quality < LOW_QUALITY), *doubted.get(path, ())]
-        record = {"sequence": path} | {name: catalog.labels[name][place] for name in labels}
+    for index, path in enumerate(facts["path"]):
+        quality, skipped = measures["quality"][index], facts["skipped"][index]
+        flags = [skipped] if skipped else []
+        if quality < LOW_QUALITY:
+            flags.append("low quality")
+        flags += doubt_flags.get(path, [])
+        record = {"sequence": path} | {name: catalog.labels[name][index] for name in labels}
         record |= {
-            "frames_found": facts["frames_found"][place],
-            "frames": facts["frames_used"][place],
-            "passes": facts["passes"][place],
-            "cycle": measures["cycle"][place] or None,
-            "templates": facts["rows"][place],
+            "frames_found": facts["frames_found"][index],
+            "frames": facts["frames_used"][index],
+            "passes": facts["passes"][index],
+            "cycle": measures["cycle"][index] or None,
+            "templates": facts["rows"][index],
             "quality": None if isnan(quality) else quality,
             "skipped": skipped or None,
-            "flags": "; ".join(filter(None, flags)),
+            "flags": "; ".join(flags),
         }
         records.append(record)
     return records

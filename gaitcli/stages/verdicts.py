@@ -1,5 +1,6 @@
-"""The identify stage: a verdict and candidates for each new sequence."""
+"""From the distances of new sequences to the verdicts of `identify`."""
 
+from dataclasses import asdict
 from math import prod
 from typing import Any
 
@@ -9,17 +10,16 @@ from gaitcli import __version__
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError, plural, some
-from gaitcli.core.labels import canonical
+from gaitcli.evaluation import open_set
 from gaitcli.evaluation.matching import MatchOptions
-from gaitcli.stages.strangers import Limit, Ranking, calibrate, peer_walks, rankings
+from gaitcli.evaluation.open_set import Answer, Answers, Calibration, Candidate, Limit
+from gaitcli.stages.strangers import calibrate, peer_walks, rankings
 from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.templates.kinds import kind_of
 
-MATCH, NO_MATCH, TOO_SHORT, UNUSABLE = "match", "no match", "too short to say", "unusable"
-TOO_FEW = "too few enrolled to say"
 # LDA has one axis fewer than there are subjects. On so few, strangers land among them by chance.
-_TOO_FEW_VALUES = 3
+_TOO_FEW_DIMENSIONS = 3
 _CYCLES_TO_FIND_ONE = 1.5  # A walk this long that shows no cycle is irregular rather than short.
 _SHORT_SHARE = 1 / 3  # Of the enrolled walks' frames, where templates know nothing of cycles.
 
@@ -35,69 +35,68 @@ def identify(
     classifier: str | None = None,
     metric: str | None = None,
 ) -> dict[str, Any]:
-    """The `top` candidates for each new sequence. Without `model`, both must hold features."""
+    """A verdict and the `top` candidates for each new sequence; `Answers` lists what is returned.
+
+    Without `model`, both must hold features. Strangers are turned away by a `threshold` on the
+    distance, or by one that is set for the rate `fpir`. With neither, the nearest is named.
+    """
     card = _card_for(new, enrolled, model)
-    method, length = card.method, min(map(prod, card.feature_shapes))
-    if (threshold is not None or fpir) and length <= _TOO_FEW_VALUES and method.learns:
+    method, shortest = card.method, min(card.feature_shapes, key=prod)
+    if (threshold is not None or fpir) and prod(shortest) <= _TOO_FEW_DIMENSIONS and method.learns:
         raise GaitError(
-            f"{method.name} describes a walk by {plural(length, 'value')} here, so a stranger "
-            f"may lie as near as anyone, and no `{'fpir' if fpir else 'threshold'}` can turn them "
-            "away; use `method='robust'`, or a `model` fitted to more people"
+            f"{method.name} describes a walk by {plural(prod(shortest), 'value')} here, so a "
+            f"stranger may lie as near as anyone, and no `{'fpir' if fpir else 'threshold'}` can "
+            "turn them away; use `method='robust'`, or a `model` fitted to more people"
         )
-    if gone := _no_longer_enrolled(enrolled, card):
+    if removed := _no_longer_enrolled(enrolled, card):
         machine.console.warn(
-            f"{model.name if model else enrolled.name} was trained on {some(gone)}, who "
-            f"{'is' if len(gone) == 1 else 'are'} not enrolled, and still holds their data; "
+            f"{model.name if model else enrolled.name} was trained on {some(removed)}, who "
+            f"{'is' if len(removed) == 1 else 'are'} not enrolled, and still holds their data; "
             "if they were removed, fit the model again"
         )
-    shortest = min(card.feature_shapes, key=prod)
     metric, _, signs_only = method.metric_for(metric, card.metric or method.metric, shortest)
     if signs_only:
         machine.console.warn(
             "the cosine of a single value is only its sign, so many distances tie; keep more axes"
         )
+    # A limit on the ratio needs the second candidate, even if only one is shown.
     options = MatchOptions(classifier or method.classifier, metric, top=max(top, 2))
 
     ranked = rankings(new, enrolled, model, options, machine)
-    about: dict[str, Any] = {"threshold": threshold, "fpir": fpir, "calibration": None}
-    about["threshold_on"] = "ratio" if fpir else "distance"
-    limits: dict[int, Limit] = {}
+    calibration: Calibration | None = None
+    limits: dict[int, Limit] = {}  # By the index of the new sequence.
     if fpir and len(new):
         gallery = enrolled.take(np.flatnonzero(enrolled.catalog.row_counts))
         calibration = calibrate(gallery, model, options, fpir, machine)
         probes = np.flatnonzero(new.catalog.row_counts)
-        nearest = [ranked[place][0][0] for place in probes]
+        nearest = [ranked[index][0].subject for index in probes]
         peers = peer_walks(new.take(probes), nearest, gallery, model, machine)
         limits = dict(zip(probes.tolist(), calibration.limits_among(peers)))
-        overall, measured = calibration.limit(), calibration.measured()
-        about["threshold"] = overall.ratio
-        about["calibration"] = {
-            "people": len(np.unique(calibration.subjects[measured])),
-            "walks": len(measured),
-            "too_few": overall.ratio is None,
-            "smallest_fpir": overall.smallest_fpir,
-        }
 
     is_short = _too_short(new, enrolled).tolist()
-    records = [
-        _record(new, place, ranking, top, threshold, limits.get(place), is_short[place])
-        for place, ranking in enumerate(ranked)
-    ]
-    return {
-        "sequences": records,
-        "method": method.name,
-        "trained_on": list(card.trained_on),
-        "classifier": options.classifier,
-        "metric": options.metric,
-        **about,
-        "gaitcli_version": __version__,
-        "input_digest": new.catalog.digest,
-        "enrolled_digest": enrolled.catalog.digest,
-        "enrolled_subjects": len(set(enrolled.labels["subject"])),
-    }
+    answers = Answers(
+        sequences=[
+            _answer(new, index, candidates, top, threshold, limits.get(index), is_short[index])
+            for index, candidates in enumerate(ranked)
+        ],
+        method=method.name,
+        trained_on=list(card.trained_on),
+        classifier=options.classifier,
+        metric=options.metric,
+        threshold=calibration.limit().ratio if calibration else threshold,
+        fpir=fpir,
+        calibration=calibration.sample() if calibration else None,
+        threshold_on="ratio" if fpir else "distance",
+        gaitcli_version=__version__,
+        input_digest=new.catalog.digest,
+        enrolled_digest=enrolled.catalog.digest,
+        enrolled_subjects=len(set(enrolled.labels["subject"])),
+    )
+    return asdict(answers)
 
 
 def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:
+    """The card of the model whose features are compared. Both sides must go with that model."""
     if model is None and len(new) and not (new.card and enrolled.card):
         raise UsageError("features are compared with templates only through `model`")
     card = card_of(enrolled, model)
@@ -109,61 +108,56 @@ def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:
 
 def _no_longer_enrolled(enrolled: Data, card: ModelCard) -> list[str]:
     """Training subjects who are no longer enrolled. Empty if the model is of separate data."""
-    is_enrolled = card.seen.copies_in(enrolled.catalog)
-    if not is_enrolled.any():
+    with_templates = enrolled.catalog.take(np.flatnonzero(enrolled.catalog.row_counts))
+    still_enrolled = card.seen.subjects_also_in(with_templates)
+    if not still_enrolled:
         return []
-    # Somebody whose recordings are enrolled under a new name is still there.
-    names = [*enrolled.labels["subject"], *card.seen.labels["subject"][is_enrolled]]
-    present = set(map(canonical, names))
-    return [name for name in card.seen.subjects[0] if canonical(name) not in present]
+    return [name for name in card.seen.subjects[0] if name not in still_enrolled]
 
 
 def _too_short(new: Data, enrolled: Data) -> Array:
-    """(sequences,): which new walks show too little of a stride to be turned away."""
-    facts, known = new.catalog.facts, enrolled.catalog.facts
-    cycles = known["cycle_frames"][known["cycle_frames"] > 0]
+    """A mask (sequences,) of the new walks that show too little of a stride to be turned away."""
+    facts, enrolled_facts = new.catalog.facts, enrolled.catalog.facts
+    cycles = enrolled_facts["cycle_frames"][enrolled_facts["cycle_frames"] > 0]
     if len(cycles):
-        short = facts["frames_used"] < _CYCLES_TO_FIND_ONE * np.median(cycles)
+        enough = _CYCLES_TO_FIND_ONE * np.median(cycles)
     else:
-        usual = np.median(known["frames_used"][known["rows"] > 0])
-        short = facts["frames_used"] < _SHORT_SHARE * usual
-    short &= (facts["cycle_frames"] == 0) & (facts["frames_used"] > 0)
-    return np.asarray(short | (facts["skipped"] == "too short"))
+        enough = _SHORT_SHARE * np.median(enrolled_facts["frames_used"][enrolled_facts["rows"] > 0])
+    frames = facts["frames_used"]
+    is_short = (facts["cycle_frames"] == 0) & (frames > 0) & (frames < enough)
+    return np.asarray(is_short | (facts["skipped"] == "too short"))
 
 
-def _record(
+def _answer(
     new: Data,
-    place: int,
-    ranking: Ranking,
+    index: int,
+    candidates: list[Candidate],
     top: int,
     threshold: float | None,
     limit: Limit | None,
     is_short: bool,
-) -> dict[str, Any]:
-    """The answer for one sequence. A `limit` on the ratio takes the place of `threshold`."""
-    facts = {name: column[place] for name, column in new.catalog.facts.items()}
+) -> Answer:
+    """The answer for the new sequence `index`. A `limit` on the ratio replaces `threshold`."""
+    facts = {name: column[index] for name, column in new.catalog.facts.items()}
     if limit and limit.ratio is not None:
-        threshold = limit.ratio * ranking[1][1]
+        threshold = limit.ratio * candidates[1].distance
     if limit and limit.ratio is None:
-        verdict = TOO_FEW
-    elif ranking and (threshold is None or ranking[0][1] <= threshold):
-        verdict = MATCH
+        verdict = open_set.TOO_FEW
+    elif candidates and (threshold is None or candidates[0].distance <= threshold):
+        verdict = open_set.MATCH
     elif is_short:
-        verdict = TOO_SHORT
+        verdict = open_set.TOO_SHORT
     else:
-        verdict = NO_MATCH if ranking else UNUSABLE
+        verdict = open_set.NO_MATCH if candidates else open_set.UNUSABLE
     cycles = int(facts["rows"]) if facts["cycle_frames"] else 0
-    return {
-        "sequence": facts["path"],
-        "match": ranking[0][0] if verdict == MATCH else None,
-        "verdict": verdict,
-        "skipped": facts["skipped"] or None,
-        "frames": int(facts["frames_used"]) if facts["frames_found"] else None,
-        "cycles": cycles if kind_of(new.settings).per_cycle else None,
-        "threshold": threshold,
-        "smallest_fpir": limit.smallest_fpir if limit else None,
-        "candidates": [
-            {"rank": rank, "subject": subject, "distance": distance}
-            for rank, (subject, distance) in enumerate(ranking[:top], 1)
-        ],
-    }
+    return Answer(
+        sequence=facts["path"],
+        match=candidates[0].subject if verdict == open_set.MATCH else None,
+        verdict=verdict,
+        skipped=facts["skipped"] or None,
+        frames=int(facts["frames_used"]) if facts["frames_found"] else None,
+        cycles=cycles if kind_of(new.settings).per_cycle else None,
+        threshold=threshold,
+        smallest_fpir=limit.smallest_fpir if limit else None,
+        candidates=candidates[:top],
+    )

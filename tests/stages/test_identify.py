@@ -12,7 +12,7 @@ import pytest
 from helpers import SAMPLE, as_data, blocks, clusters, refused, run, save, shell, walk
 
 import gaitcli
-from gaitcli.stages.strangers import least_margin, smallest_fpir
+from gaitcli.evaluation.open_set import least_margin, smallest_fpir
 
 TOO_FEW = "too few enrolled to say"
 

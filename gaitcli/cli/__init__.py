@@ -1,7 +1,4 @@
-"""The command line: one module a command. Only this package knows click, or how options are typed.
-
-A command parses, calls one function of `gaitcli.api` and prints.
-"""
+"""The command line. Only this package knows click. `commands.py` has the commands."""
 
 import gc
 import os

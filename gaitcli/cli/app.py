@@ -1,4 +1,4 @@
-"""The group of commands, and the edge where errors become one line and a status."""
+"""The edge of the process: signals and errors become one line and an exit status."""
 
 import os
 import signal
@@ -9,47 +9,9 @@ from types import FrameType
 
 import click
 
-from gaitcli import __version__
-from gaitcli.cli import evaluate, fit, identify, info, plot, project, silhouettes, templates
+from gaitcli.cli.commands import gaitcli
 from gaitcli.cli.printing import print_error, reserve_stdout
 from gaitcli.core.errors import GaitError
-
-
-class _InOrderOfWork(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        """As they were added, and not by the alphabet."""
-        return list(self.commands)
-
-
-@click.group(
-    cls=_InOrderOfWork,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(__version__, prog_name="gaitcli")
-def gaitcli() -> None:
-    """Gait recognition experiments, from silhouette folders to a paper's tables.
-
-    A SOURCE is a folder, archive or CSV manifest of silhouettes or videos, or an earlier stage's
-    file. Each command runs the stages that are missing, so `gaitcli evaluate FOLDER` is the
-    whole experiment: templates, fit, project, evaluate.
-
-    \b
-    Examples:
-      gaitcli info sample_data
-      gaitcli evaluate sample_data --report report.html
-      gaitcli evaluate --help
-    """
-    import logging
-    import warnings
-
-    # Under cron, a library's note about fonts or large messages would be a mail.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", "Sending large graph")
-
-
-for module in (info, silhouettes, templates, fit, project, evaluate, plot, identify):
-    gaitcli.add_command(module.command)
 
 
 class _Stopped(BaseException):

@@ -1,215 +1,113 @@
-"""Options that several commands share, each declared once. `gaitcli.api` parses their values."""
+"""From the declared options of a stage to a click command, with its help and its completion."""
 
-from collections.abc import Callable
+import re
+import textwrap
+from collections import defaultdict
 from typing import Any
 
 import click
-from click import option
+from click.shell_completion import CompletionItem
 
-from gaitcli.cli.helping import GROUP, RUNNING
-from gaitcli.cli.helping import Command as Command
-from gaitcli.methods import DEFAULT_METHOD
+from gaitcli.core.declarations import Option, Options
 
-Decorator = Callable[[Any], Any]
-FILE = click.Path(readable=False)
-FORMATS = ("text", "json", "csv", "markdown", "latex")
+_MENTION = re.compile(r"""`(\w+)(?:=('[^`]*'|"[^`]*"|[\w.]+))?`""")
+_PLAIN_VALUE = re.compile(r"['\"]([\w./:,-]+)['\"]")
 
 
-def together(*decorators: Decorator) -> Decorator:
-    """Several decorators as one."""
+def as_typed(text: str) -> str:
+    """`text` with each option in backticks as it is typed: `kind='image'` becomes --kind image."""
 
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
+    def typed(mention: re.Match[str]) -> str:
+        name, value = mention[1].replace("_", "-"), mention[2]
+        if value is None:
+            return f"--{name}"
+        if value == "False":
+            return f"--no-{name}"
+        plain = _PLAIN_VALUE.fullmatch(value)
+        return f"--{name} {plain[1] if plain else value}"
 
-    return apply
-
-
-def grouped(title: str, *decorators: Decorator) -> Decorator:
-    """Options that the help lists under `title`. Those of no group come first, as "Options"."""
-
-    def apply(function: Any) -> Any:
-        before = len(getattr(function, "__click_params__", ()))
-        function = together(*decorators)(function)
-        for parameter in function.__click_params__[before:]:
-            vars(parameter).setdefault(GROUP, title)
-        return function
-
-    return apply
+    return _MENTION.sub(typed, text)
 
 
-def switch(name: str, text: str) -> Decorator:
-    """An option without a value."""
-    return option(name, is_flag=True, help=text)
+class StageCommand(click.Command):
+    """A command that takes SOURCE... and a stage's options. Its callback gets them as keywords.
+
+    The options are made when they are first needed, which keeps `gaitcli --help` quick.
+    """
+
+    def __init__(self, name: str, options: type[Options], **details: Any) -> None:
+        super().__init__(name, **details)
+        self.options_class = options
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        """The sources, and then the options."""
+        if not self.params:
+            path = click.Path(readable=False)
+            sources = click.Argument(["sources"], True, metavar="SOURCE...", nargs=-1, type=path)
+            declared = self.options_class.declared()
+            self.params = [sources, *(_StageOption(*item) for item in declared.items())]
+        return super().get_params(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The options in their groups, and then the lists of names that are too long for a line."""
+        groups, long_lists = defaultdict(list), {}
+        for parameter in self.get_params(ctx)[1:]:
+            title = "Running"  # Of --help.
+            if isinstance(parameter, _StageOption):
+                declaration, title = parameter.declaration, parameter.declaration.group
+                if declaration.choices and "{}" not in declaration.help:
+                    heading = f"{declaration.metavar.capitalize()}s for {parameter.opts[-1]}"
+                    long_lists[heading] = ", ".join(declaration.choices())
+            groups[title].append(parameter.get_help_record(ctx))
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, records)), col_max=24)
+        for heading, names in long_lists.items():
+            # click would break a name at its hyphen.
+            lines = textwrap.wrap(names, formatter.width - 2, break_on_hyphens=False)
+            with formatter.section(heading):
+                formatter.write("".join(f"  {line}\n" for line in lines))
 
 
-def selector(name: str, text: str) -> Decorator:
-    """An option that takes a selector. Of two, click would silently keep the second."""
+class _StageOption(click.Option):
+    """It passes on the text that was typed, or None. The stage's `Options` parse that."""
 
-    def only_one(context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> str | None:
-        if len(values) > 1:
-            raise click.UsageError(f"{name} is given twice; put all terms in one pair of quotes")
-        return values[0] if values else None
+    def __init__(self, name: str, declaration: Option) -> None:
+        self.declaration = declaration
+        names = [*filter(None, [declaration.short]), declaration.typed_name(name), name]
+        super().__init__(
+            names,
+            is_flag=not declaration.metavar or None,
+            metavar=declaration.metavar or None,
+            multiple=declaration.repeatable or declaration.only_once,
+            required=declaration.required or declaration.command_requires,
+            callback=lambda context, parameter, value: self._as_keyword(value),
+        )
 
-    return option(name, metavar="SELECTOR", multiple=True, callback=only_one, help=text)
+    def _as_keyword(self, value: Any) -> Any:
+        if value in (None, False, ()):
+            return None
+        if not self.declaration.metavar:
+            return not self.declaration.turns_off
+        if self.declaration.only_once and len(value) > 1:
+            raise click.UsageError(
+                f"{self.opts[-1]} is given twice; put all terms in one pair of quotes"
+            )
+        return value[0] if self.declaration.only_once else value
 
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        """Its help is put together only now, since the lists of names take imports."""
+        declaration = self.declaration
+        self.help = as_typed(declaration.description())
+        if declaration.repeatable:
+            self.help += " May be repeated."
+        if declaration.metavar and declaration.default is not None:
+            self.help += f" [default: {declaration.default}]"
+        return super().get_help_record(ctx)
 
-def output(text: str, required: bool = True) -> Decorator:
-    """The file that a command writes."""
-    return option("-o", "--output", type=FILE, required=required, help=text)
-
-
-def model(required: bool = False) -> Decorator:
-    """A fitted model to use."""
-    return option("--model", type=FILE, required=required, help="Use this model, written by `fit`.")
-
-
-def output_format(*formats: str) -> Decorator:
-    """The form in which a command prints its result."""
-    choice, words = click.Choice(formats), "How to print the result. [default: text]"
-    return option("--format", "style", type=choice, default="text", help=words)
-
-
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Of the values that click passes to a command, those that were typed."""
-    return {name: value for name, value in options.items() if value not in (None, False, ())}
-
-
-sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=FILE)
-
-finding = grouped(
-    "Finding sequences",
-    option(
-        "--layout",
-        metavar="LAYOUT",
-        help="How paths give labels: a layout listed below, a TOML file or a pattern like "
-        "'{subject}/{take}'. [default: recognised]",
-    ),
-    selector("--select", "Use only these sequences, as in 'condition=nm take=1-4'."),
-    option(
-        "--values",
-        metavar="COLUMNS",
-        help="The columns of a CSV file that are values, by name or as FIRST:LAST. "
-        "All others are labels.",
-    ),
-    option(
-        "--kind",
-        metavar="KIND",
-        help="The template: {}, or your own FILE.py:FUNCTION. [default: gei, or the preset's]",
-    ),
-)
-
-_building = grouped(
-    "Building templates from frames",
-    switch("--gabor", "Replace each template by its 40 Gabor magnitudes."),
-    option("--size", metavar="HxW", help="The height and width of a template. [default: 128x88]"),
-    switch("--aligned", "The frames are already cropped and centred; leave them so."),
-    option(
-        "--centre", metavar="PART", help="Centre each frame on the `upper` half, `head` or `body`."
-    ),
-    switch("--no-isolate", "Keep specks, and frames that show only a fragment."),
-    switch("--keep-blank", "Count blank frames in the average instead of dropping them."),
-    switch("--keep-cut", "Keep walkers cut by the side of the picture."),
-    switch("--no-align", "Scale the whole frame instead of the walker."),
-    switch("--no-mirror", "Leave walkers facing the way they walked."),
-    option(
-        "--cycle-frames",
-        metavar="N",
-        help="Fix the length of a gait cycle, in frames. [default: measured]",
-    ),
-    option("--cycle-overlap", metavar="X", help="Let cycles overlap by this share. [default: 0]"),
-    option("--frame-step", metavar="N", help="Use every Nth frame."),
-    option(
-        "--min-frames", metavar="N", help="Skip sequences with fewer usable frames. [default: 4]"
-    ),
-    option(
-        "--mask-level",
-        metavar="X",
-        help="Accept soft masks, and cut them at this share of their contrast.",
-    ),
-    option(
-        "--array", metavar="NAME", help="The array that holds the frames, in files with several."
-    ),
-    option(
-        "--frame-axis",
-        metavar="AXIS",
-        help="Whether time is the `first` or `last` axis of such an array.",
-    ),
-    switch("--strict", "Fail on any file left unread or listed value left unmatched."),
-)
-
-_segmenting = grouped(
-    "Finding the walker in videos",
-    option(
-        "--segmenter",
-        metavar="NAME",
-        help="`median` subtracts the background, and `none` takes the frames as masks. "
-        "[default: by what the video shows]",
-    ),
-    option("--video-side", metavar="N", help="Scale the shorter side down to this. [default: 240]"),
-    option(
-        "--video-sensitivity",
-        metavar="X",
-        help="Higher finds fainter clothes, and more noise. [default: 1]",
-    ),
-)
-
-reading = together(finding, _building, _segmenting)
-
-SPLITTING = "Splitting into training set, gallery and probes"
-
-protocol = option(
-    "--protocol",
-    metavar="PROTOCOL",
-    help="The split: a protocol listed below, or a TOML file. "
-    "[default: the layout's, or else leave-one-out]",
-)
-
-splitting = grouped(
-    SPLITTING,
-    protocol,
-    option("--split", type=FILE, help="A JSON file with TRAIN_SET, TEST_SET and PROBE_SET."),
-    selector("--train", "The sequences to learn from. [default: the protocol's]"),
-    selector("--gallery", "The enrolled sequences, in place of a protocol."),
-    selector("--test", "Limit the gallery and the probes to these."),
-)
-
-learning = grouped(
-    "Learning",
-    option(
-        "--method",
-        metavar="METHOD",
-        help="What to learn: {}, or your own FILE.py:CLASS or MODULE:CLASS. "
-        f"[default: {DEFAULT_METHOD}]",
-    ),
-    option(
-        "--param",
-        multiple=True,
-        metavar="NAME=VALUE",
-        help="An argument for your own class's constructor; repeatable.",
-    ),
-    option("--seed", metavar="N", help="The seed of all that is drawn at random. [default: 0]"),
-)
-
-matching = grouped(
-    "Matching",
-    option(
-        "--classifier",
-        metavar="NAME",
-        help="How a subject's gallery templates give one distance: {}. [default: by method]",
-    ),
-    option(
-        "--metric",
-        metavar="NAME",
-        help="The distance between two features: {}. [default: by method]",
-    ),
-)
-
-running = grouped(
-    RUNNING,
-    option("-j", "--jobs", metavar="N", help="Cores to use. [default: all allowed]"),
-    option("--memory", metavar="SIZE", help="The memory to work in, such as 500M. [default: 1G]"),
-    option("--scheduler", metavar="ADDRESS", help="Run the work on this Dask scheduler."),
-    option("-q", "--quiet", is_flag=True, help="Print no progress and no notes."),
-)
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """The names that fit the last item of a list, or else files."""
+        head, comma, start = incomplete.rpartition(",")
+        names = self.declaration.choices() if self.declaration.choices else ()
+        items = [CompletionItem(head + comma + name) for name in names if name.startswith(start)]
+        return items or [CompletionItem(incomplete, type="file")]

@@ -1,15 +1,16 @@
 """Results on standard output, and errors on standard error in the command line's own words."""
 
 import os
-import re
 import shlex
 import sys
 from typing import TextIO
 
+from gaitcli.cli.options import as_typed
+from gaitcli.compute.console import Console
+from gaitcli.core.settings import as_words
 from gaitcli.core.errors import GaitError, RefitNeededError, UserCodeError
 from gaitcli.core.usercode import stdout_to_stderr
 
-_MENTION = re.compile(r"""`(\w+)(?:=('[^`]*'|"[^`]*"|[\w.]+))?`""")
 _reserved_stdout: TextIO | None = None
 
 
@@ -37,12 +38,9 @@ def print_result(text: str) -> None:
 
 def print_error(error: BaseException | str) -> None:
     """One line, or the traceback of a user's own code and then one line."""
-    from gaitcli.compute.console import Console
-    from gaitcli.core.settings import as_words
-
     text = str(error.args[0] if isinstance(error, GaitError) else error)
     if isinstance(error, GaitError):
-        text = _MENTION.sub(_as_typed, text)
+        text = as_typed(text)
     if isinstance(error, RefitNeededError):
         _, sources, settings = error.args
         text += f"; run: gaitcli evaluate {shlex.join([*sources, *as_words(settings)])}"
@@ -51,10 +49,3 @@ def print_error(error: BaseException | str) -> None:
     Console().warn(text)
 
 
-def _as_typed(mention: re.Match[str]) -> str:
-    """From `kind='image'` to --kind image."""
-    option, value = mention[1].replace("_", "-"), mention[2]
-    if value is None or value == "False":
-        return f"--{'no-' if value else ''}{option}"
-    plain = re.fullmatch(r"['\"]([\w./:,-]+)['\"]", value)
-    return f"--{option} {plain[1] if plain else value}"

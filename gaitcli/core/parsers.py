@@ -4,13 +4,14 @@ Each takes the text or the value itself, and raises a ValueError that says what 
 """
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 from gaitcli.core import limits
-from gaitcli.core.errors import UsageError
+from gaitcli.core.errors import GaitError, UsageError
 
 Parser = Callable[[Any], Any]
 
@@ -24,6 +25,8 @@ def parsed(name: str, value: Any, parse: Parser) -> Any:
     value = plain(value)
     try:
         return parse(value.strip() if isinstance(value, str) else value)
+    except GaitError:
+        raise
     except (ValueError, TypeError) as error:
         raise UsageError(f"`{name}` is {value!r}: {error}") from error
 
@@ -34,6 +37,18 @@ def plain(value: Any) -> Any:
         return value
     # Through its text, a float32 0.95 stays 0.95.
     return float(str(value)) if getattr(value.dtype, "kind", "") == "f" else value.item()
+
+
+def unchanged(value: Any) -> Any:
+    """For a value that is checked where it is used."""
+    return value
+
+
+def text(value: Any) -> str:
+    """A text or a path."""
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError("expected a text")
+    return str(value)
 
 
 def whole(low: int = 1, high: int = MOST) -> Parser:
@@ -56,9 +71,8 @@ def number(low: float, below: float = math.inf) -> Parser:
         except ValueError:
             raise ValueError("expected a plain number, such as 0.01") from None
         if not low <= given < below:
-            raise ValueError(
-                f"expected at least {low}" + f" and below {below}" * (below < math.inf)
-            )
+            upper_limit = f" and below {below}" if below < math.inf else ""
+            raise ValueError(f"expected at least {low}{upper_limit}")
         return given
 
     return parse
@@ -94,14 +108,14 @@ def several(parse_one: Parser, ranges: bool = False) -> Parser:
             items += islice(_spelled_out(item) if ranges else [item], MOST_LISTED + 1)
             if len(items) > MOST_LISTED:
                 raise ValueError(f"expected at most {MOST_LISTED:,} values")
-        found: list[Any] = []
+        distinct: list[Any] = []
         for item in map(parse_one, items):
             # One component is not the same as the share 1.0 of them.
-            if not any(type(item) is type(other) and item == other for other in found):
-                found.append(item)
-        if not found:
+            if not any(type(item) is type(other) and item == other for other in distinct):
+                distinct.append(item)
+        if not distinct:
             raise ValueError("expected at least one value")
-        return found
+        return distinct
 
     return parse
 
@@ -117,10 +131,10 @@ def _items(value: Any) -> Iterable[Any]:
 
 
 def _spelled_out(item: Any) -> Iterable[Any]:
-    found = isinstance(item, str) and re.fullmatch(r"(\d{1,20})-(\d{1,20})(?::(\d{1,20}))?", item)
-    if not found:
+    match = isinstance(item, str) and re.fullmatch(r"(\d{1,20})-(\d{1,20})(?::(\d{1,20}))?", item)
+    if not match:
         return [item]
-    first, last, step = int(found[1]), int(found[2]), int(found[3] or 1)
+    first, last, step = int(match[1]), int(match[2]), int(match[3] or 1)
     if last < first or not step:
         raise ValueError("expected a rising range, such as 1-14 or 10-100:10")
     return range(first, last + 1, step)
@@ -128,28 +142,28 @@ def _spelled_out(item: Any) -> Iterable[Any]:
 
 def names(value: Any) -> list[str]:
     """Distinct names, from a list or from a text with commas."""
-    found = [str(item).strip() for item in _items(value)]
-    if not found or not all(found) or len(set(found)) < len(found):
+    listed = [str(item).strip() for item in _items(value)]
+    if not listed or not all(listed) or len(set(listed)) < len(listed):
         raise ValueError("expected names that differ and are not empty, such as 'LDA,Ours'")
-    return found
+    return listed
 
 
 def size(value: Any) -> tuple[int, int]:
     """(height, width), from that or from `HEIGHTxWIDTH`."""
-    text = value if isinstance(value, str) else "x".join(map(str, value))
-    found = re.fullmatch(r"(\d+)[xX×](\d+)", text)
-    if not found or not all(2 <= int(side) <= limits.TEMPLATE_SIDE for side in found.groups()):
+    typed = value if isinstance(value, str) else "x".join(map(str, value))
+    match = re.fullmatch(r"(\d+)[xX×](\d+)", typed)
+    if not match or not all(2 <= int(side) <= limits.TEMPLATE_SIDE for side in match.groups()):
         raise ValueError(f"expected HEIGHTxWIDTH, each from 2 to {limits.TEMPLATE_SIDE}")
-    return int(found[1]), int(found[2])
+    return int(match[1]), int(match[2])
 
 
 def components(value: Any) -> int | float:
     """A count of axes, or a share of the eigenvalue sum."""
-    text = str(value)
-    if re.fullmatch(r"0*[1-9]\d{0,8}", text):
-        return int(text)
-    if re.fullmatch(r"\d*\.\d+|[\d.]+%", text):
-        share = float(text.rstrip("%")) / (100 if "%" in text else 1)
+    typed = str(value)
+    if re.fullmatch(r"0*[1-9]\d{0,8}", typed):
+        return int(typed)
+    if re.fullmatch(r"\d*\.\d+|[\d.]+%", typed):
+        share = float(typed.rstrip("%")) / (100 if "%" in typed else 1)
         if 0 < share <= 1:
             return share
     raise ValueError("expected a count such as 20, or a share such as 0.95")
@@ -157,10 +171,10 @@ def components(value: Any) -> int | float:
 
 def memory(value: Any) -> int:
     """Bytes, from their number or from a text such as `500M`."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(?:I?B)?", str(value).upper())
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])(?:I?B)?", str(value).upper())
     amount = value if isinstance(value, int) else 0
-    if found:
-        amount = float(found[1]) * 1024 ** (2 + "MGT".index(found[2]))
+    if match:
+        amount = float(match[1]) * 1024 ** (2 + "MGT".index(match[2]))
     if not _LEAST_MEMORY <= amount <= _MOST_MEMORY:
         raise ValueError(f"expected a size such as 500M or 4G, from {_LEAST_MEMORY >> 20}M")
     return int(amount)
@@ -168,8 +182,8 @@ def memory(value: Any) -> int:
 
 def shard(value: Any) -> tuple[int, int]:
     """(number, shares), from that or from `I/N`."""
-    text = value if isinstance(value, str) else "/".join(map(str, value))
-    found = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]) <= 100_000:
+    typed = value if isinstance(value, str) else "/".join(map(str, value))
+    match = re.fullmatch(r"(\d+)/(\d+)", typed)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 100_000:
         raise ValueError("expected I/N, where I counts from 1 to N")
-    return int(found[1]), int(found[2])
+    return int(match[1]), int(match[2])

@@ -21,7 +21,7 @@ from gaitcli.datasets.sequences import Original, SourceSequence, with_archived_f
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.passes import spaced_apart
 from gaitcli.silhouettes.threshold import foreground, isolate
-from gaitcli.stages.finding import Found
+from gaitcli.stages.templates import Inventory
 from gaitcli.stages.skips import report_skips
 from gaitcli.stages.walks import (
     Files,
@@ -56,7 +56,7 @@ class _Encoded(NamedTuple):
 
 
 def export_silhouettes(
-    found: Found,
+    found: Inventory,
     recipe: Recipe,
     output: Path,
     pickles: Pickles | None,

@@ -1,63 +1,176 @@
-"""What the commands `info` and `plot` call. These are not part of the public interface."""
+"""The stage `info`: what raw data, templates, features, a model or results hold.
 
-from dataclasses import replace
+Each description is a dictionary, which is printed as JSON or as aligned lines.
+"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from gaitcli.compute.machine import Machine
+from gaitcli.core.arrays import encode
+from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import UsageError
-from gaitcli.core.parsers import one_of, several, switch
-from gaitcli.reports.figures import FIGURES
-from gaitcli.stages import options as groups
-from gaitcli.stages.api import started
+from gaitcli.core.settings import shown
+from gaitcli.datasets.sequences import labels_of
+from gaitcli.methods.external import chosen_settings
+from gaitcli.reports.contents import as_lines, holdings_sheet, sequence_sheet
+from gaitcli.reports.notes import counts, describe_results, typed
+from gaitcli.silhouettes.fragments import LOW_QUALITY
+from gaitcli.stages.doubts import doubts_about
+from gaitcli.stages.fit import as_model
+from gaitcli.stages.load import open_sources
+from gaitcli.stages.options import Building, Finding, InfoOptions, Segmenting
+from gaitcli.stages.reading import RAW, ReadOptions, selected
+from gaitcli.stages.results import Description, kind_of_anything, runs_in
+from gaitcli.stages.skips import with_one_spelling
+from gaitcli.stages.templates import scan, split_selector
+from gaitcli.store.data import Data
+from gaitcli.store.model import Model, ModelCard
+from gaitcli.templates.kinds import kind_of
 
-if TYPE_CHECKING:
-    from gaitcli.reports.sheet import Sheet
-    from gaitcli.stages.job import Job
-
-
-def info(sources: tuple[str, ...], style: str, **options: Any) -> str:
-    """What each source holds or, with `sequences` or `holding`, a table."""
-    allowed = groups.READING | {"sequences": switch, "holding": several(str)}
-    with started(sources, options, allowed) as job:
-        from gaitcli.reports.formats import as_json, render
-
-        if "sequences" in job.options:
-            job.refuse(["holding"], "with `sequences`")
-            return render(*_sequences(job), style)
-        if "holding" in job.options:
-            from gaitcli.reports.contents import holdings_sheet
-
-            job.refuse(set(groups.READING) - set(groups.RUNNING), "with `holding`")
-            return render(*holdings_sheet(list(map(Path, sources)), job.options["holding"]), style)
-
-        from gaitcli.reports.contents import as_lines
-        from gaitcli.stages.describe import describe
-
-        for_frames = set(groups.READING) - {*groups.RUNNING, *groups.FINDING, "kind"}
-        job.refuse(sorted(for_frames), "without `sequences`, since no frame is read")
-        if style not in ("text", "json"):
-            raise UsageError(f"`format={style!r}` needs a table, such as that of `sequences`")
-        records = [describe(Path(source), job.reading(), job.machine) for source in sources]
-    if style == "json":
-        return as_json(records[0] if len(records) == 1 else records)
-    return "\n".join(map(as_lines, records))
+_QUICKLY_COMPARED = 3000  # More templates are compared with each other only with `sequences`.
 
 
-def _sequences(job: "Job") -> "tuple[dict[str, Any], Sheet]":
-    from gaitcli.reports.contents import sequence_sheet
-    from gaitcli.stages.doubts import doubts_about
-    from gaitcli.stages.load import open_sources
+def info(sources: list[Any], options: InfoOptions, machine: Machine) -> Description:
+    """Describes each source or, with `sequences` or `holding`, gives a table."""
+    for_frames = [*Building.declared(), *Segmenting.declared(), "array", "frame_axis"]
+    if options.sequences:
+        options.refuse(["holding"], "with `sequences`")
+        reading = ReadOptions.of(options, lone_walk=True, needs_rows=False)
+        data = open_sources(sources, reading, machine)
+        return Description(*sequence_sheet(data, doubts_about(data, machine)))
+    if options.holding:
+        options.refuse([*Finding.declared(), *for_frames], "with `holding`")
+        if not all(isinstance(source, str | Path) for source in sources):
+            raise UsageError("`holding` looks into files, so give their paths")
+        return Description(*holdings_sheet(list(map(Path, sources)), options.holding))
 
-    reading = replace(job.reading(), lone_walk=True, needs_rows=False)
-    data = open_sources(list(map(Path, job.sources)), reading, job.machine)
-    return sequence_sheet(data, doubts_about(data, job.machine))
+    for_frames.remove("kind")  # It says whether a picture is a frame or a template.
+    options.refuse(for_frames, "without `sequences`, since no frame is read")
+    reading = ReadOptions.of(options, lone_walk=True)
+    records = [_describe(source, reading, machine) for source in sources]
+    lines = "\n".join(map(as_lines, records))
+    return Description(records[0] if len(records) == 1 else records, lines)
 
 
-def plot(sources: tuple[str, ...], **options: Any) -> None:
-    """Draws a figure of the sources into the file `output`."""
-    allowed = groups.READING | groups.OUTPUT | {"figure": one_of(FIGURES)}
-    with started(sources, options, allowed, "picture") as job:
-        from gaitcli.stages import plot as plotting
+def _describe(source: Any, options: ReadOptions, machine: Machine) -> dict[str, Any]:
+    kind = kind_of_anything(source, options.values)
+    name = str(Path(source)) if isinstance(source, str | Path) else f"the {kind}"
+    if kind == RAW:
+        record = _raw_data(Path(source), options, machine)
+    elif kind == "model":
+        options.refuse_for(name, kind)
+        record = _model(as_model(source))
+    elif kind == "results":
+        options.refuse_for(name, kind)
+        record = describe_results(runs_in(source))
+    else:
+        data = open_sources([source], options, machine)
+        kind, record = data.kind, _rows(data)
+        record["doubts"] = doubts_about(data, machine, look_closely=len(data) <= _QUICKLY_COMPARED)
+    return {"source": name, "kind": kind} | record
 
-        output, figure = job.options["output"], job.options.get("figure")
-        plotting.plot(list(map(Path, sources)), output, figure, job.reading(), job.machine)
+
+def _raw_data(path: Path, options: ReadOptions, machine: Machine) -> dict[str, Any]:
+    """From the names of the files alone."""
+    contents = scan(path, options, machine)
+    listed = with_one_spelling(labels_of(contents.sequences), str(path), machine.console)
+    _, by_measure = split_selector(options.select, listed)
+    if by_measure:
+        raise UsageError("to select by what is measured in the frames, add `sequences`")
+    indices, _ = selected(listed, options, [path], machine.console)
+    sequences = [contents.sequences[index] for index in indices]
+    file_counts = [1 if each.single else each.folder.frame_count for each in sequences]
+    empty = [Skip(each.path, "empty", 0, "") for each, n in zip(sequences, file_counts) if not n]
+    return {
+        "layout": contents.layout,
+        "protocol": contents.protocol,
+        "template_kind": options.user_settings.get("kind") or contents.kind or "gei",
+        "aligned": "yes" if contents.aligned else "no",
+        "sequences": len(sequences),
+        "files": sum(file_counts),
+        "labels": _labels(listed.take(indices)),
+        "skipped": _skipped(contents.unmatched + empty),
+    }
+
+
+def _rows(data: Data) -> dict[str, Any]:
+    """Of templates or features."""
+    facts = data.catalog.facts
+    used = int((facts["rows"] > 0).sum())
+    record: dict[str, Any] = {
+        "rows": len(data.rows),
+        "row_shape": shown(data.rows.shape),
+        "sequences": {"found": len(data.catalog), "used": used},
+        "frames": {
+            "found": int(facts["frames_found"].sum()),
+            "used": int(facts["frames_used"].sum()),
+        },
+        "template_settings": typed(data.settings.chosen()),
+        "protocol": data.protocol and data.protocol.name,
+        "shards": [f"{shard.number}/{shard.shares}" for shard in data.shards],
+        "made_with": data.made_with,
+    }
+    if low_quality := int((facts["quality"] < LOW_QUALITY).sum()):
+        record["low_quality"] = low_quality
+    if facts["passes"].any():
+        record["passes"] = {
+            "all": int(facts["passes"].sum()),
+            "mirrored": int(facts["mirrored_passes"].sum()),
+        }
+    if kind_of(data.settings).per_cycle:
+        cycles = facts["cycle_frames"][facts["cycle_frames"] > 0]
+        record["cycle_frames"] = None
+        if len(cycles):
+            least, median, most = np.percentile(cycles, [0, 50, 100]).round(1).tolist()
+            record["cycle_frames"] = {"least": least, "median": median, "most": most}
+        record["without_cycle"] = used - len(cycles)
+    if data.card:
+        protocol = data.card.protocol or data.protocol
+        record |= _card(data.card) | {"refits": "yes" if not protocol or protocol.refits else "no"}
+    lost = [Skip(path, why, 0, "") for path, why in zip(facts["path"], facts["skipped"]) if why]
+    return record | {"labels": _labels(data.catalog), "skipped": _skipped(data.skips + lost)}
+
+
+def _model(model: Model) -> dict[str, Any]:
+    card = model.card
+    parts = model.fitted(card.branches[0]).learned()
+    record = _card(card) | {
+        "template_settings": typed(card.templates.chosen()),
+        "template_shape": shown(card.template_shape),
+        "protocol": card.protocol and card.protocol.name,
+        "parts": len(parts) * len(card.branches),
+        "feature_shape": shown(card.feature_shapes[0]),
+    }
+    if parts and "eigenvalue_sum" in parts[0]:
+        values = parts[0]["eigenvalues"]
+        record |= {"components": len(values), "first_eigenvalues": values[:6].tolist()}
+        record["share_of_eigenvalue_sum"] = float(values.sum() / (parts[0]["eigenvalue_sum"] or 1))
+    return record
+
+
+def _card(card: ModelCard) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "method_settings": typed(chosen_settings(card.method.record())),
+        "training": f"{card.train}: {counts(card.trained.counts())}",
+    }
+    if card.trained_on:
+        record["trained_on"] = list(card.trained_on)
+    if card.axis:
+        record[f"fitted_for_each_{card.axis}"] = card.branches
+    return record
+
+
+def _labels(catalog: Catalog) -> dict[str, list[str]]:
+    """The distinct values of each label that has any."""
+    distinct = {name: encode(column)[0] for name, column in catalog.labels.items()}
+    return {name: values for name, values in distinct.items() if any(values)}
+
+
+def _skipped(skips: list[Skip]) -> list[dict[str, Any]]:
+    return [
+        skip._asdict() | {"files": skip.files.split(", ") if skip.files else []}
+        for skip in sorted(skips)
+    ]

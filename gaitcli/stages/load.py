@@ -1,110 +1,119 @@
-"""Opening sources of any kind as one set of data, with the templates stage where it is needed."""
+"""The stage `load`, which is the command `templates`: sources of any kind as one `Data`.
 
-import os
+Every later stage opens its sources here too. Raw data goes through `templates.py` on the way.
+"""
+
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from gaitcli.compute.console import Console
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import natural_key
 from gaitcli.core.errors import GaitError, UsageError, plural
-from gaitcli.stages import skips as accounting
-from gaitcli.stages.reading import ReadOptions, TemplateSpec, chosen
-from gaitcli.store.array_files import holds_arrays, is_table
-from gaitcli.store.data import Data, source_names
+from gaitcli.stages import skips
+from gaitcli.stages.options import TemplatesOptions
+from gaitcli.stages.reading import (
+    IMPORTED,
+    RAW,
+    ReadOptions,
+    Source,
+    TemplateSpec,
+    as_source,
+    kind_of_source,
+    selected,
+)
+from gaitcli.store.data import Data, read_data, write_data
+from gaitcli.store.spool import Spool, spool_beside
 
-if TYPE_CHECKING:
-    from gaitcli.store.spool import Spool
 
-Source = Path | Data
-SILHOUETTES, IMPORTED = "silhouettes", "imported"
+def load(sources: list[Any], options: TemplatesOptions, machine: Machine) -> Data:
+    """The sources as one set of data, which is also written if there is an `output`."""
+    output = options.output
+    reading = ReadOptions.of(options, shard=options.shard)
+    if not output:
+        options.refuse(["update"], "without `output`")
+        data = open_sources(sources, reading, machine)
+        return replace(data, protocol=options.protocol or data.protocol)
 
+    from gaitcli.store.holders import report_holders, subjects_in
 
-def kind_of_source(source: Source, values: list[str] | None = None) -> str:
-    """`SILHOUETTES`, `IMPORTED`, or the kind of one of gaitcli's own files.
-
-    With the option `values`, a CSV file is a table of features and never a manifest.
-    """
-    if isinstance(source, Data):
-        return source.kind
-    if not os.path.exists(source):
-        raise GaitError(f"{source}: no such file or folder")
-    if not source.is_file():
-        return SILHOUETTES
-    if (values and is_table(source)) or holds_arrays(source):
-        return IMPORTED
-    with source.open("rb") as file:
-        if source.suffix.lower() not in (".h5", ".hdf5") and file.read(4) != b"\x89HDF":
-            return SILHOUETTES
-    from gaitcli.store import hdf5
-
-    return hdf5.kind_of(source)
+    if options.update:
+        reading = replace(reading, updates=output)
+    with spool_beside(output) as spool:
+        data = open_sources(sources, reading, machine, spool=spool)
+        if data.card:
+            raise UsageError(f"{data.name} holds features, where templates are expected")
+        earlier_subjects = subjects_in(output) if options.update else []
+        write_data(output, replace(data, protocol=options.protocol or data.protocol), machine)
+    if removed := sorted(set(earlier_subjects) - set(data.catalog.subjects[0])):
+        report_holders(output, removed, machine.console)
+    return read_data(output)
 
 
 def open_sources(
-    sources: list[Source],
+    sources: list[Any],
     options: ReadOptions,
     machine: Machine,
     required: TemplateSpec | None = None,
-    spool: "Spool | None" = None,
+    spool: Spool | None = None,
 ) -> Data:
-    """The sources joined. Silhouettes become templates like `required`, kept in `spool`."""
-    pieces, folders = [], []
+    """The selected sequences of all sources, joined.
+
+    Raw data becomes templates that fit `required`, which is usually a model's. They are kept in
+    `spool`, or else in a scratch file.
+    """
+    sources = list(map(as_source, sources))
+    stored, raw = [], []
     for source in sources:
         kind = kind_of_source(source, options.values)
-        if isinstance(source, Path) and kind == SILHOUETTES:
-            folders.append(source)
+        if kind == RAW:
+            raw.append(source)
         else:
-            pieces.append(_opened(source, kind, options, machine))
-    stored = bool(pieces)
+            stored.append(_open_stored(source, kind, options, machine.console))
     if stored:
-        _check_options(pieces[0], options, bool(folders))
-    if folders:
-        like = required or (TemplateSpec.of(pieces[0]) if stored else None)
-        # Beside stored rows, the sequences are chosen once all are known.
-        own = replace(options, select=None, shard=None, check_protocol=None) if stored else options
-        pieces.append(_from_folders(folders, own, machine, like, spool))
+        _check_options(stored[0], options, with_raw_data=bool(raw))
 
-    gabor = options.given.get("gabor") or (required and required.settings.gabor)
-    data = _joined(pieces, bool(gabor), machine)
-    settings = [own.settings for own in (*pieces, required) if own is not None]
-    accounting.report_mixed_masks({own.segmenter for own in settings}, machine.console)
+    pieces = list(stored)
+    if raw:
+        from gaitcli.stages.templates import build_templates  # It imports OpenCV, which is slow.
+
+        like, for_raw = required, options
+        if stored:  # The sequences are selected below, once all of them are known.
+            like = required or TemplateSpec.of(stored[0])
+            for_raw = replace(options, select=None, shard=None, check_protocol=None)
+        built = build_templates(raw, for_raw, machine, like, spool)
+        pieces.append(built if len(raw) == 1 else _sorted_by_path(built, machine.console))
+
+    gabor = options.user_settings.get("gabor") or (required and required.settings.gabor)
+    data = _joined(pieces, bool(gabor), machine.console)
+    segmenters = {each.settings.segmenter for each in (*pieces, required) if each is not None}
+    skips.report_mixed_masks(segmenters, machine.console)
     if stored:
-        catalog = accounting.with_one_spelling(data.catalog, data.name, machine.console)
-        data = replace(data, catalog=catalog)
-        places = [source for source in sources if isinstance(source, Path)]
-        wanted, shards = chosen(catalog, options, places, machine.console)
-        if len(wanted) < len(catalog):
-            data = replace(data.take(wanted), unselected=data.fingerprints())
-        if shards:
-            accounting.require_all_shards(data)
-            data = replace(data, shards=shards)
-        if options.strict:
-            accounting.require_no_skips(data)
+        data = _selection(data, sources, options, machine.console)
     if required and not data.card and len(data):
         required.check(TemplateSpec.of(data))
     return data
 
 
-def _opened(source: Source, kind: str, options: ReadOptions, machine: Machine) -> Data:
+def _open_stored(source: Source, kind: str, options: ReadOptions, console: Console) -> Data:
     if isinstance(source, Data):
         return source
     if kind == IMPORTED:
         from gaitcli.store.imported import import_file
 
-        return import_file(source, machine.console, options.values)
-    from gaitcli.store.data import read_data
-
+        return import_file(source, console, options.values)
     return read_data(source)
 
 
-def _check_options(data: Data, options: ReadOptions, with_folders: bool) -> None:
-    if data.card and with_folders:
+def _check_options(data: Data, options: ReadOptions, with_raw_data: bool) -> None:
+    """Refuses the options that would change templates which are already built."""
+    if data.card and with_raw_data:
         raise GaitError(f"{data.name} holds features, which cannot be joined with silhouettes")
-    refused = [] if with_folders else options.for_folders_only()
-    if data.card and options.given.get("gabor"):
+    refused = [] if with_raw_data else options.for_raw_data_only()
+    if data.card and options.user_settings.get("gabor"):
         refused.append("`gabor`")
     if refused:
         raise UsageError(
@@ -112,64 +121,48 @@ def _check_options(data: Data, options: ReadOptions, with_folders: bool) -> None
         )
 
 
-def _joined(pieces: list[Data], gabor: bool, machine: Machine) -> Data:
+def _joined(pieces: list[Data], gabor: bool, console: Console) -> Data:
+    """The pieces end to end. If one has Gabor templates, or with `gabor`, all get them."""
     first = pieces[0]
     for piece in pieces[1:]:
         piece.require_columns(first.value_columns, first.name)
         if (piece.card and piece.card.digest) != (first.card and first.card.digest):
             raise GaitError(f"{piece.name} and {first.name} were not projected by the same model")
         TemplateSpec.of(first).unfiltered().check(TemplateSpec.of(piece).unfiltered())
-    if len(versions := sorted({piece.made_with for piece in pieces} - {""})) > 1:
-        machine.console.warn(
+    versions = sorted({piece.made_with for piece in pieces} - {""})
+    if len(versions) > 1:
+        console.warn(
             f"templates made with {' and with '.join(versions)} are joined, and may differ a "
             "little for that alone; build them again with one installation"
         )
-    filtered = [piece.settings.gabor for piece in pieces]
-    if (gabor or any(filtered)) and not first.card:
-        pieces = [piece if done else piece.with_gabor() for piece, done in zip(pieces, filtered)]
-    return pieces[0] if len(pieces) == 1 else _in_order(Data.joined(pieces), machine)
+    if not first.card and (gabor or any(piece.settings.gabor for piece in pieces)):
+        pieces = [piece if piece.settings.gabor else piece.with_gabor() for piece in pieces]
+    return pieces[0] if len(pieces) == 1 else _sorted_by_path(Data.joined(pieces), console)
 
 
-def _in_order(data: Data, machine: Machine) -> Data:
-    """By path, so that shards give what one run would, and without sequences given twice."""
+def _sorted_by_path(data: Data, console: Console) -> Data:
+    """So shards give what one run would. A sequence that was given twice is kept once."""
     catalog = data.catalog
     labels = catalog.with_one_spelling().labels
     firsts: dict[tuple[str, ...], int] = {}
-    for place, identity in enumerate(zip(catalog.paths, catalog.fingerprints, *labels.values())):
-        firsts.setdefault(identity, place)
+    for index, identity in enumerate(zip(catalog.paths, catalog.fingerprints, *labels.values())):
+        firsts.setdefault(identity, index)
     if repeats := len(catalog) - len(firsts):
-        machine.console.note(f"{plural(repeats, 'sequence')} given twice; each counts once")
-    order = sorted(firsts.values(), key=lambda place: natural_key(str(catalog.paths[place])))
+        console.note(f"{plural(repeats, 'sequence')} given twice; each counts once")
+    order = sorted(firsts.values(), key=lambda index: natural_key(str(catalog.paths[index])))
     return data.take(np.array(order, int))
 
 
-def _from_folders(
-    paths: list[Path],
-    options: ReadOptions,
-    machine: Machine,
-    like: TemplateSpec | None,
-    spool: "Spool | None",
-) -> Data:
-    from gaitcli.stages.finding import sequences_to_read
-    from gaitcli.stages.templates import build_templates
-    from gaitcli.stages.update import EarlierWork
-    from gaitcli.stages.walks import Recipe
-
-    found, console = sequences_to_read(paths, options, machine, like), machine.console
-    earlier = EarlierWork(options.outputs[0] if options.update else None)
-    recipe = Recipe(found.settings, options.own_kind, options.stacks)
-    data = build_templates(found.name, found.sequences, recipe, machine, spool, earlier)
-    data = replace(
-        data,
-        catalog=replace(data.catalog, labels=found.catalog.labels),
-        protocol=found.protocol,
-        skips=sorted(data.skips + found.unmatched),
-        shards=found.shards,
-        origins=source_names(paths),
-        unselected=found.unselected,
-    )
-    earlier.account_for_losses(data, found.present, console)
-    accounting.report_skips(data, options.strict, console, needs_rows=options.needs_rows)
-    if found.by_measure:
-        data = data.take(chosen(data.catalog, ReadOptions(select=found.by_measure), [], console)[0])
-    return data if len(paths) == 1 else _in_order(data, machine)
+def _selection(data: Data, sources: list[Source], options: ReadOptions, console: Console) -> Data:
+    """Applies `select`, `shard` and `strict` to rows that were built before."""
+    data = replace(data, catalog=skips.with_one_spelling(data.catalog, data.name, console))
+    paths = [source for source in sources if isinstance(source, Path)]
+    indices, shards = selected(data.catalog, options, paths, console)
+    if len(indices) < len(data.catalog):
+        data = replace(data.take(indices), unselected=data.fingerprints())
+    if shards:
+        skips.require_all_shards(data)
+        data = replace(data, shards=shards)
+    if options.strict:
+        skips.require_no_skips(data)
+    return data

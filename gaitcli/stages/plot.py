@@ -1,4 +1,4 @@
-"""Choosing and writing the picture that suits a file."""
+"""The stage `plot`: finds out what a source can show, and has `reports.figures` draw it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,87 +7,90 @@ from typing import TYPE_CHECKING, Any
 from gaitcli.compute.machine import Machine
 from gaitcli.core.errors import UsageError
 from gaitcli.datasets.files import archive_stem
-from gaitcli.evaluation.summary import runs_in, summarise
-from gaitcli.reports.figures import available, drawn, figures_for
-from gaitcli.stages.describe import refuse_reading
-from gaitcli.stages.load import SILHOUETTES, kind_of_source, open_sources
-from gaitcli.stages.reading import ReadOptions
+from gaitcli.reports import figures
+from gaitcli.stages.fit import as_model
+from gaitcli.stages.load import open_sources
+from gaitcli.stages.options import PlotOptions
+from gaitcli.stages.reading import IMPORTED, RAW, ReadOptions
+from gaitcli.stages.results import Results, kind_of_anything, runs_in
 from gaitcli.stages.skips import require_rows
 from gaitcli.store.outputs import whole_or_nothing
 
 if TYPE_CHECKING:
-    from gaitcli.templates.energy import Trace
+    from matplotlib.figure import Figure
 
 _ENDINGS = (".png", ".svg", ".pdf")
-_SEQUENCES_SHOWN = {"templates": 48, "features": 2000}
+_TEMPLATES_SHOWN, _FEATURES_SHOWN = 48, 2000  # Sequences.
 
 
-def plot(
-    sources: list[Path], output: Path, name: str | None, options: ReadOptions, machine: Machine
-) -> None:
-    """Draws the figure `name` of the sources into `output`, or else their most telling one."""
-    if output.suffix.lower() not in _ENDINGS:
+def plot(sources: list[Any], options: PlotOptions, machine: Machine, ax: Any = None) -> "Figure":
+    """The `figure` of the sources, or else their most telling one. It is saved as `output`."""
+    output, name = options.output, options.figure
+    if output and output.suffix.lower() not in _ENDINGS:
         raise UsageError(f"{output}: a picture's name ends in {', '.join(_ENDINGS)}")
-    kind = kind_of_source(sources[0], options.values)
-    subject: tuple[Any, ...]
-    if kind in ("model", "results"):
-        from gaitcli.store import model as model_file
-        from gaitcli.store import results as results_file
+    kind, subject = _subject(sources, name, ReadOptions.of(options, lone_walk=True), machine)
 
-        refuse_reading(options, sources[0], kind)
-        if kind == "results":
-            subject = (runs_in(summarise(results_file.read_runs(sources), [1], intervals=False)),)
-        elif len(sources) > 1:
-            raise UsageError("plot draws one model at a time")
-        else:
-            subject = (model_file.read_model(sources[0]),)
-    elif kind == SILHOUETTES and (trace := _one_walk(sources, name, options, machine)):
-        kind, subject = "walk", (trace,)
-    else:
-        options = replace(options, lone_walk=True)
-        most = _SEQUENCES_SHOWN["features" if kind in ("features", "imported") else "templates"]
-        data = open_sources(list(sources), replace(options, most=most), machine)
-        require_rows(data)
-        kind, subject = data.kind, (data, machine)
-    suitable = figures_for(kind)
+    suitable = figures.figures_for(kind)
     if name == "walk" and kind != "walk":
         raise UsageError("`figure='walk'` shows frames, so give it the walk's folder, not a file")
     if name and name not in suitable:
         raise UsageError(f"`figure={name!r}` does not apply to {kind}; use {', '.join(suitable)}")
-    name = name or (available(*subject) if kind == "results" else suitable)[0]
-    content = drawn(name, output.suffix.lower()[1:], *subject)
-    with whole_or_nothing(output) as path:
-        path.write_bytes(content)
+    if not name:
+        name = figures.available(*subject)[0] if kind == "results" else suitable[0]
+    figure = figures.draw(name, *subject, ax=ax)
+    if output:
+        with whole_or_nothing(output) as path:
+            path.write_bytes(figures.as_bytes(figure, output.suffix.lower()[1:]))
+    return figure
 
 
-def _one_walk(
-    sources: list[Path], figure: str | None, options: ReadOptions, machine: Machine
-) -> "Trace | None":
-    """What became of the frames, if that is asked for, or if there is only one walk to show."""
-    from gaitcli.stages.finding import require_names_only, sequences_to_read
+def _subject(
+    sources: list[Any], figure: str | None, options: ReadOptions, machine: Machine
+) -> tuple[str, tuple[Any, ...]]:
+    """The kind of thing that is to be drawn, and the arguments for drawing it."""
+    kinds = [kind_of_anything(source, options.values) for source in sources]
+    if kinds[0] == "results":
+        options.refuse_for(sources[0], "results")
+        runs = []
+        for number, source in enumerate(sources, 1):
+            file = f"run {number}" if isinstance(source, Results) else str(source)
+            runs += [run.noting(file=file) if sources[1:] else run for run in runs_in(source)]
+        return "results", (runs,)
+    if kinds[0] == "model":
+        options.refuse_for(sources[0], "model")
+        if len(sources) > 1:
+            raise UsageError("plot draws one model at a time")
+        return "model", (as_model(sources[0]),)
+    if set(kinds) == {RAW} and (trace := _one_walk(list(map(Path, sources)), figure, options, machine)):
+        return "walk", (trace,)
+    most = _FEATURES_SHOWN if kinds[0] in ("features", IMPORTED) else _TEMPLATES_SHOWN
+    data = open_sources(sources, replace(options, most_sequences=most), machine)
+    require_rows(data)
+    return data.kind, (data, machine)
+
+
+def _one_walk(paths: list[Path], figure: str | None, options: ReadOptions, machine: Machine) -> Any:
+    """The trace of a walk's frames, if that is asked for or if there is only one walk to show."""
+    from gaitcli.stages.templates import take_inventory
     from gaitcli.stages.walks import trace
 
-    if figure not in (None, "walk") or any(
-        kind_of_source(s, options.values) != SILHOUETTES for s in sources
-    ):
-        return None
     # A data set is not listed twice, only to learn that it is no single walk.
-    if not figure and not all(map(_is_leaf, sources)):
+    if figure != "walk" and (figure or not all(map(_has_no_subfolders, paths))):
         return None
-    found = sequences_to_read(sources, replace(options, lone_walk=True), machine)
-    first = found.sequences[0]
-    if not figure and (len(found.sequences) > 1 or first.is_picture):
+    inventory = take_inventory(paths, options, machine)
+    first, count = inventory.sequences[0], len(inventory.sequences)
+    if not figure and (count > 1 or first.is_picture):
         return None
-    require_names_only(found, "`figure='walk'`")
-    if len(found.sequences) > 1:
+    inventory.require_no_measures("`figure='walk'`")
+    if count > 1:
         raise UsageError(
-            f"`figure='walk'` shows one walk, but {found.name} has {len(found.sequences):,}; "
+            f"`figure='walk'` shows one walk, but {inventory.name} has {count:,}; "
             f"give its folder, or choose it as in `select='sequence={first.path}'`"
         )
     if first.is_picture:
         raise UsageError(f"`figure='walk'` shows frames, but {first.path} is a finished picture")
-    return trace(first, found.settings, options)
+    return trace(first, inventory.settings, options)
 
 
-def _is_leaf(source: Path) -> bool:
-    return not any(below.is_dir() for below in source.glob("*")) and not archive_stem(source.name)
+def _has_no_subfolders(path: Path) -> bool:
+    return not archive_stem(path.name) and not any(below.is_dir() for below in path.glob("*"))

@@ -1,4 +1,4 @@
-"""How sources are to be read: which sequences, and into what templates."""
+"""What every stage knows about its sources: their kinds, how to read them, and what to select."""
 
 import os
 from collections.abc import Callable
@@ -11,65 +11,169 @@ import numpy as np
 from gaitcli.compute.console import Console
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
-from gaitcli.core.errors import GaitError
+from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.selectors import Selector
 from gaitcli.core.settings import TemplateSettings, mention, shown
 from gaitcli.core.shards import Shard, hashed, in_shard
 from gaitcli.datasets.files import StackChoice
 from gaitcli.datasets.layouts import Layout
 from gaitcli.evaluation.protocol import Protocol
+from gaitcli.stages import flattened
+from gaitcli.stages.options import Building, Reading, Segmenting
 from gaitcli.stages.skips import report_unmatched
+from gaitcli.store.array_files import holds_arrays, is_table
 from gaitcli.store.data import Data
 from gaitcli.store.model import Model
+from gaitcli.store.outputs import check_outputs
 from gaitcli.templates.kinds import OwnKind, differences, kind_of
+
+Source = Path | Data
+# The kinds of source, beside those of gaitcli's own files.
+RAW = "silhouettes"  # A folder, archive or manifest of frames, videos or finished pictures.
+IMPORTED = "imported"  # A file of features or templates that another program wrote.
+
+
+def as_source(source: Any) -> Source:
+    """A path or data, or else an error that says what a source is."""
+    if isinstance(source, Data):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"a source is a path or what gaitcli.load returns, not a {type(source).__name__}; "
+            "for arrays, use gaitcli.from_arrays"
+        )
+    return Path(source)
+
+
+def kind_of_source(source: Source, values: list[str] | None = None) -> str:
+    """`RAW`, `IMPORTED`, or the kind of one of gaitcli's own files.
+
+    With the option `values`, a CSV file is a table of features and never a manifest.
+    """
+    if isinstance(source, Data):
+        return source.kind
+    if not os.path.exists(source):
+        raise GaitError(f"{source}: no such file or folder")
+    if not source.is_file():
+        return RAW
+    if (values and is_table(source)) or holds_arrays(source):
+        return IMPORTED
+    with source.open("rb") as file:
+        if source.suffix.lower() not in (".h5", ".hdf5") and file.read(4) != b"\x89HDF":
+            return RAW
+    from gaitcli.store import hdf5  # h5py is slow to import, and a folder does not need it.
+
+    return hdf5.kind_of(source)
+
+
+def check_files(sources: list[Any], options: Reading) -> None:
+    """Refuses, before any work is done, an output that may not be replaced."""
+    check_outputs(output_files(options), input_files(sources, options))
+    paths = _paths_among([*sources, *flattened([options.as_given.get("enrolled")])])
+    # A path that does not exist gets an error of its own later.
+    if options.values and all(map(os.path.exists, paths)) and not any(map(is_table, paths)):
+        raise UsageError("`values` applies only to a CSV file of features, and no source is one")
+
+
+def output_files(options: Reading) -> list[tuple[Path, str]]:
+    """Each file that the options ask for, with its kind."""
+    kinds = {name: option.writes for name, option in options.declared().items()}
+    return [(path, kinds[name]) for name, path in options.given().items() if kinds[name]]
+
+
+def input_files(sources: list[Any], options: Reading) -> list[Path]:
+    """Every file or folder that the sources and the options name."""
+    as_given = options.as_given
+    named = flattened(as_given.get(n) for n in ("model", "enrolled", "pictures", "layout", "split"))
+    for code in flattened(as_given.get(name) for name in ("method", "kind")):
+        if isinstance(code, str):  # FILE.py:NAME, or a list of those with commas.
+            named += [item.strip().rpartition(":")[0] for item in code.split(",") if ":" in item]
+    given = options.given()
+    for value in (*given.values(), *given.get("probe", {}).values()):
+        if isinstance(value, Selector | Protocol):
+            named += value.files
+    return _paths_among([*sources, *named])
+
+
+def _paths_among(values: list[Any]) -> list[Path]:
+    return [Path(value) for value in values if isinstance(value, str | os.PathLike)]
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`given` holds the template settings that the user gave."""
+    """How to read sources: first what the user asked for, and then what the stage needs."""
 
-    given: dict[str, Any] = field(default_factory=dict)
+    user_settings: dict[str, Any] = field(default_factory=dict)  # Fields of `TemplateSettings`.
     own_kind: OwnKind | None = None
-    brought: dict[str, Any] = field(default_factory=dict)  # The settings that a method brings.
     layout: Layout | None = None
     select: Selector | None = None
-    stacks: StackChoice = StackChoice()  # noqa: RUF009  It is immutable.
-    values: list[str] | None = None  # The columns of a CSV file that are values.
+    stacks: StackChoice = StackChoice()
+    values: list[str] | None = None
     strict: bool = False
     shard: tuple[int, int] | None = None
-    update: bool = False
-    labelled: bool = True
+    updates: Path | None = None  # The output whose unchanged sequences are reused.
+    outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.
+
+    method_settings: dict[str, Any] = field(default_factory=dict)  # What the method prefers.
+    labelled: bool = True  # Whether every sequence needs a subject.
+    lone_walk: bool = False  # Whether a source that is a single walk may do without one.
     needs_rows: bool = True  # Whether it is an error if no sequence gives a template.
     left_out: Path | None = None  # A folder of output, whose frames are no input.
-    lone_walk: bool = False  # Whether a source that is one walk may do without labels.
-    most: int | None = None  # Sequences, spread evenly.
-    outputs: tuple[Path, ...] = ()  # None of these may turn out to be a frame.
+    most_sequences: int | None = None  # They are spread evenly over the source.
     # Called with the layout's protocol as soon as that is known, to fail before a long read.
     check_protocol: Callable[[Protocol | None], None] | None = None
 
-    def for_folders_only(self) -> list[str]:
+    @staticmethod
+    def of(options: Reading, **needs: Any) -> "ReadOptions":
+        """From a stage's options. `needs` are further fields."""
+        settings = options.given(*Building.declared(), *Segmenting.declared())
+        own_kind = options.kind if isinstance(options.kind, OwnKind) else None
+        if own_kind:
+            settings["kind"] = own_kind.name
+        if options.segmenter == "none":
+            settings["segmenter"] = None
+        return ReadOptions(
+            user_settings=settings,
+            own_kind=own_kind,
+            layout=options.layout,
+            select=options.select,
+            stacks=StackChoice(options.array, options.frame_axis),
+            values=options.values,
+            strict=options.strict,
+            outputs=tuple(path for path, _ in output_files(options)),
+            **needs,
+        )
+
+    def for_raw_data_only(self) -> list[str]:
         """The options that were given and that stored rows cannot take, as errors mention them."""
-        others = {"layout": self.layout, "update": self.update, **self.stacks._asdict()}
-        given = [mention(name, value) for name, value in self.given.items() if name != "gabor"]
-        return given + [mention(name) for name, value in others.items() if value]
+        settings = [mention(n, value) for n, value in self.user_settings.items() if n != "gabor"]
+        others = {"layout": self.layout, "update": self.updates, **self.stacks._asdict()}
+        return settings + [mention(name) for name, value in others.items() if value]
 
     def for_stored_rows(self) -> "ReadOptions":
-        """Without the options that only a folder can take."""
-        given = {name: value for name, value in self.given.items() if name == "gabor"}
-        return replace(self, given=given, layout=None, stacks=StackChoice(), update=False)
+        """Without the options that only raw data can take."""
+        settings = {"gabor": True} if self.user_settings.get("gabor") else {}
+        return replace(self, user_settings=settings, layout=None, stacks=StackChoice(), updates=None)
+
+    def refuse_for(self, source: Any, kind: str) -> None:
+        """Models and results hold no sequences, so they take none of these options."""
+        others = {"gabor": self.user_settings.get("gabor"), "select": self.select}
+        given = [mention(name) for name, value in (others | {"strict": self.strict}).items() if value]
+        for option in self.for_raw_data_only() + given:
+            raise UsageError(f"{option} does not apply to {source}, which is a {kind} file")
 
 
 @dataclass(frozen=True)
 class TemplateSpec:
-    """The settings and shape of the templates behind something that has a `name`."""
+    """The settings and the shape of some templates, which others must share to be compared."""
 
-    name: str
+    name: str  # Of their source or their model, for messages.
     settings: TemplateSettings
     shape: tuple[int, ...]  # Empty while it is unknown.
 
     @staticmethod
     def of(source: Data | Model) -> "TemplateSpec":
-        """Those that a model was fitted to, or that some data is or was made from."""
+        """Of the templates that a model was fitted to, or that some data is or was made from."""
         if isinstance(source, Data) and not source.card:
             return TemplateSpec(source.name, source.settings, source.unfiltered.shape)
         assert source.card
@@ -77,16 +181,22 @@ class TemplateSpec:
 
     @staticmethod
     def planned(name: str, settings: TemplateSettings) -> "TemplateSpec":
-        """Those that are about to be built."""
+        """Of the templates that are about to be built with `settings`."""
         size = settings.size if kind_of(settings).is_picture else None
         return TemplateSpec(name, settings, size or ())
 
     @property
+    def has_shape(self) -> bool:
+        """False before templates are built, and where no sequence gave one."""
+        return bool(self.shape) and all(self.shape)
+
+    @property
     def frame_size(self) -> tuple[int, int] | None:
         """The size of the aligned frames that the templates were made of, if that is known."""
-        shown_by_rows = kind_of(self.settings).is_picture and len(self.shape) == 2
-        by_rows = (self.shape[0], self.shape[1]) if shown_by_rows and all(self.shape) else None
-        return self.settings.size or self.settings.window or by_rows
+        size = self.settings.size or self.settings.window
+        if not size and kind_of(self.settings).is_picture and self.has_shape:
+            return self.shape[0], self.shape[1]
+        return size
 
     def unfiltered(self) -> "TemplateSpec":
         """The same before any Gabor filtering."""
@@ -94,22 +204,17 @@ class TemplateSpec:
 
     def check(self, other: "TemplateSpec") -> None:
         """Refuses `other` unless its templates can be compared with these."""
-        found = differences(other.settings, self.settings)
-        if (
-            self.shape
-            and other.shape
-            and all(self.shape + other.shape)
-            and self.shape != other.shape
-        ):
-            found.append(f"size is {shown(other.shape)}, not {shown(self.shape)}")
-        if found:
-            raise GaitError(f"{other.name} does not fit {self.name}: {'; '.join(found)}")
+        causes = differences(other.settings, self.settings)
+        if self.has_shape and other.has_shape and self.shape != other.shape:
+            causes.append(f"size is {shown(other.shape)}, not {shown(self.shape)}")
+        if causes:
+            raise GaitError(f"{other.name} does not fit {self.name}: {'; '.join(causes)}")
 
 
-def chosen(
+def selected(
     catalog: Catalog, options: ReadOptions, sources: list[Path], console: Console
 ) -> tuple[Array, tuple[Shard, ...]]:
-    """The places of the sequences to use, and the shard that they make, if one was asked for."""
+    """The indices of the sequences to use, and the shard that they make, if one was asked for."""
     mask, select = np.ones(len(catalog), bool), options.select
     if select:
         mask = select.select(catalog.selectable)
@@ -118,10 +223,10 @@ def chosen(
         report_unmatched([select], catalog, options.strict, console)
     shards: tuple[Shard, ...] = ()
     if options.shard:
-        place = hashed([*map(os.path.realpath, sources), str(select)])
-        shards = (Shard(*options.shard, hashed(catalog.paths[mask].tolist()), place),)
+        location = hashed([*map(os.path.realpath, sources), str(select)])
+        shards = (Shard(*options.shard, hashed(catalog.paths[mask].tolist()), location),)
         mask &= in_shard(catalog.paths, *options.shard)
-    places = np.flatnonzero(mask)
-    if options.most and len(places) > options.most:
-        places = places[np.linspace(0, len(places) - 1, options.most).round().astype(int)]
-    return places, shards
+    indices, most = np.flatnonzero(mask), options.most_sequences
+    if most and len(indices) > most:
+        indices = indices[np.linspace(0, len(indices) - 1, most).round().astype(int)]
+    return indices, shards

@@ -1,24 +1,33 @@
-"""What `evaluate` and `identify` return."""
+"""What `evaluate`, `identify` and `info` return: a dictionary, and the tables made of it."""
 
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gaitcli.core.errors import UsageError
 from gaitcli.core.parsers import one_of, parsed
 from gaitcli.evaluation.trials import Run
-from gaitcli.reports.formats import FORMATS, as_html, render
+from gaitcli.reports.formats import FORMATS, as_html, as_json, render
 from gaitcli.reports.sheet import Sheet
+from gaitcli.stages.reading import as_source, kind_of_source
+from gaitcli.store.model import Model
 from gaitcli.store.outputs import check_outputs
 
 
 @dataclass(frozen=True, repr=False)
 class _Tables:
-    summary: dict[str, Any]  # What the command prints as JSON.
+    summary: dict[str, Any]
     sheet: Sheet
 
     def table(self, format: str = "text") -> str:
-        """As the command prints it: `text`, `json`, `csv`, `markdown` or `latex`."""
+        """The text that the command prints.
+
+        Parameters
+        ----------
+        format : str
+            "text", "json", "csv", "markdown" or "latex".
+        """
         return render(self.summary, self.sheet, parsed("format", format, one_of(FORMATS)))
 
     def __repr__(self) -> str:
@@ -30,18 +39,84 @@ class _Tables:
 
 @dataclass(frozen=True, repr=False)
 class Identification(_Tables):
-    """The candidates for each new sequence. `summary` holds them as a dictionary."""
+    """The verdict and the candidates for each new sequence.
+
+    Attributes
+    ----------
+    summary : dict
+        What `--format json` prints.
+    """
 
 
 @dataclass(frozen=True, repr=False)
 class Results(_Tables):
-    """The figures of one or several runs. `summary` holds them as a dictionary."""
+    """The rates of one run, or of several side by side.
+
+    Attributes
+    ----------
+    summary : dict
+        What `--format json` prints.
+    """
 
     runs: list[Run]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes a results file."""
+        """Writes a results file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It replaces only another results file.
+        """
         from gaitcli.store.results import write_results
 
         check_outputs([(Path(path), "results")], [])
         write_results(Path(path), self.runs, self.summary)
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """What one or several sources hold.
+
+    Attributes
+    ----------
+    summary : dict or list of dict
+        What `--format json` prints. It is a list if several sources were described.
+    """
+
+    summary: Any
+    content: Sheet | str  # A table, or the lines of a plain description.
+
+    def table(self, format: str = "text") -> str:
+        """The text that the command prints.
+
+        Parameters
+        ----------
+        format : str
+            "text" or "json". With `sequences` or `holding`, also "csv", "markdown" or "latex".
+        """
+        format = parsed("format", format, one_of(FORMATS))
+        if isinstance(self.content, Sheet):
+            return render(self.summary, self.content, format)
+        if format not in ("text", "json"):
+            raise UsageError(f"`format={format!r}` needs a table, such as that of `sequences`")
+        return as_json(self.summary) if format == "json" else self.content
+
+    def __repr__(self) -> str:
+        return self.table().rstrip("\n")
+
+
+def kind_of_anything(source: Any, values: list[str] | None = None) -> str:
+    """As `kind_of_source`, for a source that may also be a `Model` or `Results`."""
+    if isinstance(source, Model | Results):
+        return "model" if isinstance(source, Model) else "results"
+    return kind_of_source(as_source(source), values)
+
+
+def runs_in(source: Results | str | PathLike[str]) -> list[Run]:
+    """The runs of results that were given as an object or as a file."""
+    if isinstance(source, Results):
+        return source.runs
+    from gaitcli.store.results import read_results
+
+    return read_results(Path(source))

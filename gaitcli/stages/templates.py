@@ -1,65 +1,218 @@
-"""The templates stage: every sequence through the workers, into a spool."""
+"""From raw data to templates: list the sequences, select some, and send each through a worker.
 
+`framing.py` decides the settings, and `walks.py` is what a worker does with one sequence.
+"""
+
+import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from gaitcli.compute.machine import Machine
-from gaitcli.core.catalog import Skip
-from gaitcli.core.errors import GaitError, plural
-from gaitcli.core.settings import shown
-from gaitcli.datasets.sequences import SourceSequence, labels_of, with_archived_files
-from gaitcli.stages.reading import TemplateSpec
+from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import MEASURES, Catalog, Skip
+from gaitcli.core.errors import GaitError, UsageError, plural
+from gaitcli.core.labels import as_label
+from gaitcli.core.selectors import Selector
+from gaitcli.core.settings import TemplateSettings, shown
+from gaitcli.core.shards import Shard
+from gaitcli.datasets.scan import find_sequences
+from gaitcli.datasets.sequences import (
+    SourceContents,
+    SourceSequence,
+    labels_of,
+    with_archived_files,
+)
+from gaitcli.evaluation.protocol import Protocol, named_protocol
+from gaitcli.stages.framing import framed_sequences, settings_of_sources
+from gaitcli.stages.reading import ReadOptions, TemplateSpec, selected
+from gaitcli.stages.skips import report_mixed_masks, report_skips, with_one_spelling
 from gaitcli.stages.update import EarlierWork
-from gaitcli.stages.walks import MADE_WITH, Recipe, Task, build_all
-from gaitcli.store.data import Data
+from gaitcli.stages.walks import MADE_WITH, Files, Recipe, Task, build_all
+from gaitcli.store.data import Data, source_names
+from gaitcli.store.outputs import protect_frames
 from gaitcli.store.spool import Spool
 
+# Work is measured in frames. A task is long enough that sending it to a worker costs little.
 _FRAMES_PER_TASK = 150
-_FRAMES_PER_PICTURE = 6  # What a finished image costs to read, by comparison.
-_FRAMES_PER_STACK = 3  # Likewise for a file that holds an array of frames.
-_FRAMES_WORTH_WORKERS = 3000
+_FRAMES_PER_PICTURE = 6  # What a finished image costs to read.
+_FRAMES_PER_STACK = 3  # What a file that holds an array of frames costs.
+_FRAMES_WORTH_WORKERS = 3000  # Less work gets only the few workers that have already started.
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The sequences that are to be read, and all that is known before they are."""
+
+    name: str  # Of the sources, for messages.
+    sequences: list[SourceSequence]
+    catalog: Catalog  # Their paths and labels.
+    settings: TemplateSettings
+    protocol: Protocol | None  # The one that the layout brings.
+    unmatched: list[Skip]  # The files that are in no sequence.
+    shards: tuple[Shard, ...]
+    all_paths: set[str]  # Of all sequences in the sources, selected or not.
+    by_measure: Selector | None  # The terms that can be applied only once the frames are read.
+    unselected: frozenset[str]  # See `Data.unselected`.
+
+    def require_no_measures(self, user: str) -> None:
+        """Refuses a selector on what is measured, for a `user` that builds no templates."""
+        if self.by_measure:
+            raise UsageError(f"{user} cannot select by {self.by_measure}, which templates measure")
 
 
 def build_templates(
-    name: str,
-    sequences: list[SourceSequence],
-    recipe: Recipe,
+    paths: list[Path],
+    options: ReadOptions,
     machine: Machine,
+    like: TemplateSpec | None,
     spool: Spool | None,
-    earlier: EarlierWork,
 ) -> Data:
-    """The templates of `sequences`, kept in `spool`. What `earlier` has is not built again."""
-    settings, spool = recipe.settings, spool or Spool()
-    recipe = recipe._replace(memory=machine.memory)
-    catalog = labels_of(sequences)
-    offsets = np.zeros(len(sequences), np.int64)
-    frame_counts: list[list[int]] = [[] for _ in sequences]
-    skips: list[Skip] = []
-    shape, shaped_by, reused = TemplateSpec.planned(name, settings).shape, "", 0
+    """The templates of the raw data at `paths`, made to fit `like` and kept in `spool`."""
+    inventory = take_inventory(paths, options, machine, like)
+    earlier = EarlierWork(options.updates)
+    recipe = Recipe(inventory.settings, options.own_kind, options.stacks, machine.memory)
+    data = _build(inventory, recipe, earlier, spool or Spool(), machine)
+    data = replace(data, origins=source_names(paths))
 
-    small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
-    batches = machine.units(partial(build_all, recipe), _tasks(sequences, earlier), small)
+    console = machine.console
+    earlier.account_for_losses(data, inventory.all_paths, console)
+    report_skips(data, options.strict, console, needs_rows=options.needs_rows)
+    if inventory.by_measure:
+        indices, _ = selected(data.catalog, ReadOptions(select=inventory.by_measure), [], console)
+        data = data.take(indices)
+    return data
+
+
+def take_inventory(
+    paths: list[Path], options: ReadOptions, machine: Machine, like: TemplateSpec | None = None
+) -> Inventory:
+    """Lists the sources, decides their settings, and selects sequences by their labels."""
+    name, console = ", ".join(map(str, paths)), machine.console
+    kind = like.settings.kind if like else None
+    contents = [scan(path, options, machine, kind) for path in paths]
+    protocol = next((named_protocol(each.protocol) for each in contents if each.protocol), None)
+    if options.check_protocol:
+        options.check_protocol(protocol)
+
+    source_settings = settings_of_sources(paths, contents, options, like)
+    settings = next((each for each in source_settings if each.segmenter), source_settings[0])
+    sequences = []
+    for path, source, its_settings in zip(paths, contents, source_settings):
+        framed = framed_sequences(source, its_settings, settings)
+        if len(paths) > 1 and not options.labelled:
+            framed = [_named_after_source(sequence, path) for sequence in framed]
+        sequences += framed
+
+    listed = with_one_spelling(labels_of(sequences), name, console)
+    by_label, by_measure = split_selector(options.select, listed)
+    indices, shards = selected(listed, replace(options, select=by_label), paths, console)
+    wanted = [sequences[index] for index in indices]
+    has_arrays = any(each.reader.whole_sequence and not each.reader.is_video for each in wanted)
+    for option, value in options.stacks._asdict().items():
+        if value and not has_arrays:
+            raise UsageError(f"`{option}` does not apply to {name}, which holds no arrays")
+    report_mixed_masks({each.segmenter for each in source_settings}, console)
+    return Inventory(
+        name=name,
+        sequences=wanted,
+        catalog=listed.take(indices),
+        settings=settings,
+        protocol=protocol,
+        unmatched=[skip for source in contents for skip in source.unmatched],
+        shards=shards,
+        all_paths=set(listed.paths.tolist()),
+        by_measure=by_measure,
+        unselected=_first_fingerprint(sequences, indices),
+    )
+
+
+def scan(
+    path: Path, options: ReadOptions, machine: Machine, kind: str | None = None
+) -> SourceContents:
+    """The sequences in a folder, archive or manifest, from their names alone."""
+    kind = options.user_settings.get("kind", kind)
+    contents = find_sequences(
+        path, options.layout, kind, machine, options.labelled, options.lone_walk
+    )
+    if options.left_out:
+        inside = os.path.join(os.path.abspath(options.left_out), "")
+        contents.sequences = [
+            each for each in contents.sequences if not each.folder.on_disk.startswith(inside)
+        ]
+    folders = (each.folder.on_disk for each in contents.sequences)
+    protect_frames(options.outputs, folders, any(each.single for each in contents.sequences))
+    return contents
+
+
+def split_selector(
+    select: Selector | None, catalog: Catalog
+) -> tuple[Selector | None, Selector | None]:
+    """The terms on labels, and those on what is measured in the frames, such as the quality."""
+    if not select:
+        return None, None
+    measured = select.labels & set(MEASURES) - set(catalog.labels)
+    if not measured:
+        return select, None
+    return select.only(select.labels - measured), select.only(measured)
+
+
+def _named_after_source(sequence: SourceSequence, source: Path) -> SourceSequence:
+    """Without labels, only its source tells one folder `090` from another."""
+    above = source.parent if sequence.path.split("/")[0] == source.name else source
+    return replace(sequence, path=as_label((above / sequence.path).as_posix()))
+
+
+def _first_fingerprint(sequences: list[SourceSequence], selection: Array) -> frozenset[str]:
+    """Of the source's first sequence, unless that is selected and so will be hashed anyway.
+
+    Any two selections from one source then share a fingerprint, by which a model knows its data.
+    """
+    for index, sequence in enumerate(sequences):
+        if not (sequence.single or sequence.folder.frame_count):
+            continue
+        if index in selection:
+            break
+        if sequence.original:
+            return frozenset([sequence.original.fingerprint])
+        [(_, archived)] = with_archived_files([sequence])
+        return frozenset([Files(sequence, archived).fingerprint()])
+    return frozenset()
+
+
+def _build(
+    inventory: Inventory, recipe: Recipe, earlier: EarlierWork, spool: Spool, machine: Machine
+) -> Data:
+    """Has the workers build what `earlier` lacks, and appends each result to the spool."""
+    sequences, catalog = inventory.sequences, inventory.catalog
+    is_small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
+    batches = machine.units(partial(build_all, recipe), _tasks(sequences, earlier), is_small)
     results = (result for batch in batches for result in batch)
-    shown_results = machine.console.progress(results, len(sequences), "sequences", at_once=True)
-    for place, result in shown_results:
-        built = earlier.take(result) if isinstance(result, str) else result
-        reused += isinstance(result, str)
-        if len(built.templates):
-            if shape and built.templates.shape[1:] != shape:
+
+    offsets = np.zeros(len(sequences), np.int64)  # Where each one's templates lie in the spool.
+    frame_counts: list[list[int]] = [[] for _ in sequences]
+    skips, reused = list(inventory.unmatched), 0
+    shape, shaped_by = TemplateSpec.planned(inventory.name, recipe.settings).shape, ""
+    for index, result in machine.console.progress(results, len(sequences), "sequences", True):
+        if isinstance(result, str):  # The build key of a sequence that has not changed.
+            result = earlier.take(result)
+            reused += 1
+        if len(result.templates):
+            if shape and result.templates.shape[1:] != shape:
                 remedy = "a kind must give one shape" if recipe.own_kind else "give `size`"
                 raise GaitError(
-                    f"{sequences[place].where} is {shown(built.templates.shape[1:])}, "
+                    f"{sequences[index].where} is {shown(result.templates.shape[1:])}, "
                     f"but {shaped_by} is {shown(shape)}; {remedy}"
                 )
-            shape, shaped_by = built.templates.shape[1:], sequences[place].path
-        offsets[place] = spool.append(built)
-        for fact, value in (built.facts | {"rows": len(built.templates)}).items():
-            catalog.facts[fact][place] = value
-        frame_counts[place] = built.frame_counts
-        skips += built.skips
+            shape, shaped_by = result.templates.shape[1:], sequences[index].path
+        offsets[index] = spool.append(result)
+        for fact, value in (result.facts | {"rows": len(result.templates)}).items():
+            catalog.facts[fact][index] = value
+        frame_counts[index] = result.frame_counts
+        skips += result.skips
     machine.release_workers()
     earlier.close()
     if earlier.keys:
@@ -67,11 +220,22 @@ def build_templates(
 
     height, width = shape or (0, 0)
     owners = catalog.row_owners
-    within = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    rows = spool.rows((height, width), offsets[owners] + 4 * height * width * within)
-    counts = np.array([count for own in frame_counts for count in own], np.int32)
-    unfiltered = replace(settings, gabor=False)
-    return Data(name, catalog, rows, rows, counts, unfiltered, None, skips, made_with=MADE_WITH)
+    row_in_sequence = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    template_bytes = height * width * np.dtype(np.float32).itemsize
+    rows = spool.rows((height, width), offsets[owners] + row_in_sequence * template_bytes)
+    return Data(
+        name=inventory.name,
+        catalog=catalog,
+        rows=rows,
+        unfiltered=rows,
+        frame_counts=np.array([count for counts in frame_counts for count in counts], np.int32),
+        settings=replace(recipe.settings, gabor=False),  # Gabor filters are applied on reading.
+        protocol=inventory.protocol,
+        skips=sorted(skips),
+        shards=inventory.shards,
+        made_with=MADE_WITH,
+        unselected=inventory.unselected,
+    )
 
 
 def _cost(sequence: SourceSequence) -> int:
@@ -83,10 +247,11 @@ def _cost(sequence: SourceSequence) -> int:
 
 
 def _tasks(sequences: list[SourceSequence], earlier: EarlierWork) -> Iterator[list[Task]]:
+    """Batches of sequences, in the order in which their files are quickest to read."""
     batch, cost = [], 0
-    for place, contents in with_archived_files(sequences):
-        sequence = sequences[place]
-        batch.append(Task(place, sequence, contents, earlier.keys.get(sequence.path, ())))
+    for index, archived in with_archived_files(sequences):
+        sequence = sequences[index]
+        batch.append(Task(index, sequence, archived, earlier.keys.get(sequence.path, ())))
         cost += _cost(sequence)
         if cost >= _FRAMES_PER_TASK:
             yield batch

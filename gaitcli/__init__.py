@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.3.0"
 
-__all__ = [  # noqa: RUF022, F822
+__all__ = [
     *("load", "from_arrays", "fit", "load_model", "project", "evaluate", "identify"),
     *("info", "plot", "silhouettes"),
     *("Data", "Model", "Results", "Identification", "Description", "Silhouettes", "WalkFrames"),

@@ -188,7 +188,7 @@ def identify(sources: tuple[str, ...], **keywords: Any) -> None:
     \b
     Examples:
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.01
-      gaitcli identify inbox --enrolled lab.h5 --fpir 0.01 --allow-empty -q -o answers.json
+      gaitcli identify inbox --enrolled lab.h5 --fpir 0.05 --allow-empty -q -o answers.json
     """
     with started(sources, keywords, options.IdentifyOptions) as call:
         from gaitcli.stages.identify import identify

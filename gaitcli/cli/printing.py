@@ -7,8 +7,8 @@ from typing import TextIO
 
 from gaitcli.cli.options import as_typed
 from gaitcli.compute.console import Console
-from gaitcli.core.settings import as_words
 from gaitcli.core.errors import GaitError, RefitNeededError, UserCodeError
+from gaitcli.core.settings import as_words
 from gaitcli.core.usercode import stdout_to_stderr
 
 _reserved_stdout: TextIO | None = None
@@ -47,5 +47,3 @@ def print_error(error: BaseException | str) -> None:
     if isinstance(error, UserCodeError) and sys.stderr:
         sys.stderr.write(error.args[1])
     Console().warn(text)
-
-

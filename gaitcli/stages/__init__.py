@@ -39,7 +39,7 @@ def started(
     if not listed:
         raise UsageError("give at least one source")
     running = Running.parse({name: keywords.get(name) for name in Running.declared()})
-    machine_options = {"jobs": allowed_cores()} | running.given()
+    machine_options: dict[str, Any] = {"jobs": allowed_cores()} | running.given()
     with Machine(**machine_options, preload="gaitcli.stages.walks") as machine:
         paths = [source for source in listed if isinstance(source, str | os.PathLike)]
         if start_workers_early and any(map(os.path.isdir, paths)):
@@ -53,7 +53,7 @@ def started(
 
 def flattened(sources: Iterable[Any]) -> list[Any]:
     """The sources in one list, whether each was given by itself or in a list."""
-    listed = []
+    listed: list[Any] = []
     for source in sources:
         listed += source if isinstance(source, list | tuple) else [source]
     return listed

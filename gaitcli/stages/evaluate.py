@@ -7,7 +7,6 @@ were asked for. `scoring.py` makes each of them.
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from gaitcli.compute.machine import Machine
@@ -59,7 +58,9 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
         if options.report:
             from gaitcli.reports.page import report_page  # It imports matplotlib, which is slow.
 
-            pictures = _pictures(options.pictures, machine) if options.pictures is not None else None
+            pictures = (
+                _pictures(options.pictures, machine) if options.pictures is not None else None
+            )
             templates = evaluation.first_templates if pictures is None else pictures
             page = report_page(summary, results.sheet, runs, templates)
             outputs.enter_context(whole_or_nothing(options.report)).write_text(page, "utf-8")
@@ -116,7 +117,9 @@ class _Evaluation:
                 reading = ReadOptions.of(variant)
                 if methods and has_raw_data:
                     preferred = methods[0].template_settings
-                    reading = replace(reading, method_settings=preferred, check_protocol=require_lists)
+                    reading = replace(
+                        reading, method_settings=preferred, check_protocol=require_lists
+                    )
                 required = TemplateSpec.of(model) if model else None
                 data = open_sources(sources, reading, self.machine, required)
                 if self.first_templates is None and not data.card:
@@ -163,7 +166,9 @@ class _Evaluation:
             if fits:
                 components = options.listed("components")
                 is_sweep = len(methods) > 1 or bool({"method", "components"} & set(options.sweeps))
-                runs = evaluate_methods(data, methods, components, plan, scorings, machine, is_sweep)
+                runs = evaluate_methods(
+                    data, methods, components, plan, scorings, machine, is_sweep
+                )
             else:
                 runs = [evaluate_model(data, model, plan, each, machine) for each in scorings]
         except TrainedOnProbesError as error:

@@ -21,8 +21,8 @@ from gaitcli.datasets.sequences import Original, SourceSequence, with_archived_f
 from gaitcli.silhouettes.align import resize
 from gaitcli.silhouettes.passes import spaced_apart
 from gaitcli.silhouettes.threshold import foreground, isolate
-from gaitcli.stages.templates import Inventory
 from gaitcli.stages.skips import report_skips
+from gaitcli.stages.templates import Inventory
 from gaitcli.stages.walks import (
     Files,
     Recipe,

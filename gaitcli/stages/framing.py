@@ -3,8 +3,8 @@
 Precedence: the user's options, then the templates to be met (a model's, the enrolled ones, or the
 first source's), then what the method prefers, then the layout.
 
-Whether frames came aligned is a fact about their source. Raw frames are drawn at the size and centre
-that are wanted. Aligned frames are cut, shifted, resized and mirrored to get there.
+Whether frames came aligned is a fact about their source. Raw frames are drawn at the size and
+centre that are wanted. Aligned frames are cut, shifted, resized and mirrored to get there.
 """
 
 from dataclasses import replace
@@ -123,7 +123,7 @@ def _to_meet(like: TemplateSpec, source: SourceContents, options: ReadOptions) -
 
 
 def _counts_as_aligned(source: SourceContents, like: TemplateSpec, options: ReadOptions) -> bool:
-    """Frames of the very size at which `like`'s came aligned need no option to say that they are."""
+    """Frames of the very size at which `like`'s came aligned need no option to say so."""
     if "aligned" in options.user_settings:
         return bool(options.user_settings["aligned"])
     if source.aligned or source.exported or not like.settings.aligned:

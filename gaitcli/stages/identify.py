@@ -1,6 +1,6 @@
 """The stage `identify`: reads the enrolled and the new walks, and fits a model if there is none.
 
-`verdicts.py` ranks the subjects and gives the answers, and `strangers.py` finds the limit for `fpir`.
+`verdicts.py` ranks the subjects and gives the answers, and `strangers.py` serves `fpir`.
 """
 
 from dataclasses import replace

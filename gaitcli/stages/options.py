@@ -629,6 +629,6 @@ class SilhouettesOptions(Reading):
     format: str | None = option(
         "NAME",
         one_of(("png", "opengait")),
-        "'png' writes a folder of pictures for each walk, and 'opengait' writes OpenGait's pickles.",
+        "'png' writes a folder of pictures for each walk, and 'opengait' OpenGait's pickles.",
         default="png",
     )

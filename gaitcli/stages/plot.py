@@ -61,7 +61,9 @@ def _subject(
         if len(sources) > 1:
             raise UsageError("plot draws one model at a time")
         return "model", (as_model(sources[0]),)
-    if set(kinds) == {RAW} and (trace := _one_walk(list(map(Path, sources)), figure, options, machine)):
+    if set(kinds) == {RAW} and (
+        trace := _one_walk(list(map(Path, sources)), figure, options, machine)
+    ):
         return "walk", (trace,)
     most = _FEATURES_SHOWN if kinds[0] in ("features", IMPORTED) else _TEMPLATES_SHOWN
     data = open_sources(sources, replace(options, most_sequences=most), machine)

@@ -153,12 +153,16 @@ class ReadOptions:
     def for_stored_rows(self) -> "ReadOptions":
         """Without the options that only raw data can take."""
         settings = {"gabor": True} if self.user_settings.get("gabor") else {}
-        return replace(self, user_settings=settings, layout=None, stacks=StackChoice(), updates=None)
+        return replace(
+            self, user_settings=settings, layout=None, stacks=StackChoice(), updates=None
+        )
 
     def refuse_for(self, source: Any, kind: str) -> None:
         """Models and results hold no sequences, so they take none of these options."""
         others = {"gabor": self.user_settings.get("gabor"), "select": self.select}
-        given = [mention(name) for name, value in (others | {"strict": self.strict}).items() if value]
+        given = [
+            mention(name) for name, value in (others | {"strict": self.strict}).items() if value
+        ]
         for option in self.for_raw_data_only() + given:
             raise UsageError(f"{option} does not apply to {source}, which is a {kind} file")
 

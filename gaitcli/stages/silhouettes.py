@@ -109,7 +109,9 @@ def silhouettes(sources: list[Any], options: SilhouettesOptions, machine: Machin
     return result
 
 
-def _export(sources: list[Any], folder: Path, options: SilhouettesOptions, machine: Machine) -> None:
+def _export(
+    sources: list[Any], folder: Path, options: SilhouettesOptions, machine: Machine
+) -> None:
     _check_options(options)
     protect_inputs(folder, filter(Path.exists, input_files(sources, options)))
     prepare_folder(folder)
@@ -140,7 +142,9 @@ def _check_options(options: SilhouettesOptions) -> None:
     if options.align is False:
         options.refuse(_NOT_FOR_WHOLE_MASKS, f"to whole masks; {advice}")
         if options.format == "opengait":
-            raise UsageError("OpenGait's pickles hold aligned frames, so `align=False` cannot apply")
+            raise UsageError(
+                "OpenGait's pickles hold aligned frames, so `align=False` cannot apply"
+            )
 
 
 def _raw_data(source: Any) -> Path:

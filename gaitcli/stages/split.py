@@ -83,7 +83,9 @@ def _combined(
     changes: dict[str, Any] = probing.given("axis", "unmated") | random_splits
     for name, selector in options.given("train", "test").items():
         subjects = lists.get(TRAIN_SET if name == "train" else TEST_SET)
-        changes[name] = selector.within(Selector.listing("subject", subjects)) if subjects else selector
+        changes[name] = (
+            selector.within(Selector.listing("subject", subjects)) if subjects else selector
+        )
     if model_protocol and protocol:
         changes["test"] = changes.get("test", protocol.test).over(model_protocol.test)
     if not changes:

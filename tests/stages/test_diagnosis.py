@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gaitcli.stages.finding import sequences_to_read
 from helpers import SAMPLE, info, refused, run, save, walk
 
 import gaitcli
 from gaitcli.compute.machine import Machine
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.reports.data_plots import walk_figure
-from gaitcli.stages.finding import sequences_to_read
 from gaitcli.stages.reading import ReadOptions
 from gaitcli.stages.walks import trace
 

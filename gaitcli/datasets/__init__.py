@@ -1,1 +1,1 @@
-"""From a path to labelled sequences: layouts, manifests, archives and image files."""
+"""From a path to labelled sequences and their frames. Start at `scan.find_sequences`."""

@@ -1,22 +1,23 @@
-"""What the zip and tar readers share: their members, and a guard on the size of a header."""
+"""Zip and tar archives, nested ones too, read without unpacking them to disk.
+
+`members_of` lists an archive and `unpack` reads files out of it. `zipfile` and `tarfile` do the
+parsing. Both trust the sizes that an archive declares, so this module adds the limits.
+"""
 
 import heapq
 import io
 import lzma
 import os
 import posixpath
-import re
 import stat
-import struct
 import tarfile
 import zipfile
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from tarfile import BLOCKSIZE
 from typing import IO, Any, NamedTuple
 
 from gaitcli.core import limits
@@ -31,92 +32,49 @@ from gaitcli.datasets.files import (
     reader_for,
 )
 
-_ZIP_END_BYTES = 128 << 10  # Only a zip's closing record is rightly read without a size.
+_BYTES_PER_ENTRY = 200  # What a listed member costs in memory, beside its name.
+_MOST_HOPS = 40  # A longer chain of links is a loop, as on Linux.
+_TAR_BUFFER_BYTES = 1 << 20  # Decompressors are slow when asked for one header at a time.
+_ZIP_END_MARK = b"PK\5\6"
+_ZIP_END_BYTES = 22 + 0xFFFF  # A zip's end record, with the longest comment.
+_ZIP_ENCRYPTED, _ZIP_UTF8 = 1, 0x800  # Flags of a member.
+_ZIP_STEP_BYTES = 64  # So little bzip2 or LZMA data cannot expand to fill the memory.
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
-# The name, which ends in / for a folder, its place and size, and a link's target from the top.
+# A member's name (a folder's ends in /), its offset and size, and a link's target from the top.
 Member = tuple[str, int, int, str]
 
 
-class HeaderError(Exception):
+class _HeaderError(Exception):
     """Not a `TarError`, after which tarfile would try the next compression and lose the cause."""
 
 
-class Rationed:
-    """A stream that gives only so many bytes: both libraries read whatever a header declares."""
+class _LimitedStream:
+    """A stream that raises `_HeaderError` once more than `limit_bytes` are read from it."""
 
-    def __init__(self, stream: Any, ration: int) -> None:
-        self._stream, self._left = stream, ration
+    def __init__(self, stream: Any, limit_bytes: int) -> None:
+        self._stream, self._bytes_left = stream, limit_bytes
         self.seek, self.tell = stream.seek, stream.tell
 
     def read(self, size: int = -1) -> bytes:
-        """As the stream's own, until the ration is used up."""
-        wanted = _ZIP_END_BYTES if size < 0 else size
-        data = self._stream.read(min(wanted, self._left + 1))
-        self._left -= len(data)
-        if self._left < 0:
-            raise HeaderError("a header is past the limit for its size")
-        return bytes(data)
-
-
-# Tar archives, compressed or not, read in place.
-
-_WINDOW_BYTES = 1 << 20
-_LOOK_BACK_BYTES = 4 * BLOCKSIZE
-# The header of a regular file or of a pax record, with the name, size, checksum and type.
-_PLAIN_HEADER = re.compile(
-    rb"(?=([^\0]{1,99})\0).{124}([0-7]{11})[\0 ].{12}([0-7]{6}[\0 ]{2})([0x]).{100}ustar.{83}\0",
-    re.DOTALL,
-)
-_ONLY_TIMES = re.compile(rb"(\d+ [acm]time=[\d.]+\n)+")
-_EMPTY_CHECKSUM = 8 * ord(" ")
-
-
-class _Window:
-    """A stream that is read in large pieces, and in which one can step back a little.
-
-    Stepping back in a compressed stream itself would unpack it again from its start.
-    """
-
-    def __init__(self, stream: Any) -> None:
-        self._stream, self._held = stream, b""
-        self._start: int = stream.tell()
-        self._position = self._start
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, position: int) -> None:
-        self._position = position
-
-    def read(self, size: int) -> bytes:
-        content = self.at(self._position, size)
-        self._position += len(content)
+        if size < 0:  # Only a zip's end record is rightly read without a size.
+            size = 2 * _ZIP_END_BYTES
+        content: bytes = self._stream.read(min(size, self._bytes_left + 1))
+        self._bytes_left -= len(content)
+        if self._bytes_left < 0:
+            raise _HeaderError("a header is past the limit for its size")
         return content
 
-    def at(self, position: int, size: int) -> bytes:
-        """Up to `size` bytes from `position` on."""
-        first = position - self._start
-        if first < 0 or first + size > len(self._held):
-            if 0 <= first <= len(self._held):
-                dropped = max(0, first - _LOOK_BACK_BYTES)
-                self._held, self._start = self._held[dropped:], self._start + dropped
-            else:
-                self._held, self._start = b"", max(0, position - 1)  # tarfile looks one byte back.
-                self._stream.seek(self._start)
-            first = position - self._start
-            self._held += self._stream.read(max(_WINDOW_BYTES, first + size - len(self._held)))
-        return self._held[first : first + size]
 
-
-class _RationedTarFile(tarfile.TarFile):
+class _LimitedTarFile(tarfile.TarFile):
     def next(self) -> tarfile.TarInfo | None:
         """The next member, unless its long name, pax record or sparse map is past the limit."""
         stream = self.fileobj
-        self.fileobj = Rationed(stream, limits.TAR_HEADER_BYTES)  # type: ignore[assignment]
+        self.fileobj = _LimitedStream(stream, limits.TAR_HEADER_BYTES)  # type: ignore[assignment]
         try:
             return super().next()
         except (ValueError, IndexError, OverflowError) as error:
-            raise HeaderError("a header makes no sense") from error
+            raise _HeaderError("a header makes no sense") from error
         finally:
             self.fileobj = stream
             # tarfile would keep both for every member.
@@ -125,250 +83,199 @@ class _RationedTarFile(tarfile.TarFile):
 
 
 class Tar:
-    """Reads must come in the order of their places, or a compressed stream starts over."""
+    """A tar archive. Read it by rising offset: a step back decompresses it from its start."""
 
-    obstacle = None  # As for a zip.
+    obstacle = None  # See `Zip.obstacle`.
 
     def __init__(self, file: IO[bytes]) -> None:
-        opened: Any = _RationedTarFile.open(fileobj=file)
-        self._tar = opened
-        self._window = self._tar.fileobj = _Window(self._tar.fileobj)
+        self._tar = _LimitedTarFile.open(fileobj=file)
+        decompressed: Any = self._tar.fileobj
+        self._stream = self._tar.fileobj = io.BufferedReader(decompressed, _TAR_BUFFER_BYTES)
+        self._last_read = (0, b"")
 
     def members(self) -> Iterator[Member]:
         """Each file, folder and link."""
         while entry := self._tar.next():
             if entry.size < 0:
-                raise HeaderError("a size is negative")
+                raise _HeaderError("a size is negative")
             if entry.isdir():
                 yield f"{entry.name}/", 0, 0, ""
             elif entry.islnk() or entry.issym():
                 folder = posixpath.dirname(entry.name) if entry.issym() else ""
                 yield entry.name, 0, 0, posixpath.join(folder, entry.linkname)
             elif entry.issparse():
-                raise HeaderError(f"{entry.name[:200]} is stored sparse; unpack it first")
+                raise _HeaderError(f"{entry.name[:200]} is stored sparse; unpack it first")
             else:
                 yield entry.name, entry.offset_data, entry.size if entry.isfile() else 0, ""
-            yield from self._plain_files()
         # tarfile takes a cut-off archive for a finished one. A whole one ends in zeros, and
         # reading them makes the decompressor verify its checksum.
-        ending = self._window.read(1 << 20)
-        if len(ending) < BLOCKSIZE or any(ending[:BLOCKSIZE]):
+        ending = self._stream.read(_TAR_BUFFER_BYTES)
+        if not ending.startswith(bytes(tarfile.BLOCKSIZE)):
             raise tarfile.ReadError("it ends too early")
         if b"ustar" in ending:
             raise tarfile.ReadError("a second archive follows; unpack it with tar --ignore-zeros")
 
-    def _plain_files(self) -> Iterator[Member]:
-        """The regular files that come next, ten times as fast as tarfile, which reads the rest."""
-        position = self._tar.offset
-        while found := _PLAIN_HEADER.match(header := self._window.at(position, BLOCKSIZE)):
-            name, octal_size, checksum, kind = found.groups()
-            # The low half of Adler's checksum is 1 plus the sum of the bytes.
-            total = (zlib.adler32(header) - zlib.adler32(checksum) & 0xFFFF) + _EMPTY_CHECKSUM
-            if total != int(checksum[:6], 8):
-                return
-            size, start = int(octal_size, 8), position + BLOCKSIZE
-            position = start - (-size // BLOCKSIZE) * BLOCKSIZE
-            if kind == b"0":
-                self._tar.offset = position
-                yield os.fsdecode(name), start, size, ""
-            elif size > BLOCKSIZE or not _ONLY_TIMES.fullmatch(self._window.at(start, size)):
-                return
-
-    def read(self, place: int, size: int) -> bytes:
-        """The `size` bytes of the member at `place`."""
-        return self._window.at(place, size)
-
-
-# Zip archives, read in place.
-
-_SIP_BYTES = 64
-# Before each member: a mark, flags, the method, a checksum, two sizes and two lengths.
-_LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
-_ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 1, 8, 0x800  # Flags.
-_END_MARK, _END_RECORD_BYTES = b"PK\5\6", 22 + 0xFFFF  # With the longest comment.
-_USUAL_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-
-
-def _name_of(entry: zipfile.ZipInfo) -> str:
-    """Info-ZIP and macOS store UTF-8 without its flag, which zipfile then reads as CP437."""
-    if not entry.flag_bits & _UTF8 and not entry.filename.isascii():
-        with suppress(UnicodeError):
-            return entry.filename.encode("cp437").decode()
-    return entry.filename
+    def read(self, offset: int, size: int) -> bytes:
+        """The first `size` bytes of the member at `offset`."""
+        last_offset, content = self._last_read
+        # A link asks for its target's bytes again, which would be a step back.
+        if (offset, size) != (last_offset, len(content)):
+            self._stream.seek(offset)
+            content = self._stream.read(size)
+            self._last_read = offset, content
+        return content
 
 
 class Zip:
-    """A member's place is that of its header in the file."""
+    """A zip archive. A member's offset is that of its header."""
 
-    def __init__(self, file: IO[bytes], room: int) -> None:
-        """The table of contents may take `room` bytes."""
-        self._file, self._room = file, room
+    def __init__(self, file: IO[bytes], listing_bytes: int) -> None:
+        self._file, self._listing_bytes = file, listing_bytes
 
     @cached_property
     def _zip(self) -> zipfile.ZipFile:
-        rationed: Any = Rationed(self._file, self._room // 4)  # An entry grows in memory.
+        # In memory, the table of contents takes about four times its size in the file.
+        limited: Any = _LimitedStream(self._file, self._listing_bytes // 4)
         try:
-            archive = zipfile.ZipFile(rationed)
+            archive = zipfile.ZipFile(limited)
         except (NotImplementedError, ValueError) as error:
             raise zipfile.BadZipFile(str(error)) from error
         archive.fp = self._file
         return archive
 
     @cached_property
-    def _entries(self) -> dict[int, zipfile.ZipInfo]:
+    def _entry_at(self) -> dict[int, zipfile.ZipInfo]:
         return {entry.header_offset: entry for entry in self._zip.infolist()}
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why it cannot be read in place, and what to do, if it is sound otherwise."""
+        """Why this undamaged archive cannot be read, with the remedy; None if it can."""
         # zipfile would take the last part of a split archive for the whole.
-        self._file.seek(max(0, self._file.seek(0, os.SEEK_END) - _END_RECORD_BYTES))
-        _, mark, end_record = self._file.read().rpartition(_END_MARK)
-        if mark and any(end_record[:2]):  # The number of this part, from 0.
+        self._file.seek(max(0, self._file.seek(0, os.SEEK_END) - _ZIP_END_BYTES))
+        _, mark, end_record = self._file.read().rpartition(_ZIP_END_MARK)
+        part_number = int.from_bytes(end_record[:2], "little")
+        if mark and part_number > 0:
             return ".zip in several parts: join them with 'zip -s 0', or unpack it first"
-        if any(entry.flag_bits & _ENCRYPTED for entry in self._zip.infolist()):
+        if any(entry.flag_bits & _ZIP_ENCRYPTED for entry in self._zip.infolist()):
             return ".zip with a password: unpack it first"
         return None
 
     def members(self) -> Iterator[Member]:
         """Each file, folder and link."""
         for entry in self._zip.infolist():
-            name, place, target = _name_of(entry).replace("\\", "/"), entry.header_offset, ""
+            name, target = entry.filename, ""
+            if not entry.flag_bits & _ZIP_UTF8 and not name.isascii():
+                # Info-ZIP and macOS store UTF-8 without its flag, which zipfile reads as CP437.
+                with suppress(UnicodeError):
+                    name = name.encode("cp437").decode()
+            name = name.replace("\\", "/")
             if stat.S_ISLNK(entry.external_attr >> 16):
-                target = os.fsdecode(self.read(place, limits.NAME_LENGTH))
+                target = os.fsdecode(self.read(entry.header_offset, limits.NAME_LENGTH))
                 target = posixpath.join(posixpath.dirname(name), target)
-            yield name, place, entry.file_size, target
+            yield name, entry.header_offset, entry.file_size, target
 
-    def read(self, place: int, size: int) -> bytes:
-        """Up to `size` bytes of a member. A damaged one is empty, and so an unreadable frame."""
+    def read(self, offset: int, size: int) -> bytes:
+        """The first `size` bytes of the member at `offset`.
+
+        A damaged member, such as one that fails its CRC, is empty and so an unreadable frame.
+        """
+        if not size:
+            return b""
+        entry = self._entry_at[offset]
         try:
-            return self._read_directly(place, size) or self._read_through_library(place, size)
-        except (zipfile.BadZipFile, zlib.error):
+            with self._zip.open(entry) as member:
+                if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    return member.read(size)
+                return _read_in_steps(member, size)
+        except (zipfile.BadZipFile, zlib.error, UnicodeDecodeError):
             return b""
         except NotImplementedError as error:
             raise zipfile.BadZipFile(f"{error}; unpack it first") from error
 
-    def _read_directly(self, place: int, size: int) -> bytes | None:
-        """A sound member whose own header describes it. zipfile takes four times as long."""
-        self._file.seek(place)
-        header = self._file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
-        mark, flags, method, checksum, packed, unpacked, *lengths = _LOCAL_HEADER.unpack(header)
-        is_plain = mark == b"PK\3\4" and method in _USUAL_METHODS and not flags & _SIZES_FOLLOW
-        if not is_plain or unpacked != size or not 0 < packed <= 2 * size:
-            return None
-        content = self._file.read(sum(lengths) + packed)[sum(lengths) :]
-        if method == zipfile.ZIP_DEFLATED:
-            content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, size)
-        return content if zlib.crc32(content) == checksum else None
 
-    def _read_through_library(self, place: int, size: int) -> bytes:
-        if not size:
-            return b""
-        entry = self._entries[place]
-        member: Any = self._zip.open(entry)
-        with member:
-            if entry.compress_type in _USUAL_METHODS:
-                return bytes(member.read(size))
-            # For other methods zipfile unpacks all that it takes in, whatever size is declared.
-            member.MIN_READ_SIZE = _SIP_BYTES
-            content = bytearray()
-            while len(content) < size and (sip := member.read1(_SIP_BYTES)):
-                content += sip
-            return bytes(content)
-
-
-# Zip and tar archives, nested ones too, read in place.
-
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
-
-Archive = Zip | Tar
-
-
-def room_for_names(chain: Chain) -> int:
-    """The bytes that an archive's table of contents may take, by the size of the file on disk."""
-    return limits.LISTING_BYTES + limits.LISTING_BYTES_PER_BYTE * os.path.getsize(chain[0][0])
+def _read_in_steps(member: Any, size: int) -> bytes:
+    """With bzip2 and LZMA, zipfile expands all that it takes in, whatever size is declared."""
+    member.MIN_READ_SIZE = _ZIP_STEP_BYTES
+    content = bytearray()
+    while len(content) < size and (step := member.read1(_ZIP_STEP_BYTES)):
+        content += step
+    return bytes(content)
 
 
 @contextmanager
-def open_archive(chain: Chain, content: bytes | None = None) -> Iterator[Archive]:
-    """The last archive of `chain`. One that lies inside another comes with its `content`."""
+def open_archive(chain: Chain, content: bytes | None = None) -> Iterator[Zip | Tar]:
+    """Opens the last archive of `chain`. One that lies inside another comes with its `content`."""
     name = chain_name(chain)
-    with ExitStack() as stack:
-        file = stack.enter_context(open(name, "rb")) if content is None else io.BytesIO(content)
+    with open(name, "rb") if content is None else io.BytesIO(content) as file:
         try:
-            yield Zip(file, room_for_names(chain)) if name.lower().endswith(".zip") else Tar(file)
-        except (*_DAMAGE, HeaderError) as error:
+            yield Zip(file, _listing_bytes(chain)) if name.lower().endswith(".zip") else Tar(file)
+        except (*_DAMAGE, _HeaderError) as error:
             cause = str(error).partition("\n")[0].rstrip(":")
             raise GaitError(f"{name}: damaged or unreadable archive ({cause})") from error
 
 
-# An archive's table of contents, within the limits and with its links followed.
-
-_BYTES_PER_ENTRY = 200  # What a member costs in memory, beside its name.
-_MOST_HOPS = 40  # A longer chain of links is a loop, as on Linux.
+def _listing_bytes(chain: Chain) -> int:
+    """The memory that an archive's table of contents may take, by the size of the file on disk."""
+    return limits.LISTING_BYTES + limits.LISTING_BYTES_PER_BYTE * os.path.getsize(chain[0][0])
 
 
 class Members(NamedTuple):
     """What an archive holds, by path. The archive's top is the folder with the empty path."""
 
     folders: list[str]
-    files: dict[str, tuple[int, int]]  # Place and size.
+    files: dict[str, tuple[int, int]]  # Offset and size.
     unread_links: dict[str, str]  # The reason for each.
 
 
-def members_of(archive: Archive, chain: Chain) -> Members:
-    """Sizes are checked as they are declared, before anything is unpacked."""
-    where, room, unpacked = chain_name(chain), room_for_names(chain), 0
+def members_of(archive: Zip | Tar, chain: Chain) -> Members:
+    """Lists an archive. The declared sizes are checked before anything is unpacked."""
+    where, bytes_left, unpacked_bytes = chain_name(chain), _listing_bytes(chain), 0
     folders: dict[str, None] = {}
     files: dict[str, tuple[int, int]] = {}
     links: dict[str, str] = {}
-    for name, place, size, target in archive.members():
-        room -= len(name) + len(target) + _BYTES_PER_ENTRY
-        unpacked += size
+    for name, offset, size, target in archive.members():
+        bytes_left -= len(name) + len(target) + _BYTES_PER_ENTRY
+        unpacked_bytes += size
         if max(len(name), len(target)) > limits.NAME_LENGTH:
             raise GaitError(f"{where}: a name is past the limit of {limits.NAME_LENGTH:,} letters")
-        if room < 0:
+        if bytes_left < 0:
             raise GaitError(f"{where}: past the limit of names for its size; unpack it first")
-        if unpacked > limits.UNPACKED_BYTES:
+        if unpacked_bytes > limits.UNPACKED_BYTES:
             raise GaitError(f"{where}: unpacks past the limit of {limits.UNPACKED_BYTES >> 30} GiB")
         _check_size(where, name, size)
-        path = _tidy(name)
+        path = _normalised(name)
         if name.endswith("/"):
             folders[path] = None
             continue
         folders[path.rpartition("/")[0]] = None
         if not target:
-            files[path] = place, size
-        elif _tidy(target) != path:  # tar stores a file that it is given twice as a link to itself.
-            links[path] = _tidy(target)
+            files[path] = offset, size
+        elif _normalised(target) != path:  # tar stores a file given twice as a link to itself.
+            links[path] = _normalised(target)
+    members = Members(list(folders), files, {})
+    if links:
+        _follow_links(links, members, where)
+    return members
 
-    unread = {}
-    in_order = sorted(f"{folder}/" for folder in folders) if links else []
+
+def _follow_links(links: dict[str, str], members: Members, where: str) -> None:
+    """Adds each link to the files of `members`, or else to its unread links."""
+    folders = sorted(f"{folder}/" for folder in members.folders)
     for path in links:
-        end = _followed(path, links)
-        if end in files or reader_for(path):
+        target = _final_target(path, links)
+        if target in members.files or reader_for(path):
             # A frame behind a broken link is empty, and so counts as unreadable.
-            files[path] = files.get(end or "", (0, 0))
-            _check_size(where, path, files[path][1])
-        elif end and not _leads_upwards(path, end):
-            # A folder may have no entry of its own, but only folders within it.
-            nearest = in_order[min(bisect_left(in_order, f"{end}/"), len(in_order) - 1)]
-            unread[path] = SECOND_LINK if nearest.startswith(f"{end}/") else BROKEN_LINK
-    return Members(list(folders), files, unread)
+            members.files[path] = members.files.get(target or "", (0, 0))
+            _check_size(where, path, members.files[path][1])
+        elif target and not _leads_upwards(path, target):
+            # A folder may have no entry itself, but only folders within it.
+            nearest = folders[min(bisect_left(folders, f"{target}/"), len(folders) - 1)]
+            is_folder = nearest.startswith(f"{target}/")
+            members.unread_links[path] = SECOND_LINK if is_folder else BROKEN_LINK
 
 
-def _leads_upwards(link: str, end: str) -> bool:
-    """Such a link is a loop, which hides nothing."""
-    return link.startswith(f"{end}/") or set(end.split("/")) == {".."}
-
-
-def _tidy(path: str) -> str:
-    tidy = posixpath.normpath(path).lstrip("/")
-    return "" if tidy == "." else tidy
-
-
-def _followed(path: str, links: dict[str, str]) -> str | None:
-    """Where a link ends; None if it never does."""
+def _final_target(path: str, links: dict[str, str]) -> str | None:
+    """Where a chain of links ends; None if it never does."""
     for _ in range(_MOST_HOPS):
         if path not in links:
             return path
@@ -376,59 +283,74 @@ def _followed(path: str, links: dict[str, str]) -> str | None:
     return None
 
 
+def _leads_upwards(link: str, target: str) -> bool:
+    """Such a link is a loop, which hides no data."""
+    return link.startswith(f"{target}/") or set(target.split("/")) == {".."}
+
+
+def _normalised(path: str) -> str:
+    path = posixpath.normpath(path).lstrip("/")
+    return "" if path == "." else path
+
+
 def _check_size(where: str, name: str, size: int) -> None:
     if size <= limits.FILE_BYTES:
         return
-    most = limits.NESTED_ARCHIVE_BYTES if archive_stem(name) else limits.FILE_BYTES
-    if size > most and (archive_stem(name) or reader_for(name)):
-        raise GaitError(f"{where}: {name} unpacks past the limit of {most >> 20:,} MiB")
+    limit = limits.NESTED_ARCHIVE_BYTES if archive_stem(name) else limits.FILE_BYTES
+    if size > limit and (archive_stem(name) or reader_for(name)):
+        raise GaitError(f"{where}: {name} unpacks past the limit of {limit >> 20:,} MiB")
 
 
-# Taking groups of files out of archives in one pass, whatever order they lie in.
+def unpack(
+    chains: list[Chain], files_of: Callable[[int], list[File]]
+) -> Iterator[tuple[int, list[bytes]]]:
+    """Reads groups of files, in one pass over each archive.
 
-Unpacked = Iterator[tuple[int, list[bytes]]]
+    Group i is `files_of(i)`, which lie in `chains[i]`. Yields (i, their contents) as each group
+    is complete.
+    """
+
+    def by_archive(groups: list[int], depth: int) -> dict[File, list[int]]:
+        groups_in = defaultdict(list)
+        for group in groups:
+            if len(chains[group]) > depth:
+                groups_in[chains[group][depth]].append(group)
+        return groups_in
+
+    def visit(chain: Chain, content: bytes | None, groups: list[int]) -> Iterator[Any]:
+        with open_archive(chain, content) as archive:
+            yield from _read_groups(archive, [g for g in groups if chains[g] == chain], files_of)
+            nested = by_archive(groups, len(chain))
+            for inner in sorted(nested, key=lambda file: file[1]):
+                _, offset, size = inner
+                yield from visit((*chain, inner), archive.read(offset, size), nested[inner])
+
+    for outermost, groups in by_archive(list(range(len(chains))), 0).items():
+        yield from visit((outermost,), None, groups)
 
 
-def unpack(chains: list[Chain], files_of: Callable[[int], list[File]]) -> Unpacked:
-    """Yields (i, the contents of `files_of(i)`), which lie in `chains[i]`, as each completes."""
-    for outermost, groups in _by_link(list(range(len(chains))), chains, 0).items():
-        yield from _unpack((outermost,), None, groups, chains, files_of)
-
-
-def _by_link(groups: list[int], chains: list[Chain], depth: int) -> dict[File, list[int]]:
-    found = defaultdict(list)
-    for group in groups:
-        if len(chains[group]) > depth:
-            found[chains[group][depth]].append(group)
-    return found
-
-
-def _unpack(
-    chain: Chain,
-    content: bytes | None,
-    groups: list[int],
-    chains: list[Chain],
-    files_of: Callable[[int], list[File]],
-) -> Unpacked:
-    with open_archive(chain, content) as archive:
-        # A group's files join the queue only when the first of them is due.
-        own = [group for group in groups if len(chains[group]) == len(chain)]
-        queue = [(min((f[1] for f in files_of(g)), default=0), g, -1, 0) for g in own]
-        heapq.heapify(queue)
-        gathered: dict[int, dict[int, bytes]] = {}
-        expected: dict[int, int] = {}
-        while queue:
-            place, group, slot, size = heapq.heappop(queue)
-            if slot < 0:
-                files = files_of(group)
-                gathered[group], expected[group] = {}, len(files)
-                for slot, (_, place, size) in enumerate(files):
-                    heapq.heappush(queue, (place, group, slot, size))
-            else:
-                gathered[group][slot] = archive.read(place, size)
-            if len(gathered[group]) == expected[group]:
-                yield group, [data for _, data in sorted(gathered.pop(group).items())]
-        inner = _by_link(groups, chains, len(chain))
-        for link in sorted(inner, key=lambda link: link[1]):
-            content = archive.read(*link[1:])
-            yield from _unpack((*chain, link), content, inner[link], chains, files_of)
+def _read_groups(
+    archive: Zip | Tar, groups: list[int], files_of: Callable[[int], list[File]]
+) -> Iterator[tuple[int, list[bytes]]]:
+    """Reads by rising offset, even where the files of several groups are interleaved."""
+    # The queue holds (offset, group, index of the file, size). To save memory, a group waits there
+    # as one entry with the index -1 until its first file is due.
+    queue = [
+        (min((offset for _, offset, _ in files_of(group)), default=0), group, -1, 0)
+        for group in groups
+    ]
+    heapq.heapify(queue)
+    contents: dict[int, list[bytes]] = {}
+    files_left: dict[int, int] = {}
+    while queue:
+        offset, group, index, size = heapq.heappop(queue)
+        if index < 0:
+            files = files_of(group)
+            contents[group], files_left[group] = [b""] * len(files), len(files)
+            for index, (_, offset, size) in enumerate(files):
+                heapq.heappush(queue, (offset, group, index, size))
+        else:
+            contents[group][index] = archive.read(offset, size)
+            files_left[group] -= 1
+        if not files_left[group]:
+            yield group, contents.pop(group)

@@ -1,4 +1,9 @@
-"""The order of a folder's frames and the time between them, from their names."""
+"""The order of a folder's frames and the time between them, from their names.
+
+A name's *shape* is the name with `#` for each number, as in `cam#_#`. Names of one shape are a
+*series*, and the numbers at one position in its names are a *column*. The last column that changes
+is usually a frame counter, but several columns together may be a timestamp.
+"""
 
 import math
 import re
@@ -12,15 +17,16 @@ from gaitcli.core.arrays import natural_key
 
 _NUMBERS = re.compile(r"[0-9]+")
 _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
-_LONGEST_GAP = 1000  # In frames.
-_SHORTEST_CLOCK = len("HHMMSSmmm")
+_LONGEST_GAP = 1000  # In frames. Longer gaps are shortened to this.
+_SHORTEST_CLOCK = len("HHMMSSmmm")  # A number with fewer digits is a counter.
+_LEAST_SERIES = 5  # Frames, for a series to be a walk beside another in one folder.
 _FRAME_RATES = (5, 6, 8, 10, 12, 15, 20, 24, 25, 30, 50, 60, 100, 120)
 # In `clip2_017` the first number counts recordings, not seconds.
 _COUNTS_RECORDINGS = re.compile(
     r"((pass|clip|take|seq|part|trial)[-_ ]?|walk|run|track|cam|video)$"
 )
 
-Column = tuple[str, ...]  # The digits at one place in each frame's name.
+Column = tuple[str, ...]  # The digits at one position in each frame's name.
 
 
 class FrameOrder(NamedTuple):
@@ -43,14 +49,13 @@ def in_frame_order(names: list[str]) -> FrameOrder:
         if counts[f"{shape}.#"] > counts[shape] and shape.endswith("#"):
             # A timestamp on the full second may lack its fraction.
             stems[name], shapes[name] = f"{stems[name]}.0", f"{shape}.#"
-    counts = Counter(shapes.values())
-    frames = sorted(names, key=lambda name: natural_key(stems[name].lower()))
-    # A numbered series is a part of the walk; `preview.png` and `003 - Copy.png` are not.
-    series = {shape for shape, count in counts.items() if "#" in shape and 5 * count > len(names)}
+    in_order = sorted(names, key=lambda name: natural_key(stems[name].lower()))
+    series = _series_of_the_walk(list(shapes.values()))
     if not series:
-        return FrameOrder(frames, list(range(len(frames))), [])
-    series -= {s for s in series for t in series if s != t and s.startswith(t)}
-    frames = list({stems[n]: n for n in reversed(frames) if shapes[n] in series}.values())[::-1]
+        return FrameOrder(in_order, list(range(len(in_order))), [])
+    # Of `003.png` and `003.jpg`, only the first in order is a frame.
+    name_of_stem = {stems[name]: name for name in reversed(in_order) if shapes[name] in series}
+    frames = list(name_of_stem.values())[::-1]
     strays = sorted(set(names) - set(frames))
 
     # Series may differ in how many numbers they have, so these are lined up from the right.
@@ -59,11 +64,19 @@ def in_frame_order(names: list[str]) -> FrameOrder:
         columns.pop()
     if len(series) > 1:
         return FrameOrder(frames, _integers(columns[-1]), strays)
-    numbers, timed = _numbers(columns, series.pop().split("#")[: len(columns)])
+    numbers, timed = _frame_numbers(columns, series.pop().split("#")[: len(columns)])
     if timed:
         frames = [name for _, name in sorted(zip(numbers, frames))]
         numbers = [time + 1 for time in frame_times(sorted(numbers))]
     return FrameOrder(frames, numbers, strays, timed)
+
+
+def _series_of_the_walk(shapes: list[str]) -> set[str]:
+    """The shapes that have a number, and that over a fifth of the pictures share."""
+    counts = Counter(shapes)
+    common = {shape for shape in counts if "#" in shape and counts[shape] > len(shapes) / 5}
+    # `003 - Copy.png` is not a frame beside `003.png`, however many copies there are.
+    return {shape for shape in common if not shape.startswith(tuple(common - {shape}))}
 
 
 def _by_plain_counter(stems: dict[str, str]) -> FrameOrder | None:
@@ -87,7 +100,8 @@ def _by_plain_counter(stems: dict[str, str]) -> FrameOrder | None:
 def holds_several_walks(names: list[str]) -> bool:
     """Whether the pictures are several numbered series, such as `ada_01` and `ben_01` onwards."""
     series = Counter(_LAST_NUMBER.sub("#", name.rpartition(".")[0]) for name in names)
-    return sum(count >= 5 for count in series.values()) > 1 and not in_frame_order(names).timed
+    walks = sum(count >= _LEAST_SERIES for count in series.values())
+    return walks > 1 and not in_frame_order(names).timed
 
 
 def frame_times(numbers: list[int]) -> list[int]:
@@ -97,9 +111,9 @@ def frame_times(numbers: list[int]) -> list[int]:
     """
     steps = [after - before for before, after in pairwise(numbers)]
     forward = sorted(step for step in steps if step > 0) or [1]
-    short = forward[len(forward) // 4]
-    longest = _LONGEST_GAP * short
-    lengths = [(min(step, longest) if step > 0 else longest) / short for step in steps]
+    one_frame = forward[len(forward) // 4]  # The lower quartile, which gaps do not reach.
+    longest = _LONGEST_GAP * one_frame
+    lengths = [(min(step, longest) if step > 0 else longest) / one_frame for step in steps]
     if not all(length.is_integer() for length in lengths):
         lengths = _without_jitter(lengths)
     return list(accumulate(map(round, lengths), initial=0))[: len(numbers)]
@@ -112,28 +126,31 @@ def _without_jitter(lengths: list[float]) -> list[float]:
     period = sum(ordinary) / len(ordinary) or 1
     steps = [length / period for length in lengths]
     delays = list(accumulate((step - 1 for step in steps), initial=0.0))
-    for place, step in enumerate(steps):
-        before, after = delays[max(0, place - 2) : place + 1], delays[place + 1 : place + 4]
+    for index, step in enumerate(steps):
+        # A step is one frame unless it leaves the next few frames later than the last few.
+        before, after = delays[max(0, index - 2) : index + 1], delays[index + 1 : index + 4]
         if step < 2.5 and min(after) - max(before) <= 0.5:
-            steps[place] = 1
+            steps[index] = 1
     return steps
 
 
-def _numbers(columns: list[Column], texts_before: list[str]) -> tuple[list[int], bool]:
+def _frame_numbers(columns: list[Column], texts_before: list[str]) -> tuple[list[int], bool]:
     """A number for each frame, and whether it is a time that had to be put together.
 
-    Names do not say what their numbers mean, so the reading with the steadiest steps wins.
+    `texts_before` has the text before each column. Names do not say what their numbers mean, so
+    a timestamp is used only if it gives clearly steadier steps than the last column alone.
     """
     plain = _integers(columns[-1])
-    changing = [place for place, column in enumerate(columns) if _changes(column)]
+    changing = [index for index, column in enumerate(columns) if _changes(column)]
     if len(changing) > 1:
         first = changing[0]
         counter = _integers(columns[first])
         if _rises(counter):  # What follows a counter is a timestamp, or has no bearing on time.
-            rest, timed = _numbers(columns[first + 1 :], texts_before[first + 1 :])
+            rest, timed = _frame_numbers(columns[first + 1 :], texts_before[first + 1 :])
             return (rest, timed) if _rises(rest) else (counter, False)
-        short_and_next_to_last = counter[0] < 100 and first == len(columns) - 2
-        if short_and_next_to_last and _counts_recordings(*texts_before[-2:]):
+        may_count_recordings = counter[0] < 100 and first == len(columns) - 2
+        is_fraction = texts_before[-1] == "."
+        if may_count_recordings and not is_fraction and _COUNTS_RECORDINGS.search(texts_before[-2]):
             return plain, False
     elif texts_before[-1] != "." and len(columns[-1][0]) < _SHORTEST_CLOCK:
         return plain, False
@@ -144,12 +161,8 @@ def _numbers(columns: list[Column], texts_before: list[str]) -> tuple[list[int],
     return plain, False
 
 
-def _counts_recordings(text_before: str, text_after: str) -> bool:
-    return text_after != "." and bool(_COUNTS_RECORDINGS.search(text_before))
-
-
 def _timestamps(columns: list[Column]) -> Iterator[list[int]]:
-    """Every way to read the columns as seconds and a part of a second, each in its own unit."""
+    """Every way to read the columns as seconds and a part of a second. Their units differ."""
     *leading, last = columns
     splits = [(leading, last)] if leading else []
     for width in (3, 6):  # A clock written without separators, with or without the date.
@@ -159,7 +172,7 @@ def _timestamps(columns: list[Column]) -> Iterator[list[int]]:
     for whole, part in splits:
         for seconds in _seconds(whole):
             for per_second, parts in _parts_of_a_second(part):
-                yield [second * per_second + own for second, own in zip(seconds, parts)]
+                yield [second * per_second + count for second, count in zip(seconds, parts)]
 
 
 def _seconds(columns: list[Column]) -> Iterator[list[int]]:
@@ -179,7 +192,7 @@ def _seconds(columns: list[Column]) -> Iterator[list[int]]:
 
 
 def _parts_of_a_second(column: Column) -> Iterator[tuple[int, list[int]]]:
-    """Units in a second, with the column as decimals, as milliseconds or so, and as frames."""
+    """(Units in a second, values): the column as decimals, as a count of those, and as frames."""
     width, counts = max(map(len, column)), _integers(column)
     yield 10**width, [int(digits.ljust(width, "0")) for digits in column]
     yield 10**width, counts

@@ -1,4 +1,4 @@
-"""From a file's bytes to pixels."""
+"""Decoding picture files: kornia-rs for the usual PNGs, and Pillow for everything else."""
 
 import io
 import struct
@@ -6,10 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from math import prod
 from typing import Any
 
-import kornia_rs
 import numpy as np
 
 from gaitcli.core import limits
@@ -24,7 +22,7 @@ _MAY_HOLD_SEVERAL = (b"GIF8", b"II", b"MM", b"RIFF")  # How GIF, TIFF and WebP f
 
 
 def pictures_in(data: bytes) -> list[Decoder]:
-    """Every picture in a file: one, or the pages of a TIFF, or the frames of an animation."""
+    """A decoder for each picture in a file: one, a TIFF's pages, or an animation's frames."""
     animated_png = data.startswith(_PNG_START) and data.find(b"acTL", 0, data.find(b"IDAT")) > 0
     if not animated_png and not data.startswith(_MAY_HOLD_SEVERAL):
         return [partial(decode, data)]
@@ -41,12 +39,13 @@ def pictures_in(data: bytes) -> list[Decoder]:
 
 def decode(data: bytes) -> Array:
     """Pixels as (height, width) or (height, width, channels), with any palette applied."""
-    mode = data.startswith(_PNG_START) and _FAST_PNG_MODES.get(data[24:26])
-    if not mode:
+    mode = _FAST_PNG_MODES.get(data[24:26])
+    if not mode or not data.startswith(_PNG_START):
         return _Pages(data, 1).read(0)
+    import kornia_rs
+
     width, height = struct.unpack_from(">II", data, 16)
-    if width * height > limits.FRAME_PIXELS:
-        raise _too_large()
+    _check_pixels(width, height)
     try:
         pixels = kornia_rs.io.decode_image_png_u8(data, (height, width), mode)
     except MemoryError:
@@ -67,19 +66,18 @@ class _Pages:
         import imageio.v3 as iio
 
         with _pillow() as pillow:
-            # Pillow's own limit is higher than ours, and belongs to the whole process.
-            if (
-                not self._file
-                and prod(pillow.open(io.BytesIO(self._data)).size) > limits.FRAME_PIXELS
-            ):
-                raise _too_large()
-            file = self._file or iio.imopen(self._data, "r", plugin="pillow")
+            file = self._file
+            if file is None:
+                # Pillow's limit is higher than ours, and belongs to the whole process.
+                _check_pixels(*pillow.open(io.BytesIO(self._data)).size)
+                file = iio.imopen(self._data, "r", plugin="pillow")
             self._file = file if index + 1 < self._count else None
-            about = file.metadata(index=index)
-            if about["shape"][0] * about["shape"][1] > limits.FRAME_PIXELS:
-                raise _too_large()
-            as_rgba = about["mode"] == "CMYK" or (about["mode"] == "P" and "transparency" in about)
-            return file.read(index=index, mode="RGBA") if as_rgba else file.read(index=index)
+            metadata = file.metadata(index=index)
+            _check_pixels(*metadata["shape"][:2])
+            mode = metadata["mode"]
+            if mode == "CMYK" or (mode == "P" and "transparency" in metadata):
+                return file.read(index=index, mode="RGBA")
+            return file.read(index=index)
 
 
 @contextmanager
@@ -102,18 +100,25 @@ def _unreadable() -> Array:
     raise UnusableFrameError("unreadable")
 
 
+def _check_pixels(width: int, height: int) -> None:
+    if width * height > limits.FRAME_PIXELS:
+        raise _too_large()
+
+
 def _too_large() -> GaitError:
     return GaitError(f"a frame is past the limit of {limits.FRAME_PIXELS:,} pixels")
 
 
 def as_grey(pixels: Array) -> Array:
-    """A finished picture as float32 grey, with its type's full range scaled to 0..1."""
+    """A finished picture as float32 grey (height, width), with its type's range scaled to 0..1."""
     if pixels.dtype.kind == "f":
         if not np.isfinite(pixels).all():
             raise UnusableFrameError("unreadable")
-        white = 1 if pixels.max() <= 1 else 255 if pixels.max() <= 255 else 65535
+        white = next((level for level in (1, 255) if pixels.max() <= level), 65535)
+    elif pixels.dtype == bool:
+        white = 1
     else:
-        white = 1 if pixels.dtype == bool else 255 if pixels.itemsize == 1 else 65535
+        white = 255 if pixels.itemsize == 1 else 65535
     grey = pixels.astype(np.float32)
     if grey.ndim == 3:
         is_grey = grey.shape[2] < 3 or (grey[..., :2] == grey[..., 1:3]).all()

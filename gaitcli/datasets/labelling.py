@@ -1,9 +1,16 @@
-"""Matching a source's folders, or its finished pictures, against a layout."""
+"""Choosing a layout for a source's folders, and labelling its sequences with it.
+
+A pattern is matched against the end of a path, so it may fit at several levels of one tree. The
+folders above the part that fits are the *wrapper*. A path's *label depth* is the level at which it
+gets its first label: 0 is the source's name, 1 a name directly in the source, and so on.
+
+The candidates for a sequence are the folders or, `by_file`, the files, each a finished picture.
+"""
 
 import posixpath
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import translate
@@ -11,115 +18,43 @@ from sys import intern
 from typing import NamedTuple
 
 from gaitcli.core.catalog import Skip
-from gaitcli.core.labels import as_label, canonical
-from gaitcli.datasets import files as names
-from gaitcli.datasets.files import File, Folder, advice_for, folder_of, reader_for, skip_at
+from gaitcli.core.labels import as_label
+from gaitcli.datasets.files import (
+    File,
+    Folder,
+    advice_for,
+    folder_of,
+    is_image,
+    reader_for,
+    skip_at,
+)
 from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.datasets.sequences import SourceContents, SourceSequence
 
 FRAME_LABEL = "frame"  # In a pattern for the names of frames, it stands for their number.
-_FOLDERS_SAMPLED = 400
+_FOLDERS_SAMPLED = 400  # Enough to tell which preset fits, however large the source.
+_TOP_FOLDERS = 9  # Pictures without an ending, which a sample misses, are looked for in these.
 _OUTSIDE = "outside the layout"
-_NO_SUBJECT = "in a folder of unlabelled probes"
-_NOBODY = ("probe", "probes")  # GREW keeps everybody's unlabelled walks where a subject would be.
+_UNLABELLED = "in a folder of unlabelled probes"
+_SECOND_COPY = "in a second copy of a sequence"
 
 
 class Candidate(NamedTuple):
-    """A folder, or a file in it, that may be a sequence."""
+    """A folder, or a `single` file in it, that may be a sequence."""
 
     path: str
     folder: Folder
     single: File | None
-    weight: int  # The frames it stands for; 0 for what may be no data at all.
+    frame_count: int  # 0 for an empty folder, or a file without a reader.
 
 
-class _Match(NamedTuple):
+class Match(NamedTuple):
+    """A candidate that fits a layout."""
+
     candidate: Candidate
-    wrapper: str  # The folders above the part that the layout describes.
+    wrapper: str
     labels: dict[str, str]
-
-    @property
-    def depth(self) -> tuple[int, bool]:
-        """Archives may add folders of their own, so they are counted apart."""
-        return self.wrapper.count("/"), bool(self.candidate.folder.chain)
-
-
-def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
-    """Each folder or, with `by_file`, each file."""
-    for folder in folders:
-        if not by_file:
-            yield Candidate(folder.path, folder, None, folder.frame_count)
-            continue
-        place = folder._replace(packed=())  # Each file travels to a worker without the list.
-        for file in folder.files():
-            path = f"{folder.path}/{as_label(file[0])}"
-            yield Candidate(path, place, file, bool(reader_for(file[0])))
-
-
-def match(layout: Layout, candidate: Candidate) -> tuple[str, dict[str, str]] | None:
-    """Like `Layout.match`; a picture may fit with or without its extension."""
-    if candidate.folder.named_as:
-        path = f"{candidate.path.rpartition('/')[0]}/{as_label(candidate.folder.named_as)}"
-        found = _match_file(layout, path)
-        return found and (found[0], {k: v for k, v in found[1].items() if k != FRAME_LABEL})
-    if candidate.single and names.is_image(candidate.path):
-        return _match_file(layout, candidate.path)
-    if candidate.single and advice_for(candidate.path):
-        return None
-    return layout.match(candidate.path)
-
-
-def labels_for(layout: Layout, folder: Folder) -> dict[str, str]:
-    """The labels that `folder` would have as a walk; none if it does not fit."""
-    fit = match(layout, Candidate(folder.path, folder, None, 0))
-    return fit[1] if fit else {}
-
-
-def label_depth(layout: Layout, folder: Folder) -> int | None:
-    """How far below the source `folder` gets its first label; None if it does not fit.
-
-    At 0, that label comes from the source's own name.
-    """
-    fit = match(layout, Candidate(folder.path, folder, None, 0))
-    return _label_depth(layout, fit[0]) if fit else None
-
-
-def _label_depth(layout: Layout, wrapper: str) -> int:
-    before_labels = layout.pattern.partition("{")[0].removeprefix("./").lstrip("/")
-    return wrapper.count("/") + before_labels.count("/")
-
-
-def _match_file(layout: Layout, path: str) -> tuple[str, dict[str, str]] | None:
-    names_ending = "." in layout.pattern[-6:]
-    return layout.match(path.rpartition(".")[0]) or (layout.match(path) if names_ending else None)
-
-
-def sample_of(folders: list[Folder], count: int = _FOLDERS_SAMPLED) -> list[Folder]:
-    """About `count` of the folders that hold frames, from all over the source."""
-    filled = [f for f in folders if f.frame_count or f.reader.whole_sequence] or folders
-    return filled[:: max(1, len(filled) // count)]
-
-
-def recognise(folders: list[Folder], by_file: bool | None = None) -> Layout | None:
-    """The preset that accounts for the most frames, if that is over half of them.
-
-    `by_file` limits it to the presets of finished pictures, or to the others.
-    """
-    sample = sample_of(folders)
-    # Presets of frames come first: they are the cheaper to try.
-    for pictures in (False, True) if by_file is None else (by_file,):
-        candidates = list(candidates_in([*folders[:9], *sample] if pictures else sample, pictures))
-        scores = {
-            layout: sum(max(c.weight, pictures) for c in candidates if match(layout, c))
-            for layout in presets().values()
-            if layout.recognise and (layout.kind == "image") == pictures
-        }
-        best = max(scores, key=scores.__getitem__)
-        if scores[best] > sum(candidate.weight for candidate in candidates) / 2:
-            return best
-    if sample and all(f.reader.aligned for f in sample) and sample[0].path.count("/") >= 3:
-        return presets()["opengait"]
-    return None
+    label_depth: int
 
 
 def apply_layout(
@@ -129,114 +64,206 @@ def apply_layout(
 
     Without `labelled`, whatever the layout does not label is a sequence with empty labels.
     """
-    found = SourceContents([])
+    contents = SourceContents([])
     if layout:
-        found = SourceContents([], layout.kind, layout.aligned, layout.protocol, layout.name)
-    matches, misfits = _matches(layout, folders, by_file)
-    named = list(_below_shared_wrapper(matches))
-    taken = {path for path, _, _ in named}
-    unknown_files: dict[Folder, list[str]] = {}
+        contents = SourceContents([], layout.kind, layout.aligned, layout.protocol, layout.name)
+        contents.centre = layout.centre
+    matches, misfits = _match_all(layout, folders, by_file)
+    entries = list(_without_shared_wrapper(matches))
+    labelled_paths = {path for path, _, _ in entries}
+
+    unreadable_names = defaultdict(list)
     for candidate, reason in misfits:
-        if not candidate.weight:
+        if not candidate.frame_count:
             if candidate.single:
-                unknown_files.setdefault(candidate.folder, []).append(candidate.single[0])
+                unreadable_names[candidate.folder].append(candidate.single[0])
         elif labelled:
-            found.unmatched.append(skip_at(candidate.path, reason, int(candidate.weight)))
+            contents.unmatched.append(skip_at(candidate.path, reason, candidate.frame_count))
         else:
             path = candidate.path.partition("/")[2]
-            named.append((path if path and path not in taken else candidate.path, {}, candidate))
-    for folder, files in unknown_files.items():
-        found.unmatched += folder.skips_for(files)
+            if not path or path in labelled_paths:
+                path = candidate.path
+            entries.append((path, {}, candidate))
+    for folder, names in unreadable_names.items():
+        contents.unmatched += folder.skips_for(names)
     if not by_file:
-        found.unmatched += [skip for folder in folders for skip in folder.left_out()]
+        contents.unmatched += [skip for folder in folders for skip in folder.left_out()]
 
     # Of an archive and its unpacked copy, which may be incomplete, the fuller one is used.
     sequences: dict[str, SourceSequence] = {}
-    for path, labels, candidate in sorted(named, key=lambda entry: -entry[2].weight):
+    for path, labels, candidate in sorted(entries, key=lambda entry: -entry[2].frame_count):
         if path not in sequences:
             sequences[path] = SourceSequence(path, labels, candidate.folder, candidate.single)
-        elif candidate.weight:
-            copy = Skip(path, "in a second copy of a sequence", int(candidate.weight), "")
-            found.unmatched.append(copy)
-    found.sequences = list(sequences.values())
-    return found
+        elif candidate.frame_count:
+            contents.unmatched.append(Skip(path, _SECOND_COPY, candidate.frame_count, ""))
+    contents.sequences = list(sequences.values())
+    return contents
 
 
-def _matches(
+def _match_all(
     layout: Layout | None, folders: list[Folder], by_file: bool
-) -> tuple[list[_Match], list[tuple[Candidate, str]]]:
-    """The candidates that the layout labels, and the others, each with the reason."""
+) -> tuple[list[Match], list[tuple[Candidate, str]]]:
+    """The candidates that are sequences, and the others, each with the reason."""
     matches, misfits = [], []
     for candidate in candidates_in(folders, by_file):
-        fit = match(layout, candidate) if layout else None
-        if fit is None:
+        match = _match(layout, candidate) if layout else None
+        if layout is None or match is None:
             misfits.append((candidate, _OUTSIDE))
-        elif canonical(fit[1]["subject"]) in _NOBODY:
-            misfits.append((candidate, _NO_SUBJECT))
+        elif layout.is_unlabelled(match.labels["subject"], candidate.path):
+            misfits.append((candidate, _UNLABELLED))
         else:
-            matches.append(_Match(candidate, *fit))
-    # The source's own name gives a label only if nothing below it fits.
-    below = [m for m in matches if layout and _label_depth(layout, m.wrapper)]
-    depths: Counter[tuple[int, bool]] = Counter()
-    for fitting in below if any(m.candidate.weight for m in below) else matches:
-        depths[fitting.depth] += fitting.candidate.weight or by_file
-    # A loose pattern also fits a folder nested twice; sequences lie at the usual depth.
-    usual = {depth[1]: depth for depth, frames in depths.most_common()[::-1] if frames}.values()
-    misfits += [(found.candidate, _OUTSIDE) for found in matches if found.depth not in usual]
-    return [found for found in matches if found.depth in usual], misfits
+            matches.append(match)
+
+    # The source's name gives a label only if no frames fit below it.
+    below_source = [match for match in matches if match.label_depth > 0]
+    if not any(match.candidate.frame_count for match in below_source):
+        below_source = matches
+    # A loose pattern also fits a folder that is nested twice. So the sequences lie at one depth,
+    # that with most frames. Archives may add folders, and have a depth apart from the disk's.
+    on_disk, archived = Counter[int](), Counter[int]()
+    for match in below_source:
+        frames_at = archived if match.candidate.folder.chain else on_disk
+        if by_file or match.candidate.frame_count:
+            frames_at[match.label_depth] += max(1, match.candidate.frame_count)
+    disk_depth = max(on_disk, key=on_disk.__getitem__, default=None)
+    archive_depth = max(archived, key=archived.__getitem__, default=None)
+
+    sequences = []
+    for match in matches:
+        if match.label_depth == (archive_depth if match.candidate.folder.chain else disk_depth):
+            sequences.append(match)
+        else:
+            misfits.append((match.candidate, _OUTSIDE))
+    return sequences, misfits
 
 
-def _below_shared_wrapper(matches: list[_Match]) -> Iterator[tuple[str, dict[str, str], Candidate]]:
-    """Each match's path without the folders that all of them lie in, and its labels."""
-    wrappers = {found.wrapper for found in matches}
-    shared = {}
-    for depth in {wrapper.count("/") for wrapper in wrappers}:
-        alike = [wrapper for wrapper in wrappers if wrapper.count("/") == depth]
-        shared[depth] = posixpath.dirname(posixpath.commonprefix(alike))
-    for candidate, wrapper, labels in matches:
-        above = shared[wrapper.count("/")]
-        path = candidate.path[len(above) + 1 :] if above else candidate.path
+def _without_shared_wrapper(
+    matches: list[Match],
+) -> Iterator[tuple[str, dict[str, str], Candidate]]:
+    """Each match's path, less the folders that all matches at its depth lie in, and its labels."""
+    wrappers = defaultdict(set)
+    for match in matches:
+        wrappers[match.label_depth].add(match.wrapper)
+    shared = {
+        depth: posixpath.dirname(posixpath.commonprefix(list(paths)))
+        for depth, paths in wrappers.items()
+    }
+    for candidate, _, labels, depth in matches:
+        path = candidate.path.removeprefix(f"{shared[depth]}/") if shared[depth] else candidate.path
         yield path, {name: intern(value) for name, value in labels.items()}, candidate
 
 
-# Data sets whose trees hold more than silhouettes, or say less than their protocols need.
-
-_FOLDERS_SAMPLED = 400
-
-
-def layout_for(folders: list[Folder], named: Layout | None) -> Layout | None:
-    """The layout that was `named`, or else the preset that fits the folders."""
-    if named and not named.generic:
-        return named
-    preset = _recognised(folders)
-    if named is None:
-        return preset
-    # The labels must come from the same folders as those of the generic pattern would.
-    paths = [folder.path for folder in _sample(folders)]
-    fits = [(own, named.match(path)) for path in paths if preset and (own := preset.match(path))]
-    if preset and fits and all(other and own[0] == other[0] for own, other in fits):
-        return replace(preset, name=named.name, aligned=named.aligned, protocol=named.protocol)
-    return named
+def candidates_in(folders: list[Folder], by_file: bool) -> Iterator[Candidate]:
+    """Each folder or, `by_file`, each file."""
+    for folder in folders:
+        if not by_file:
+            yield Candidate(folder.path, folder, None, folder.frame_count)
+            continue
+        bare = folder._replace(packed=())  # A file travels to a worker without its folder's list.
+        for file in folder.files():
+            frame_count = 1 if reader_for(file[0]) else 0
+            yield Candidate(f"{folder.path}/{as_label(file[0])}", bare, file, frame_count)
 
 
-def _sample(folders: list[Folder]) -> list[Folder]:
-    """At random, since every nth folder may be the same sensor's."""
-    filled = [folder for folder in folders if folder.file_count]
-    return random.Random(0).sample(filled, min(len(filled), _FOLDERS_SAMPLED))
+def match_folder(layout: Layout, folder: Folder) -> Match | None:
+    """How `folder` fits `layout` as one walk; None if it does not."""
+    return _match(layout, Candidate(folder.path, folder, None, folder.frame_count))
 
 
-def _recognised(folders: list[Folder]) -> Layout | None:
-    """A preset is judged without what it ignores, which may be most of a download."""
-    sample = _sample(folders)
+def _match(layout: Layout, candidate: Candidate) -> Match | None:
+    path, walk_file = candidate.path, candidate.folder.walk_file
+    if walk_file:
+        fit = _match_file(layout, f"{path.rpartition('/')[0]}/{as_label(walk_file)}")
+    elif candidate.single and is_image(path):
+        fit = _match_file(layout, path)
+    elif candidate.single and advice_for(path):
+        return None
+    else:
+        fit = layout.match(path)
+    if fit is None:
+        return None
+    wrapper, labels = fit
+    if walk_file:
+        labels.pop(FRAME_LABEL, None)
+    return Match(candidate, wrapper, labels, wrapper.count("/") + layout.levels_before_labels)
+
+
+def _match_file(layout: Layout, path: str) -> tuple[str, dict[str, str]] | None:
+    """A file fits without its ending, or with it if the pattern seems to have an ending too."""
+    fit = layout.match(path.rpartition(".")[0])
+    if fit is None and "." in layout.pattern[-len(".{ext}") :]:
+        return layout.match(path)
+    return fit
+
+
+def layout_for(folders: list[Folder], given: Layout | None) -> Layout | None:
+    """The layout that the user gave, or else the preset that fits the folders, if any.
+
+    A `generic` layout takes the labels of a preset that describes the same levels of the paths.
+    """
+    if given and not given.generic:
+        return given
+    sample = sample_of(folders)
+    preset = _preset_with_ignores(sample) or recognise(folders)
+    if given is None or preset is None:
+        return given or preset
+    same_levels = []
+    for folder in sample:
+        if preset_fit := preset.match(folder.path):
+            given_fit = given.match(folder.path)
+            same_levels.append(given_fit is not None and given_fit[0] == preset_fit[0])
+    if same_levels and all(same_levels):
+        return replace(preset, name=given.name, aligned=given.aligned, protocol=given.protocol)
+    return given
+
+
+def _preset_with_ignores(sample: list[Folder]) -> Layout | None:
+    """A preset that fits once the files that it ignores, maybe most of a download, are gone."""
     for preset in presets().values():
         may_fit = preset.ignore and any(preset.match(folder.path) for folder in sample)
-        if may_fit and recognise(prepared(sample, preset)) is preset:
+        if may_fit and recognise(without_ignored(sample, preset)) is preset:
             return preset
-    return recognise(folders)
+    return None
 
 
-def prepared(folders: list[Folder], layout: Layout) -> list[Folder]:
-    """Without the files and folders that `layout` ignores, or that only lead to its sequences."""
+def recognise(folders: list[Folder], pictures_too: bool = True) -> Layout | None:
+    """The preset that fits the most frames, if that is over half of them.
+
+    Presets of walks come first, then those of finished pictures, then OpenGait's generic one.
+    """
+    sample = sample_of(folders)
+    preset = _best_preset(sample, by_file=False)
+    if preset is None and pictures_too:
+        preset = _best_preset([*folders[:_TOP_FOLDERS], *sample], by_file=True)
+    are_pickles = bool(sample) and all(folder.reader.aligned for folder in sample)
+    if preset is None and are_pickles and sample[0].path.count("/") >= 3:
+        return presets()["opengait"]
+    return preset
+
+
+def _best_preset(folders: list[Folder], by_file: bool) -> Layout | None:
+    candidates = list(candidates_in(folders, by_file))
+    best, most_frames = None, sum(candidate.frame_count for candidate in candidates) / 2
+    for preset in presets().values():
+        if preset.recognise and (preset.kind == "image") == by_file:
+            fitting = [candidate for candidate in candidates if _match(preset, candidate)]
+            frames = len(fitting) if by_file else sum(c.frame_count for c in fitting)
+            if frames > most_frames:
+                best, most_frames = preset, frames
+    return best
+
+
+def sample_of(folders: list[Folder], count: int = _FOLDERS_SAMPLED) -> list[Folder]:
+    """Up to `count` of the folders that hold frames, in order, and the same ones in every run."""
+    filled = [folder for folder in folders if folder.holds_frames] or folders
+    if len(filled) <= count:
+        return filled
+    # At random, since every nth folder may be the same sensor's.
+    return [filled[index] for index in sorted(random.Random(0).sample(range(len(filled)), count))]
+
+
+def without_ignored(folders: list[Folder], layout: Layout) -> list[Folder]:
+    """Drops the files and folders that `layout` ignores, and folders that only lead to walks."""
     if layout.ignore:
         is_ignored = re.compile("|".join(map(translate, layout.ignore)), re.IGNORECASE).match
         kept = []
@@ -250,21 +277,10 @@ def prepared(folders: list[Folder], layout: Layout) -> list[Folder]:
         folders = kept
     if not layout.also:
         return folders
-    # One tree's pattern may fit the folder above another tree's sequence.
-    empty = {folder.path for folder in folders if not folder.file_count}
-    above = {path for path in empty if layout.match(path)}
-    above &= {folder.path.rpartition("/")[0] for folder in folders}
-    return [folder for folder in folders if folder.file_count or folder.path not in above]
-
-
-def numbered(sequences: list[SourceSequence], label: str) -> list[SourceSequence]:
-    """Each sequence that lacks `label` gets its number among its subject's, from 01."""
-    counts: Counter[str] = Counter()
-    result = []
-    for sequence in sequences:
-        if sequence.labels and label not in sequence.labels:
-            subject = sequence.labels["subject"]
-            counts[subject] += 1
-            sequence = replace(sequence, labels=sequence.labels | {label: f"{counts[subject]:02}"})
-        result.append(sequence)
-    return result
+    # One of a layout's patterns may fit the folder above a walk that another pattern describes.
+    parents = {folder.path.rpartition("/")[0] for folder in folders}
+    return [
+        folder
+        for folder in folders
+        if folder.file_count or folder.path not in parents or not layout.match(folder.path)
+    ]

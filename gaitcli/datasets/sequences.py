@@ -1,19 +1,19 @@
-"""A labelled sequence, and the reading of its files."""
+"""A source's labelled sequences, the reading of their files, and a look into a few of those."""
 
 import io
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from gaitcli.core import limits
 from gaitcli.core.arrays import Frames, texts
 from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, UnusableFrameError
 from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings
-from gaitcli.datasets import files as names
 from gaitcli.datasets.files import (
     ANIMATED,
     PICTURES,
@@ -21,12 +21,16 @@ from gaitcli.datasets.files import (
     Folder,
     Reader,
     advice_for,
+    chain_name,
     folder_of,
     reader_for,
 )
 from gaitcli.datasets.frame_order import in_frame_order
 
 NOT_A_FRAME = "not a numbered frame"
+_FILES_OPENED, _VIDEOS_OPENED = 7, 3  # To learn what the files of a source hold.
+# Without O_NONBLOCK, a named pipe among the frames would hang the run.
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class FrameFiles(NamedTuple):
@@ -63,9 +67,10 @@ class SourceSequence:
     @property
     def where(self) -> str:
         """For messages: a path that the user can look up."""
-        place = self.folder.on_disk or f"{names.chain_name(self.folder.chain)}: {self.path}"
-        name = self.single[0] if self.single else self.folder.named_as
-        return os.path.join(place, name) if name and self.folder.on_disk else place
+        if not self.folder.on_disk:
+            return f"{chain_name(self.folder.chain)}: {self.path}"
+        name = self.single[0] if self.single else self.folder.walk_file
+        return os.path.join(self.folder.on_disk, name) if name else self.folder.on_disk
 
     @property
     def reader(self) -> Reader:
@@ -149,21 +154,17 @@ def _too_large(where: str) -> GaitError:
 
 
 def sequence_in_file(file: Path, path: str, kind: str | None) -> SourceSequence:
-    """A file named on its own, without labels. One with several pictures is a walk."""
+    """One file as a sequence without labels. A file of several pictures is a walk."""
     entry = (file.name, 0, 0)
-    alone = SourceSequence(path, {}, folder_of("", str(file.parent), (), [entry]), entry)
+    sequence = SourceSequence(path, {}, folder_of("", str(file.parent), (), [entry]), entry)
     if kind == "image" or not file.name.lower().endswith(ANIMATED):
-        return alone
-    [content] = alone.read_from_disk([entry])
+        return sequence
+    [content] = sequence.read_from_disk([entry])
     try:
         is_walk = len(PICTURES.frames(content)) > 1
     except GaitError as error:
         raise GaitError(f"{file}: {error}") from error
-    return SourceSequence(path, {}, alone.folder) if is_walk else alone
-
-
-# Without O_NONBLOCK, a named pipe among the frames would hang the run.
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+    return SourceSequence(path, {}, sequence.folder) if is_walk else sequence
 
 
 @dataclass
@@ -175,23 +176,23 @@ class SourceContents:
     aligned: bool = False
     protocol: str | None = None
     layout: str = ""
-    unmatched: list[Skip] = field(default_factory=list)
+    unmatched: list[Skip] = field(default_factory=list)  # The files that are in no sequence.
     centre: str | None = None
-    exported: TemplateSettings | None = None  # Those with which `silhouettes` wrote the frames.
+    exported: TemplateSettings | None = None  # The settings of `silhouettes`, for an export.
     archived_records: dict[str, bytes] = field(default_factory=dict)  # See `Listing.records`.
 
 
 def labels_of(sequences: list[SourceSequence]) -> Catalog:
     """The table of the sequences' paths and labels, before any of them is read."""
-    found = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
-    labels = {name: texts(s.labels.get(name, "") for s in sequences) for name in found}
+    names = dict.fromkeys([*STANDARD_LABELS, *(name for s in sequences for name in s.labels)])
+    labels = {name: texts(s.labels.get(name, "") for s in sequences) for name in names}
     return Catalog.unread(texts(sequence.path for sequence in sequences), labels)
 
 
 def with_archived_files(
     sequences: list[SourceSequence],
 ) -> Iterator[tuple[int, list[bytes] | None]]:
-    """Each sequence's position, with its files if they lie in an archive, in the fastest order."""
+    """Each sequence's index, with its files' bytes if they are archived, in the fastest order."""
     archived = [i for i, sequence in enumerate(sequences) if sequence.folder.chain]
     yield from ((i, None) for i, sequence in enumerate(sequences) if not sequence.folder.chain)
     if archived:
@@ -202,51 +203,64 @@ def with_archived_files(
             yield archived[i], contents
 
 
-# Opening a few files of a source, where their names do not say what they hold.
+class Content(Enum):
+    """What a file holds."""
 
-_FILES_OPENED, _VIDEOS_OPENED = 7, 3
+    WALK = auto()  # Several frames.
+    MASK = auto()
+    GREY = auto()  # One picture that is no mask.
 
 
 def some_files(folders: list[Folder], endings: tuple[str, ...] = ("",)) -> list[SourceSequence]:
     """A few files from across the source that may hold frames, each as a sequence."""
-    files = []
-    for folder in folders[:: max(1, len(folders) // _FILES_OPENED)]:
-        for file in sorted(folder.frame_files() or folder.files()):
-            if file[0].lower().endswith(endings) and not advice_for(file[0]):
-                files.append(SourceSequence(f"{folder.path}/{file[0]}", {}, folder, file))
-    return files[:: max(1, len(files) // _FILES_OPENED)]
+    files = [
+        (folder, file)
+        for folder in _spread(folders)
+        for file in sorted(folder.frame_files() or folder.files())
+        if file[0].lower().endswith(endings) and not advice_for(file[0])
+    ]
+    return [
+        SourceSequence(f"{folder.path}/{file[0]}", {}, folder, file)
+        for folder, file in _spread(files)
+    ]
 
 
-def _frames_of(files: list[SourceSequence]) -> Iterator[Frames]:
-    """Those of each file that can be read. A fault is reported when the file's turn comes."""
-    for place, archived in with_archived_files(files):
-        file = files[place]
+def _spread(items: list[Any]) -> list[Any]:
+    return items[:: max(1, len(items) // _FILES_OPENED)]
+
+
+def usual_content(files: list[SourceSequence]) -> Content | None:
+    """What most of the files hold; None if none can be read."""
+    from gaitcli.silhouettes.threshold import NOT_A_MASK, foreground
+
+    contents = [Content.WALK for file in files if file.reader.whole_sequence]
+    for frames in _readable_frames([file for file in files if not file.reader.whole_sequence]):
+        if len(frames) != 1:
+            contents.append(Content.WALK)
+            continue
+        try:
+            foreground(frames[0], None)
+            contents.append(Content.MASK)
+        except UnusableFrameError as unusable:
+            if str(unusable) == NOT_A_MASK:
+                contents.append(Content.GREY)
+    return max(contents, key=contents.count, default=None)
+
+
+def _readable_frames(files: list[SourceSequence]) -> Iterator[Frames]:
+    """The frames of each file that can be read. The others are reported later, in their turn."""
+    for index, archived in with_archived_files(files):
+        file = files[index]
         [content] = archived or file.read_from_disk(file.frames().files)
         with suppress(UnusableFrameError, GaitError):
             yield file.reader.frames(content)
 
 
-def usual_content(files: list[SourceSequence]) -> str:
-    """What most of the files hold: "walk", "mask" or "grey"; empty if none can be read."""
-    from gaitcli.silhouettes.threshold import NOT_A_MASK, foreground
-
-    kinds = ["walk" for file in files if file.reader.whole_sequence]
-    for frames in _frames_of([file for file in files if not file.reader.whole_sequence]):
-        try:
-            if len(frames) == 1:
-                foreground(frames[0], None)
-            kinds.append("mask" if len(frames) == 1 else "walk")
-        except UnusableFrameError as unusable:
-            if str(unusable) == NOT_A_MASK:
-                kinds.append("grey")
-    return max(kinds, key=kinds.count, default="")
-
-
 def are_aligned(sequences: list[SourceSequence]) -> bool:
-    """Whether all are in a format that is aligned by custom, and are not whole scenes."""
+    """Whether all are OpenGait's pickles, and their frames are no wider than high."""
     if not all(sequence.reader.aligned for sequence in sequences):
         return False
-    for frames in _frames_of(sequences[:_FILES_OPENED]):
+    for frames in _readable_frames(sequences[:_FILES_OPENED]):
         if len(frames):
             return bool(frames[0].shape[0] >= frames[0].shape[1])
     return True
@@ -254,16 +268,14 @@ def are_aligned(sequences: list[SourceSequence]) -> bool:
 
 def need_segmenting(sequences: list[SourceSequence]) -> bool:
     """Whether there are videos among them, and the first few do not all show masks already."""
-    videos = [own for own in sequences if own.reader.is_video and own.frames().files][
-        :_VIDEOS_OPENED
-    ]
+    videos = [s for s in sequences if s.reader.is_video and s.frames().files][:_VIDEOS_OPENED]
     if not videos:
         return False
     from gaitcli.video.track import shows_silhouettes
 
     answers = []
-    for place, archived in with_archived_files(videos):
-        video = videos[place]
+    for index, archived in with_archived_files(videos):
+        video = videos[index]
         file = io.BytesIO(archived[0]) if archived else video.open_on_disk(video.frames().files[0])
         with file, suppress(UnusableFrameError):
             answers.append(shows_silhouettes(file))

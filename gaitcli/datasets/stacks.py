@@ -1,4 +1,8 @@
-"""Files that hold a whole walk as one array: which array it is, and which axis is time."""
+"""Files that hold a whole walk as one array, a *stack* of frames.
+
+The readers give the arrays in a `.npy`, `.npz` or `.mat` file. `stack_among` then decides which
+array is the walk, and which of its axes is time.
+"""
 
 import io
 import zipfile
@@ -13,12 +17,12 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UnusableFrameError, some
 from gaitcli.core.settings import shown
-from gaitcli.datasets.files import StackChoice
 
 NOT_A_STACK = "not an array of frames"
-SEVERAL_WALKS = "several walks in one array (save each walk as a file of its own)"
-_MOST_CHANNELS = 4
-_SLICES_JUDGED = 12
+_SEVERAL_WALKS = "several walks in one array (save each walk as a file of its own)"
+_MOST_CHANNELS = 4  # RGBA.
+_SLICES_JUDGED = 12  # Along each axis that may be time.
+# An axis is time if its slices look this much like people, and this much more than the other's.
 _LEAST_LIKENESS, _LEAST_LEAD = 0.4, 0.25
 
 
@@ -30,16 +34,19 @@ class _Unopened(NamedTuple):
 
 def npy_arrays(data: bytes) -> dict[str, Any]:
     """The array in numpy's `.npy` format. Several that were saved in turn are numbered from 1."""
-    file, arrays = io.BytesIO(data), list[Array | _Unopened]()
-    with _readable():
+    file = io.BytesIO(data)
+    arrays: list[Array | _Unopened] = []
+    with _errors_as_unreadable():
         while not arrays or data.startswith(np.lib.format.MAGIC_PREFIX, file.tell()):
             arrays.append(_read_npy(file, len(data)))
-    return {"": arrays[0]} if len(arrays) == 1 else {str(n): a for n, a in enumerate(arrays, 1)}
+    if len(arrays) == 1:
+        return {"": arrays[0]}
+    return {str(number): array for number, array in enumerate(arrays, 1)}
 
 
 def npz_arrays(data: bytes) -> dict[str, Any]:
     """The arrays in numpy's `.npz` format, by name."""
-    with _readable(), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with _errors_as_unreadable(), zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         _check_bytes(sum(entry.file_size for entry in members))
         return {m.filename[:-4]: _read_npy(archive.open(m), m.file_size) for m in members}
@@ -48,10 +55,10 @@ def npz_arrays(data: bytes) -> dict[str, Any]:
 def _read_npy(file: IO[bytes], file_bytes: int) -> Array | _Unopened:
     """numpy would allocate whatever the header declares, so that is checked first."""
     start = file.tell()
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    header = np.lib.format
-    read_header = header.read_array_header_1_0 if is_first_version else header.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
         return _Unopened(file_bytes - file.tell())
     _check_bytes(prod(shape) * dtype.itemsize)
@@ -60,12 +67,12 @@ def _read_npy(file: IO[bytes], file_bytes: int) -> Array | _Unopened:
 
 
 def mat_arrays(data: bytes) -> dict[str, Array]:
-    """The arrays in a MATLAB file, by name, those within structs and cell arrays too."""
+    """The arrays in a MATLAB file, by name, including the arrays in structs and cells."""
     import scipy.io
 
     if data.startswith(b"MATLAB 7.3"):
         raise UnusableFrameError("in MATLAB's format 7.3 (save it with '-v7')")
-    with _readable():
+    with _errors_as_unreadable():
         _check_bytes(sum(prod(shape) for _, shape, _ in scipy.io.whosmat(io.BytesIO(data))))
         variables = scipy.io.loadmat(io.BytesIO(data))
         return dict(pair for name, value in variables.items() for pair in _flattened(name, value))
@@ -99,7 +106,7 @@ def _may_be_one_frame(cell: Any) -> bool:
 
 
 @contextmanager
-def _readable() -> Iterator[None]:
+def _errors_as_unreadable() -> Iterator[None]:
     try:
         yield
     except (GaitError, MemoryError):
@@ -113,13 +120,15 @@ def _check_bytes(size: int) -> None:
         raise GaitError(f"past the limit of {limits.SEQUENCE_BYTES >> 30} GiB a sequence")
 
 
-def stack_among(arrays: dict[str, Any], choice: StackChoice, usual_axis: str | None) -> Array:
+def stack_among(
+    arrays: dict[str, Any], name: str | None, frame_axis: str | None, is_opengait: bool
+) -> Array:
     """The walk among a file's `arrays`, as (frames, height, width) with or without channels.
 
-    `usual_axis` is where the format keeps time, if it has a custom.
+    `name` and `frame_axis` are the user's choices, if any. OpenGait's format has time first.
     """
-    stack = _with_channels_last(_chosen(arrays, choice.array))
-    if (choice.frame_axis or _frame_axis(stack, usual_axis)) == "last":
+    stack = _with_channels_last(_choose_array(arrays, name))
+    if (frame_axis or _frame_axis(stack, is_opengait)) == "last":
         stack = np.moveaxis(stack, 2, 0)
     if 0 in stack.shape[1:]:
         raise UnusableFrameError(NOT_A_STACK)
@@ -130,18 +139,18 @@ def stack_among(arrays: dict[str, Any], choice: StackChoice, usual_axis: str | N
     return np.ascontiguousarray(stack, stack.dtype.newbyteorder("="))
 
 
-def _chosen(arrays: dict[str, Any], name: str | None) -> Array:
+def _choose_array(arrays: dict[str, Any], name: str | None) -> Array:
     stacks = {key: array for key, array in arrays.items() if _may_hold_frames(array)}
     if not stacks:
         raise UnusableFrameError(NOT_A_STACK)
     if list(stacks) == [""]:
         return stacks[""]
-    # A struct's field may go by its own name alone.
+    # A struct's field may be named without the struct.
     fitting = [name] if name in stacks else [key for key in stacks if key.endswith(f".{name}")]
     if name and len(fitting) == 1:
         return stacks[fitting[0]]
     shapes = {key: shown(array.shape) for key, array in stacks.items()}
-    # Objects that take less room than two sides of a walk, such as a few settings, hold none.
+    # Python objects may be a second walk, unless they are smaller than a frame, as settings are.
     frame_bytes = min(prod(sorted(array.shape)[-2:]) for array in stacks.values())
     for key, array in arrays.items():
         if isinstance(array, _Unopened) and array.size_bytes >= frame_bytes:
@@ -158,7 +167,7 @@ def _may_hold_frames(array: Any) -> bool:
 
 
 def _with_channels_last(stack: Array) -> Array:
-    """Raises `UnusableFrameError` if an axis counts walks."""
+    """The stack with 3 axes, or with channels as a fourth. An axis of walks makes it unusable."""
     if stack.ndim > 4:
         stack = stack.squeeze()
     if stack.ndim == 3:
@@ -167,7 +176,7 @@ def _with_channels_last(stack: Array) -> Array:
     if stack.ndim < 3 or not stack.size:
         raise UnusableFrameError(NOT_A_STACK)
     if stack.ndim > 4 or not short or _counts_walks(stack, short[-1]):
-        raise UnusableFrameError(SEVERAL_WALKS)
+        raise UnusableFrameError(_SEVERAL_WALKS)
     stack = np.moveaxis(stack, short[-1], 3)
     return stack[..., 0] if stack.shape[3] == 1 else stack
 
@@ -175,8 +184,8 @@ def _with_channels_last(stack: Array) -> Array:
 def _counts_walks(stack: Array, axis: int) -> bool:
     """Whether the layers along a short `axis` are walks. The channels of a mask share one outline.
 
-    Those of a photograph or of a lossy copy do not, so layers with more than two values count
-    as colours if there are three or four of them on any axis but the first.
+    The channels of a photograph or a lossy copy do not. So three or four layers with more than
+    two values count as colours, on any axis but the first.
     """
     layers = np.moveaxis(stack, axis, 0)
     if len(layers) == 1:
@@ -185,34 +194,32 @@ def _counts_walks(stack: Array, axis: int) -> bool:
     drawn = [(layer, outline) for layer, outline in zip(layers, outlines) if outline.any()]
     if all(np.array_equal(outline, drawn[0][1]) for _, outline in drawn):
         return False
-    figures = (layer[outline] for layer, outline in drawn)
-    return axis == 0 or len(layers) == 2 or all(f.min() == f.max() for f in figures)
+    bodies = (layer[outline] for layer, outline in drawn)
+    return axis == 0 or len(layers) == 2 or all(body.min() == body.max() for body in bodies)
 
 
-def _frame_axis(stack: Array, usual_axis: str | None) -> str:
-    """Cut along the wrong axis, a walk gives bands and streaks instead of people."""
-    if usual_axis == "first" and stack.shape[1] == stack.shape[2]:  # As OpenGait has it.
-        return usual_axis
-    first, last = (_likeness(np.moveaxis(stack, axis, 0)) for axis in (0, 2))
+def _frame_axis(stack: Array, is_opengait: bool) -> str:
+    """The axis of time. Cut along the wrong axis, a walk shows streaks instead of people."""
+    if not stack.size or (is_opengait and stack.shape[1] == stack.shape[2]):
+        return "first"
+    first, last = (_likeness_to_people(np.moveaxis(stack, axis, 0)) for axis in (0, 2))
     if max(first, last) >= _LEAST_LIKENESS and abs(first - last) >= _LEAST_LEAD:
         return "first" if first > last else "last"
-    if usual_axis or not stack.size or stack.min() == stack.max():
-        return usual_axis or "first"
+    if is_opengait or stack.min() == stack.max():
+        return "first"
     raise GaitError(
         f"its array of {shown(stack.shape)} does not show which axis counts the frames; give "
         "`frame_axis='first'` for frames x height x width, or `frame_axis='last'`"
     )
 
 
-def _likeness(frames: Array) -> float:
-    """From 0 to 1: how many of some `frames` show something upright, and with a head."""
+def _likeness_to_people(frames: Array) -> float:
+    """From 0 to 1: the share of sampled `frames` that show something upright, with a head."""
     from gaitcli.silhouettes.fragments import is_human_shape
     from gaitcli.silhouettes.threshold import foreground
 
     scores = []
-    for index in np.linspace(
-        0, len(frames) - 1, min(len(frames), _SLICES_JUDGED) * (frames.size > 0)
-    ):
+    for index in np.linspace(0, len(frames) - 1, min(len(frames), _SLICES_JUDGED)):
         try:
             body = foreground(np.ascontiguousarray(frames[int(index)]), 0.5).pixels
         except UnusableFrameError:

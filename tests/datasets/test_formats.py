@@ -112,7 +112,7 @@ def test_each_file_of_an_inbox_is_a_walk(expected):
     as_animation("inbox/noon.gif", FRAMES)
     SAVERS["mat"]("inbox/late.mat", WALKS["002-nm-01-090"])
     identify = partial(gaitcli.identify, enrolled=expected, method="none", jobs=1)
-    named = {own["sequence"]: own["match"] for own in identify("inbox").summary["sequences"]}
+    named = {walk["sequence"]: walk["match"] for walk in identify("inbox").summary["sequences"]}
     assert named == {"early": "001", "late": "002", "noon": "001"}
     assert identify("inbox/late.mat").summary["sequences"][0]["match"] == "002"
 
@@ -180,8 +180,8 @@ def test_walks_in_structs_and_cells_are_listed_and_can_be_chosen():
     scipy.io.savemat("a.mat", {"masks": {"ada": ada, "more": {"ben": ben}}, "walks": cells})
     with pytest.raises(GaitError, match=r"masks.ada \(60x90x14\), masks.more.ben .* walks.1"):
         frames_in("a.mat")
-    for name, place in {"masks.ada": 0, "ben": 1, "walks.2": 1}.items():
-        assert np.array_equal(frames_in("a.mat", name), TWO_WALKS[place])
+    for name, index in {"masks.ada": 0, "ben": 1, "walks.2": 1}.items():
+        assert np.array_equal(frames_in("a.mat", name), TWO_WALKS[index])
     assert not holds_arrays(Path("a.mat"))
 
 

@@ -132,3 +132,11 @@ def test_a_quiet_update_tells_of_a_person_without_a_template(path, capsys):
     for _ in range(2):
         assert ("outside the layout" if path == "cy.npy" else "cy") in update()
     assert set(gaitcli.load("lab.h5").labels["subject"]) == {"ada", "ben"}
+
+
+def test_archives_listed_by_workers_are_grouped_as_others_are():
+    write("mp4", "all/ada/a", "all/ada/b", "all/ben/a", "all/ben/b")
+    for name in ("ada", "ben"):
+        shutil.make_archive(f"packed/all/{name}", "tar", "people/all", name)
+    contents = find_sequences(Path("packed"), named_layout(PATTERN), None, Machine(2))
+    assert [s.path for s in contents.sequences] == ["ada/a", "ada/b", "ben/a", "ben/b"]

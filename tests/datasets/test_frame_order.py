@@ -67,7 +67,7 @@ def test_timestamps_count_frames(clock, frames, rate, jitter):
 )
 def test_seconds_with_a_frame_count_and_counters_with_more_numbers(frames, name):
     fields = [(*divmod(frame + 12, 25), frame, (frame + 12) % 25 * 40) for frame in frames]
-    assert times_of(name.format(*own) for own in fields) == frames
+    assert times_of(name.format(*numbers) for numbers in fields) == frames
 
 
 @pytest.mark.parametrize("name", ["clip{}_{:03}", "001-nm-0{}-090-{:03}"])
@@ -88,3 +88,18 @@ def test_timestamps_give_the_templates_of_plain_numbers():
     save("data/002/fn00", frames, stamps, "{}.png")
     plain, stamped = templates_of("data --strict").values()
     assert np.array_equal(plain, stamped)
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers", "strays"),
+    [
+        ("f9 f10 f8", [8, 9, 10], []),
+        ("a_2_cam1 a_1_cam1", [1, 2], []),
+        ("1 2 3 4 2~-~Copy cover", [1, 2, 3, 4], ["2 - Copy.png", "cover.png"]),
+        ("1 2 1~(1) 2~(1)", [1, 2], ["1 (1).png", "2 (1).png"]),
+        ("b a c", [0, 1, 2], []),
+    ],
+)
+def test_frame_numbers_come_from_names(names, numbers, strays):
+    found = in_frame_order([f"{name.replace('~', ' ')}.png" for name in names.split()])
+    assert (found.numbers, found.strays) == (numbers, strays)

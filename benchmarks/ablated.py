@@ -12,21 +12,18 @@ from unittest.mock import patch
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from gaitcli.cli import main
-from gaitcli.methods import crossview as distance
-from gaitcli.methods import crossview as pairs
-from gaitcli.methods import crossview as views
-from gaitcli.methods import robust
+from gaitcli.methods import crossview, robust
 from gaitcli.templates import descriptor
 
 _describe, _bank = descriptor.describe, descriptor.BANK
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "crossview": {
-        "one subspace for all views": patch.object(views, "_DECAY", 1),
-        "all strips count almost alike": patch.object(distance, "_SHARPNESS", 0.1),
-        "no weight on the legs": patch.object(distance, "_LEG_WEIGHT", 1),
-        "no handicap for crowding": patch.object(distance, "_CROWDING_WEIGHT", 0),
-        "no stretch of the axes": patch.object(pairs, "_STRETCH", 0),
+        "one subspace for all views": patch.object(crossview, "_DECAY", 1),
+        "all strips count almost alike": patch.object(crossview, "_SHARPNESS", 0.1),
+        "no weight on the legs": patch.object(crossview, "_LEG_WEIGHT", 1),
+        "no handicap for crowding": patch.object(crossview, "_CROWDING_WEIGHT", 0),
+        "no stretch of the axes": patch.object(crossview, "_STRETCH", 0),
     },
     "robust": {
         "no simulated damage": patch.dict(robust.DAMAGE, dict.fromkeys(robust.DAMAGE, 0)),

@@ -1,11 +1,13 @@
-"""Scatter matrices within and between subjects, summed in one pass over the rows.
+"""Scatter matrices from which a few rows can be taken out again, as leave-one-out needs.
 
-A row is a matrix I of shape (height, width), or a stack of such matrices (..., height, width).
-The scatters are sums of I Iᵀ, and so have shape (..., height, height).
+`Moments` sums the scatters within and between subjects in one pass. Its rows are matrices I
+(height, width), or stacks of them (..., height, width), so its scatters are sums of I Iᵀ, of shape
+(..., height, height). `PrincipalRows` serves flattened rows, whose scatter is too large to form.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -14,18 +16,12 @@ from gaitcli.compute.matrix import DOUBLE_UP_TO, Matrix
 from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, flat, group_sums, run_starts, slices
 
-
-def _outer(rows: Array, dtype: type = np.float64) -> Array:
-    """Σ I Iᵀ over `rows` (n, ..., height, width)."""
-    if rows.ndim > 3:
-        return np.array([_outer(rows[:, place], dtype) for place in range(rows.shape[1])])
-    columns: Array = rows.swapaxes(1, 2).astype(dtype, order="C").reshape(-1, rows.shape[1])
-    return columns.T @ columns
+_SAMPLE_ROWS = 15  # Enough to tell the usual value of a column that hardly varies.
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Sums over rows less `origin`. They add up, so blocks and subjects come and go."""
+    """Sums over the rows, each less `origin`. Subject j has n_j rows with the mean m_j."""
 
     origin: Array  # Shaped like a row. Sums of squares about it do not cancel in float32.
     count: int
@@ -56,9 +52,9 @@ class Moments:
 
         # Blocks are small enough for the cache, unless their scatters are larger still.
         step = rows.rows_per_block(machine)
-        step = min(step, max(-(-step // 4), 4 * squares.size // rows.width))
+        step = min(step, max(ceil(step / 4), 4 * squares.size // rows.width))
         pieces = ((span, subjects[span]) for span in slices(len(rows), step))
-        unfinished: dict[int, Array] = {}  # The sums of subjects whom a block's end has cut.
+        unfinished: dict[int, Array] = {}  # The sums of subjects whose rows span several blocks.
         block_sums = partial(_block_sums, origin, dtype, counts)
         for outer, whole_outer, present, sums, is_whole in rows.map(block_sums, machine, pieces):
             squares += outer
@@ -66,12 +62,12 @@ class Moments:
             total += sums.sum(0)
             if kept is not None:
                 kept[present] += sums
-            for subject, own in zip(present[~is_whole].tolist(), sums[~is_whole]):
-                unfinished[subject] = unfinished.get(subject, 0) + own.astype(float)
+            for subject, subject_sum in zip(present[~is_whole].tolist(), sums[~is_whole]):
+                unfinished[subject] = unfinished.get(subject, 0) + subject_sum.astype(float)
             for subject in [subject for subject in unfinished if subject < present[-1]]:
                 subject_squares += _outer(unfinished.pop(subject)[None]) / counts[subject]
-        for subject, own in unfinished.items():
-            subject_squares += _outer(own[None]) / counts[subject]
+        for subject, subject_sum in unfinished.items():
+            subject_squares += _outer(subject_sum[None]) / counts[subject]
         noise = 1e-11 if double else 1e-7
         return Moments(origin, len(rows), total, squares, subject_squares, noise, kept)
 
@@ -112,7 +108,8 @@ class Moments:
 def _block_sums(
     origin: Array, dtype: type, counts: Array, block: Array, subjects: Array
 ) -> tuple[Array, ...]:
-    """Σ I Iᵀ; Σ n_j m_j m_jᵀ of the subjects held whole; all subjects, their sums, and which."""
+    """Σ I Iᵀ; Σ n_j m_j m_jᵀ of the subjects wholly in the block; the subjects present; their sums;
+    and a mask of the ones that are wholly in it."""
     block = block.astype(dtype, copy=False) - origin
     present, sums = group_sums(block, subjects)
     is_whole = np.diff(np.r_[run_starts(subjects), len(subjects)]) == counts[present]
@@ -120,20 +117,24 @@ def _block_sums(
     return _outer(block, dtype), _outer(sums[is_whole] / roots, dtype), present, sums, is_whole
 
 
-# Rows on their own principal axes, from which a few can be taken out without starting over.
-#
-# On those axes the scatter matrix is diagonal. Taking k rows out changes it by a matrix of rank
-# k + 1, so Woodbury's identity solves with it in time that is linear in its side.
-
-_SAMPLE_ROWS = 15
+def _outer(rows: Array, dtype: type = np.float64) -> Array:
+    """Σ I Iᵀ over `rows` (n, ..., height, width)."""
+    if rows.ndim > 3:
+        return np.array([_outer(rows[:, index], dtype) for index in range(rows.shape[1])])
+    columns: Array = rows.swapaxes(1, 2).astype(dtype, order="C").reshape(-1, rows.shape[1])
+    return columns.T @ columns
 
 
 @dataclass(frozen=True)
 class PrincipalRows:
-    """`coordinates` (n, axes) are centred, and their scatter has the diagonal `squares` (axes,)."""
+    """Rows on their principal axes, where their scatter matrix is diagonal.
 
-    coordinates: Array
-    squares: Array
+    Taking k rows out changes it by a matrix of rank k + 1, so Woodbury's identity solves with it in
+    time that is linear in the number of axes.
+    """
+
+    coordinates: Array  # (n, axes), centred.
+    squares: Array  # (axes,): the diagonal of the scatter.
 
     @staticmethod
     def of(matrix: Matrix) -> "PrincipalRows":
@@ -145,7 +146,7 @@ class PrincipalRows:
         return PrincipalRows(coordinates.astype(np.float32), squares)
 
     def without(self, gone: Array) -> "Downdated":
-        """What is left when the rows at the places `gone` (k,) are taken out."""
+        """What is left when the rows with the indices `gone` (k,) are taken out."""
         rows, staying = self.coordinates[gone].astype(float), len(self.coordinates) - len(gone)
         mean = -rows.sum(0) / staying
         return Downdated(mean, self.squares, np.vstack([rows, np.sqrt(staying) * mean]))
@@ -161,7 +162,7 @@ class Downdated:
 
     @property
     def trace(self) -> float:
-        """Of S."""
+        """The trace of S."""
         return float(self.squares.sum() - (self.lost**2).sum())
 
     def solve(self, right: Array, ridge: float) -> Array:
@@ -178,7 +179,7 @@ class VaryingColumns:
     def __init__(self, rows: Rows, machine: Machine) -> None:
         self._rows, self._machine = rows, machine.alone()
         # If a column varies only through a few rows, most rows hold its usual value.
-        sample = flat(rows.take(slice(None, None, -(-len(rows) // _SAMPLE_ROWS))).load(machine))
+        sample = flat(rows.take(slice(None, None, ceil(len(rows) / _SAMPLE_ROWS))).load(machine))
         self._usual = np.sort(sample, axis=0)[len(sample) // 2]
         self._unusual = sum(self._count(block) for _, block in rows.blocks(machine))
 
@@ -186,5 +187,5 @@ class VaryingColumns:
         return np.asarray((flat(block) != self._usual).sum(0))
 
     def without(self, gone: Array) -> int:
-        """Their number without the rows at the places `gone` (k,)."""
+        """The count without the rows with the indices `gone` (k,)."""
         return int((self._unusual > self._count(self._rows.take(gone).load(self._machine))).sum())

@@ -1,4 +1,10 @@
-"""What a method is given: a data set's rows, and the training set among them."""
+"""What a method is, and the training set that it is given.
+
+A method is a dataclass in the shape of a scikit-learn transformer. A simple one subclasses `Method`
+and writes `fit` and `transform` on arrays. One that must work in bounded memory subclasses
+`BlockMethod` and writes `learn` and `project`. The stages call, in this order: `prepare` on the
+templates, `learn` on a `Training`, `features` on the rows to match, and `gallery`.
+"""
 
 import copy
 import inspect
@@ -13,31 +19,40 @@ import numpy as np
 
 from gaitcli.compute.machine import Machine, allowed_cores
 from gaitcli.compute.rows import Rows
-from gaitcli.core import parsers as values
-from gaitcli.core import usercode
-from gaitcli.core.arrays import Array, checked_rows, flat
+from gaitcli.core import parsers, usercode
+from gaitcli.core.arrays import Array, checked_rows, flat, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, UsageError, plural
 from gaitcli.methods import METHODS
+from gaitcli.methods.cloning import Seeded, seed_throughout, stored_arguments, unfitted_copy
 from gaitcli.methods.gallery import Enrolment, Gallery, Matcher, MatchJob
 from gaitcli.methods.metrics import MetricChoice, choose_metric
 from gaitcli.templates.kinds import KINDS
 
+Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
+# The keywords by which `fit` can ask for further labels of its rows.
+LABEL_KEYWORDS = {"conditions": "condition", "takes": "take", "views": "view"}
+
+
+class BeyondRankError(GaitError):
+    """More components were asked for than the training set has."""
+
 
 class Templates(NamedTuple):
-    """A data set's rows as they are stored."""
+    """A data set's templates or features, before a method has prepared them."""
 
-    rows: Rows  # Filtered if `gabor`.
+    rows: Rows  # Gabor-filtered if `gabor`, and else the same as `unfiltered`.
     unfiltered: Rows
     gabor: bool = False
     kind: str = "image"  # Empty if the rows are features.
 
-    def take(self, which: Array) -> "Templates":
-        """The rows at the places `which`."""
-        return self._replace(rows=self.rows.take(which), unfiltered=self.unfiltered.take(which))
+    def take(self, indices: Array) -> "Templates":
+        """The rows at `indices`."""
+        rows, unfiltered = self.rows.take(indices), self.unfiltered.take(indices)
+        return self._replace(rows=rows, unfiltered=unfiltered)
 
     def require_pictures(self, user: str) -> None:
-        """Refuses matrices that are no pictures, for a `user` that would filter or cut them."""
+        """Refuses templates that are not pictures. `user` names what would filter or cut them."""
         if self.kind in KINDS and KINDS[self.kind].outlines:
             raise UsageError(
                 f"{user} needs templates that are pictures, and {self.kind} templates are not; "
@@ -52,22 +67,22 @@ class Training:
     inputs: Rows  # What `Method.prepare` made of the templates.
     templates: Templates
     catalog: Catalog
-    positions: Array  # Of each row among all the catalog's rows, ascending.
+    positions: Array  # Each row's index among all the catalog's rows, ascending.
     machine: Machine
     shortcut: Any = None  # What `Method.for_refits` worked out on a larger set.
 
-    def take(self, which: Array) -> "Training":
-        """The training set of the rows at the places `which`."""
-        inputs, templates = self.inputs.take(which), self.templates.take(which)
-        return replace(self, inputs=inputs, templates=templates, positions=self.positions[which])
+    def take(self, indices: Array) -> "Training":
+        """The training set of the rows at `indices`."""
+        inputs, templates = self.inputs.take(indices), self.templates.take(indices)
+        return replace(self, inputs=inputs, templates=templates, positions=self.positions[indices])
 
     def of_sequences(self, sequences: Array) -> "Training":
-        """The training set of some of its sequences, given by their places in the catalog."""
+        """The training set of some of its sequences, given by their indices in the catalog."""
         return self.take(np.searchsorted(self.positions, self.catalog.rows_of(sequences)))
 
     @cached_property
     def sequences(self) -> Array:
-        """The place in the catalog of each row's sequence."""
+        """The index in the catalog of each row's sequence."""
         return self.catalog.row_owners[self.positions]
 
     @cached_property
@@ -84,36 +99,23 @@ class Training:
         return f"{plural(len(self.positions), 'template')} of {subjects}"
 
 
-# What a method is: one class in scikit-learn's shape.
-#
-# A simple method subclasses `Method` and writes `fit` and `transform` on arrays. One that must work
-# in bounded memory subclasses `BlockMethod` and writes `learn` and `project` instead.
+def parameter(default: Any, help: str, parse: parsers.Parser | None = None) -> Any:
+    """Declares a method's parameter, which becomes an option with this `help`.
 
-Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
-# The keywords by which `fit` can ask for further labels of its rows.
-LABEL_KEYWORDS = {"conditions": "condition", "takes": "take", "views": "view"}
-
-
-class BeyondRankError(GaitError):
-    """More components were asked for than the training set has."""
-
-
-def parameter(
-    default: Any, help: str, parse: values.Parser | None = None, before: Any = None
-) -> Any:
-    """Declares a method's parameter, which becomes an option. `parse` checks a value.
-
-    `before` is the value for files that were written before the parameter existed.
+    `parse` checks and converts a value. Without it, the type of `default` decides.
     """
-    parsers = {bool: values.switch, int: values.whole(0), float: values.number(0)}
-    parse = parse or parsers.get(type(default), lambda value: value)
-    return field(default=default, metadata={"help": help, "parse": parse, "before": before})
+    by_type = {bool: parsers.switch, int: parsers.whole(0), float: parsers.number(0)}
+    parse = parse or by_type.get(type(default), lambda value: value)
+    return field(default=default, metadata={"help": help, "parse": parse})
 
 
 @dataclass_transform(eq_default=False)
 @dataclass(eq=False)
-class Method:
-    """Its annotated attributes are its parameters, and what it learns ends in an underscore."""
+class Method(Seeded):
+    """A way to learn features from templates.
+
+    Annotated attributes are its parameters. Attributes that it learns end in an underscore.
+    """
 
     seed: int = field(default=0, kw_only=True)
 
@@ -124,10 +126,13 @@ class Method:
     learns: ClassVar[bool] = True  # Whether it needs a training set at all.
     wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
     parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
-    # A stranger's mean margin under that matching, if it is much the same in every data set.
+    # A stranger's mean margin under the default matching, if that varies little between data sets.
     stranger_margin: ClassVar[float | None] = None
-    # The template settings that it brings, where it is given frames and the user says nothing.
+    # Its defaults for making templates from frames.
     template_settings: ClassVar[dict[str, Any]] = {}
+    # Attributes that are True, except in a model from before a change to the method. They are not
+    # parameters. Files record them, so that an old model keeps giving the same results.
+    revisions: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclass(eq=False)(cls)
@@ -148,8 +153,8 @@ class Method:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name, in the order of the constructor."""
-        own_class: type = type(self)
-        return {name: getattr(self, name) for name in _parameter_names(own_class)}
+        cls: type = type(self)
+        return {name: getattr(self, name) for name in _parameter_names(cls)}
 
     def set_params(self, **parameters: Any) -> Self:
         """Changes parameters, and returns the method itself."""
@@ -181,35 +186,32 @@ class Method:
 
     def record(self) -> dict[str, Any]:
         """Its name and parameters, as files and results hold them."""
-        parameters = self.get_params() | {"seed": self.seed}
-        return {"method": self.name} | {
-            name: recorded(value) for name, value in parameters.items() if name[-1] != "_"
-        }
+        names = [name for name in self.get_params() if name != "seed" and not name.endswith("_")]
+        settings = {name: getattr(self, name) for name in (*names, *self.revisions, "seed")}
+        return {"method": self.name} | {name: json_value(value) for name, value in settings.items()}
 
     def unfitted(self, **changes: Any) -> Self:
         """A copy that has learned nothing, with `changes` to its parameters, which are checked."""
-        other = copy.copy(self)
+        method = copy.copy(self)
         for name in self._learned_names():
-            delattr(other, name)
-        other.seed = values.plain(changes.pop("seed", self.seed))
-        other.set_params(**changes)
-        for declared in fields(other):
+            delattr(method, name)
+        method.seed = parsers.plain(changes.pop("seed", self.seed))
+        method.set_params(**changes)
+        for declared in fields(method):
             if parse := declared.metadata.get("parse"):
-                name, value = declared.name, getattr(other, declared.name)
-                checked = declared.default if value is None else values.parsed(name, value, parse)
-                setattr(other, name, checked)
+                name, value = declared.name, getattr(method, declared.name)
+                checked = declared.default if value is None else parsers.parsed(name, value, parse)
+                setattr(method, name, checked)
         if self.is_built_in:
-            return other
+            return method
         # A user's class may keep what it learns under any name, or inside other estimators.
-        with usercode.running(self.name, other.seed):
-            from gaitcli.methods import external as cloning
-
-            rebuilt = type(self)(**cloning.unfitted_copy(cloning.stored_arguments(other)))
-        rebuilt.seed = other.seed
+        with usercode.running(self.name, method.seed):
+            rebuilt = type(self)(**unfitted_copy(stored_arguments(method)))
+        rebuilt.seed = method.seed
         return rebuilt
 
     def prepare(self, templates: Templates) -> Rows:
-        """The rows that it works on. This step learns nothing, so all folds share it."""
+        """The rows for `learn` and `project`. This step learns nothing, so all folds share it."""
         if self.wants_images and len(templates.rows.shape) != 2:
             raise UsageError(f"{self.name} needs rows that are matrices, but these are vectors")
         return templates.rows
@@ -218,11 +220,16 @@ class Method:
         """Fits it to a training set."""
         rows = training.inputs.load(training.machine)
         with usercode.running(self.name, self.seed):
-            from gaitcli.methods import external as cloning
+            self._seed_and_fit(self, rows, training)
 
-            cloning.seed_throughout(self, self.seed)
-            asked = labels_asked_by(self.fit, training)
-            self.fit(rows if self.wants_images else flat(rows), training.subjects, **asked)
+    def _seed_and_fit(self, estimator: Any, rows: Array, training: Training) -> None:
+        """Calls a user's `fit`, with each further label that it has a keyword for."""
+        seed_throughout(estimator, self.seed)
+        wanted = inspect.signature(estimator.fit).parameters
+        labels = {
+            key: training.label(name) for key, name in LABEL_KEYWORDS.items() if key in wanted
+        }
+        estimator.fit(rows if self.wants_images else flat(rows), training.subjects, **labels)
 
     def project(self, block: Array) -> Array:
         """From prepared rows (n, ...) to float32 features (n, ...)."""
@@ -231,7 +238,7 @@ class Method:
         return checked_rows(features, f"the result of {self.name}'s transform", len(block))
 
     def features(self, inputs: Rows, machine: Machine) -> Rows:
-        """The features of prepared rows. One block at a time, as plain code expects."""
+        """The features of prepared rows. A user's code gets one block at a time."""
         return Rows.of(np.concatenate([self.project(rows) for _, rows in inputs.blocks(machine)]))
 
     def sweep(
@@ -248,7 +255,7 @@ class Method:
                 yield fitted.features(inputs, training.machine)
 
     def for_refits(self, pool: Training) -> Training:
-        """The same rows in a form that makes many fits on nearly all of them quick."""
+        """`pool` in a form that speeds up leave-one-out, which refits on nearly all of it."""
         return pool
 
     def metric_for(self, asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
@@ -273,26 +280,6 @@ class Method:
         return [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
 
 
-@lru_cache(maxsize=64)
-def _parameter_names(method: type) -> list[str]:
-    return list(inspect.signature(method).parameters)
-
-
-def recorded(value: Any) -> Any:
-    """A parameter for JSON: a simple value as it is, and any other as text without addresses."""
-    value = values.plain(value)
-    is_finite = isinstance(value, float) and isfinite(value)
-    if is_finite or isinstance(value, str | int | None):
-        return value
-    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
-
-
-def labels_asked_by(fit: Any, training: Training) -> dict[str, Array]:
-    """The further labels that a `fit` function has keywords for, each (n,) and as text."""
-    keywords = inspect.signature(fit).parameters
-    return {key: training.label(name) for key, name in LABEL_KEYWORDS.items() if key in keywords}
-
-
 class BlockMethod(Method):
     """A method that reads its rows in blocks, on all cores. It writes `learn` and `project`."""
 
@@ -307,11 +294,13 @@ class BlockMethod(Method):
         rows = Rows.of(checked_rows(X, "X"))
         if y is None and self.supervised:
             raise UsageError(f"{self.name} needs y, the subject of each row")
-        if unknown := [key for key in labels if key not in LABEL_KEYWORDS]:
-            raise UsageError(f"fit takes {', '.join(LABEL_KEYWORDS)}, but not {unknown[0]}")
-        named = {LABEL_KEYWORDS[key]: column for key, column in labels.items()}
-        subjects = np.zeros(len(rows), int) if y is None else y
-        catalog = Catalog.of_rows({"subject": subjects, **named}, len(rows))
+        columns = {"subject": np.zeros(len(rows), int) if y is None else y}
+        for keyword, column in labels.items():
+            if keyword not in LABEL_KEYWORDS:
+                raise UsageError(f"fit takes {', '.join(LABEL_KEYWORDS)}, but not {keyword}")
+            columns[LABEL_KEYWORDS[keyword]] = column
+        catalog = Catalog.of_rows(columns, len(rows))
+        # scikit-learn wants the parameters left as given, so a copy with checked ones learns.
         fitted, templates = self.unfitted(), Templates(rows, rows)
         with Machine(allowed_cores()) as machine:
             inputs = fitted.prepare(templates)
@@ -322,26 +311,40 @@ class BlockMethod(Method):
 
     def transform(self, X: Any) -> Array:
         """The features (n, values) of X, whose rows are shaped as in `fit`, or flattened."""
-        if not hasattr(self, "input_shape_"):
-            raise UsageError(f"{self.name} is not fitted; call fit first")
-        given, shape = checked_rows(X, "X"), self.input_shape_
+        shape = self._fitted_shape()
+        given = checked_rows(X, "X")
         if given.shape[1:] not in (shape, (prod(shape),)):
             raise UsageError(f"X has rows of shape {given.shape[1:]}, but fit was given {shape}")
         rows = Rows.of(given.reshape(-1, *shape))
         with Machine(allowed_cores()) as machine:
             return flat(self.features(self.prepare(Templates(rows, rows)), machine).load(machine))
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of values in a row of X, such as height times width. Unset before `fit`."""
+        return prod(self.input_shape_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column that `transform` gives: pca0, pca1, ... for the class PCA."""
+        width = prod(self._fitted_shape())
+        if input_features is not None and len(input_features) != width:
+            raise UsageError(f"input_features has {len(input_features)} names, but X had {width}")
+        count = self.transform(np.zeros((1, width))).shape[1]
+        return texts(f"{type(self).__name__.lower()}{column}" for column in range(count))
+
     def features(self, inputs: Rows, machine: Machine) -> Rows:
         """The features of prepared rows, computed whenever a block of them is read."""
         shape = self.project(np.zeros((1, *inputs.shape), np.float32)).shape[1:]
         return inputs.then(self.project, shape)
 
-
-# No learning at all.
+    def _fitted_shape(self) -> tuple[int, ...]:
+        if not hasattr(self, "input_shape_"):
+            raise UsageError(f"{self.name} is not fitted; call fit first")
+        return self.input_shape_
 
 
 class Raw(BlockMethod):
-    """The templates are the features."""
+    """The method `none`: the templates are the features."""
 
     supervised = False
     learns = False
@@ -363,3 +366,17 @@ class Raw(BlockMethod):
 
     def restore(self, parts: list[dict[str, Any]]) -> None:
         """There is nothing to restore."""
+
+
+def json_value(value: Any) -> Any:
+    """A simple value as it is, and any other as text without memory addresses."""
+    value = parsers.plain(value)
+    is_finite = isinstance(value, float) and isfinite(value)
+    if is_finite or isinstance(value, str | int | None):
+        return value
+    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+
+
+@lru_cache(maxsize=64)
+def _parameter_names(method: type) -> list[str]:
+    return list(inspect.signature(method).parameters)

@@ -1,4 +1,7 @@
-"""Han and Bhanu 2006: one subspace for real templates, one for copies cut at the feet."""
+"""Han and Bhanu (2006): one LDA for real templates, and one for copies that are cut at the feet.
+
+The cut copies imitate shoes and surfaces that hide the feet. The two distances are added.
+"""
 
 from functools import partial
 from math import ceil
@@ -7,7 +10,7 @@ import numpy as np
 
 from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, run_starts, slices
-from gaitcli.methods.base import Templates, Training, parameter
+from gaitcli.methods.base import Templates, Training
 from gaitcli.methods.gallery import Distances, Enrolment, Ensemble, Matcher, MatchJob, Probes
 from gaitcli.methods.lda import LDA
 from gaitcli.methods.linear import AxisCount, Projection
@@ -18,45 +21,17 @@ from gaitcli.templates.gabor import gabor_shape
 _STEPS_PER_HEIGHT = 64  # The paper cuts 2 of its 128 rows at a time.
 
 
-def enrolled_cuts(probe_copies: int) -> int:
-    """Training and the gallery go two thirds as far as a probe, to 1/12 of the height."""
-    return 2 * (probe_copies - 1) // 3 + 1
-
-
-def cut_at_feet(template: Array, rows: int, whole_pixels: bool) -> Array:
-    """`template` (height, width) without its lowest rows, scaled back about the middle column."""
-    import cv2
-
-    height, width = template.shape
-    kept, step = template[: height - rows], (height - rows) / height
-    if whole_pixels:
-        scaled = cv2.resize(kept, (round(width / step), height), interpolation=cv2.INTER_NEAREST)
-        left = (scaled.shape[1] - width) // 2
-        return scaled[:, left : left + width]
-    to_source = np.array([[step, 0, (1 - step) * (width - 1) / 2], [0, step, (step - 1) / 2]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(kept, to_source, (width, height), None, flags, cv2.BORDER_REPLICATE)
-
-
-def _copies(cuts: range, whole_pixels: bool, gabor: bool, block: Array) -> Array:
-    copies = np.array([cut_at_feet(t, rows, whole_pixels) for t in block for rows in cuts])
-    copies = gabor_filter(copies) if gabor else copies
-    return copies.reshape(len(block), len(cuts), *copies.shape[1:])
-
-
 class HanBhanu(LDA):
     """Two LDAs, fused. Features are (1 + cuts, axes): the real template's, then each cut copy's."""
-
-    whole_pixels: bool = parameter(
-        True, "Scale cut copies bilinearly, and cut two rows at a time at any height.", before=False
-    )
 
     classifier = "class-mean"
     metric = "euclidean"
     wants_images = True
+    revisions = ("whole_pixels",)
+    whole_pixels = True  # Older models scale bilinearly, and cut two rows at a time at any height.
 
     def probe_cuts(self, height: int) -> range:
-        """The rows that are cut off each copy of a probe, from none to 1/8 of the height."""
+        """How many rows each copy of a probe loses, from none to 1/8 of the height."""
         step = ceil(height / _STEPS_PER_HEIGHT) if self.whole_pixels else 2
         return range(0, height // 8 + 1, step)
 
@@ -115,8 +90,35 @@ class HanBhanu(LDA):
         return _Fusion(features, enrolment, job)
 
 
+def enrolled_cuts(probe_copies: int) -> int:
+    """The number of copies in training and in the gallery. They lose up to 1/12 of the height."""
+    return 2 * (probe_copies - 1) // 3 + 1
+
+
+def cut_at_feet(template: Array, rows: int, whole_pixels: bool) -> Array:
+    """`template` (height, width) without its lowest rows, scaled back about the middle column."""
+    import cv2
+
+    height, width = template.shape
+    kept, step = template[: height - rows], (height - rows) / height
+    if whole_pixels:
+        scaled = cv2.resize(kept, (round(width / step), height), interpolation=cv2.INTER_NEAREST)
+        left = (scaled.shape[1] - width) // 2
+        return scaled[:, left : left + width]
+    to_source = np.array([[step, 0, (1 - step) * (width - 1) / 2], [0, step, (step - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(kept, to_source, (width, height), None, flags, cv2.BORDER_REPLICATE)
+
+
+def _copies(cuts: range, whole_pixels: bool, gabor: bool, block: Array) -> Array:
+    """From templates (n, height, width) to their cut copies (n, cuts, ...)."""
+    copies = np.array([cut_at_feet(t, rows, whole_pixels) for t in block for rows in cuts])
+    copies = gabor_filter(copies) if gabor else copies
+    return copies.reshape(len(block), len(cuts), *copies.shape[1:])
+
+
 class _Fusion(Ensemble):
-    """Adds the real distance and the nearest cut's, each divided by its usual size."""
+    """Adds the real template's distance and the nearest cut's, each divided by `_mean_gap`."""
 
     def __init__(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> None:
         features = features.cached(job.machine, job.budget / 2)
@@ -130,8 +132,8 @@ class _Fusion(Ensemble):
         means, one_row_each = probes.averaged(block[:, 1:])
         cuts = [synthetic.distances(means[:, cut], one_row_each) for cut in range(means.shape[1])]
 
-        def fused(own: Array, *of_cuts: Array) -> Array:
-            return own / self._scales[0] + np.min(of_cuts, axis=0) / self._scales[1]
+        def fused(of_real: Array, *of_cuts: Array) -> Array:
+            return of_real / self._scales[0] + np.min(of_cuts, axis=0) / self._scales[1]
 
         return Distances.combined(fused, real.distances(block[:, 0], probes), *cuts)
 
@@ -141,9 +143,9 @@ def _mean_of_cuts(count: int, block: Array) -> Array:
 
 
 def _mean_gap(rows: Rows, enrolment: Enrolment, job: MatchJob) -> float:
-    """The mean distance between two subjects' mean templates."""
-    means = rows.means(np.add.reduceat(enrolment.row_counts, enrolment.firsts), job.machine)
+    """The mean distance between two subjects' mean features, or 1 if that is 0."""
+    means = enrolment.subject_means(rows, job.machine)
     table = distance_table(means, job.metric, job.machine, job.budget / 4, double=True)
-    whole = means.load(job.machine)
-    total = sum(table.to(whole[span])[0].sum() for span in slices(len(whole), 256))
-    return float(total / max(1, len(whole) * (len(whole) - 1))) or 1.0
+    loaded = means.load(job.machine)
+    total = sum(table.to(loaded[span])[0].sum() for span in slices(len(loaded), 256))
+    return float(total / max(1, len(loaded) * (len(loaded) - 1))) or 1.0

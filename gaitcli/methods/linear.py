@@ -1,4 +1,8 @@
-"""What the linear subspace methods share: projections, the choice of axes, and shrinkage."""
+"""What the linear subspace methods share: projections, the number of axes, and shrinkage.
+
+A `Subspace` method writes `solve`, which gives one or more `Projection`s. `Flattened` and
+`TwoDimensional` add quick refits for methods on vectors and on matrices.
+"""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -14,7 +18,7 @@ from gaitcli.compute.eigen import Eigen, SingularError
 from gaitcli.compute.matrix import Matrix
 from gaitcli.compute.moments import Moments, PrincipalRows
 from gaitcli.compute.rows import Rows
-from gaitcli.core import parsers as values
+from gaitcli.core import parsers
 from gaitcli.core.arrays import Array, flat
 from gaitcli.core.errors import GaitError
 from gaitcli.methods.base import (
@@ -29,21 +33,21 @@ from gaitcli.methods.base import (
 
 @dataclass(frozen=True)
 class Projection:
-    """One linear map. `side` says how the basis W meets a centred template I, or x flattened."""
+    """One linear map. `side` says how the basis W multiplies a centred template I (x if flat)."""
 
     mean: Array  # Shaped like a template.
     basis: Array  # One axis a column, best first.
     spectrum: Array  # All the eigenvalues that were computed; the basis has the first ones.
     eigenvalue_sum: float
     side: str = "flat"  # flat: Wᵀx. right: I W. left: Wᵀ I.
-    inner_basis: Array | None = None  # V, where an ensemble computes Wᵀ I V.
+    inner_basis: Array | None = None  # V, for the parts of `rsm`, which compute Wᵀ I V.
 
     @staticmethod
     def along(mean: Array, eigen: Eigen, side: str = "flat") -> "Projection":
         """The projection on `eigen.vectors`, each turned so that its largest entry is positive."""
         basis = np.ascontiguousarray(eigen.vectors, np.float32)
         if basis.size:
-            # Long lines of several rows each are searched five times as fast as short ones.
+            # Taking the extremes of up to 64 rows at once is five times as fast as row by row.
             lines = basis.reshape(-1, gcd(len(basis), 64), basis.shape[1])
             highest, lowest = lines.max(0).max(0), lines.min(0).min(0)
             basis *= np.where(highest >= -lowest, np.float32(1), np.float32(-1))
@@ -65,7 +69,7 @@ class Projection:
         return self.basis.T @ block - self.basis.T @ self.mean
 
     def cut_from(self, features: Rows) -> Rows:
-        """This projection's features, out of those of the same one with more axes."""
+        """This projection's features, cut from the `features` of a version with more axes."""
         along = 1 if self.side == "right" else 0
         shape = (*features.shape[:along], self.axes, *features.shape[along + 1 :])
         return features.then(partial(np.take, indices=range(self.axes), axis=along + 1), shape)
@@ -80,58 +84,23 @@ class AxisCount:
 
     def __call__(self, eigenvalues: Array, total: float) -> int:
         """The count, given the leading eigenvalues and the sum of all."""
-        return max(self._for(choice, eigenvalues, total) for choice in self.choices)
+        return max(self._count_for(choice, eigenvalues, total) for choice in self.choices)
 
-    def _for(self, choice: Components, eigenvalues: Array, total: float) -> int:
-        found = len(eigenvalues)
+    def _count_for(self, choice: Components, eigenvalues: Array, total: float) -> int:
+        rank = len(eigenvalues)
         if choice is None:
-            return min(self.default or found, found)
+            return min(self.default or rank, rank)
         if isinstance(choice, int):
             return choice
         reached = np.searchsorted(np.cumsum(eigenvalues), choice * total * (1 - 1e-9))
-        return min(int(reached) + 1, found) if total and choice < 1 else found
-
-
-def shrinkage_parameter(default: float) -> Any:
-    """The parameter `shrinkage`, with a method's own default."""
-    words = "Add this times its mean diagonal to the within-subject scatter."
-    return parameter(default, words, values.number(0, values.MOST))
-
-
-def ridge(shrinkage: float, within_trace: float, total_trace: float, size: int) -> float:
-    """What shrinkage adds to S_w's diagonal. If S_w is zero, any amount gives one answer."""
-    if within_trace > 1e-6 * total_trace:
-        return shrinkage * within_trace / size
-    return total_trace / size if shrinkage else 0.0
-
-
-@contextmanager
-def solving(method: Method, training: Training) -> Iterator[None]:
-    """Refuses too few subjects, and explains a singular scatter that is met inside."""
-    if method.supervised and training.subjects.max() < 1:
-        raise GaitError(f"{method.name} needs 2 subjects to train on, and the training set has 1")
-    try:
-        yield
-    except SingularError as error:
-        raise GaitError(
-            f"{method.name}: the within-subject scatter of {training} has rank "
-            f"{error.rank} of {error.size}; raise `shrinkage`"
-        ) from error
-
-
-def beyond_rank(method: Method, asked: int, found: int, training: Training) -> BeyondRankError:
-    """The error for more components than there are."""
-    return BeyondRankError(
-        f"`components={asked}` is more than the {found} that {method.name} finds in this "
-        f"training set ({training})"
-    )
+        return min(int(reached) + 1, rank) if total and choice < 1 else rank
 
 
 class Subspace(BlockMethod):
     """A method whose model is one or more projections, in `projections_`. It writes `solve`."""
 
     components: Components = parameter(
-        None, "Axes to keep: a count, or a share of the eigenvalue sum.", values.components
+        None, "Axes to keep: a count, or a share of the eigenvalue sum.", parsers.components
     )
     default_axes: ClassVar[int | None] = None  # None: all there are.
 
@@ -156,11 +125,11 @@ class Subspace(BlockMethod):
 
     def learn(self, training: Training) -> None:
         """Solves for the axes, and keeps `components` of them."""
-        found = self._solved(training, [self.components])
-        self.projections_ = self._kept(found, self.components, training)
+        solved = self._solved(training, [self.components])
+        self.projections_ = self._truncated(solved, self.components, training)
 
     def project(self, block: Array) -> Array:
-        """Through the only projection."""
+        """From prepared rows (n, ...) to features, as `Projection.project` shapes them."""
         return self.projections_[0].project(block)
 
     def sweep(
@@ -168,22 +137,22 @@ class Subspace(BlockMethod):
     ) -> Iterator[Rows | BeyondRankError]:
         """One fit serves all choices, since fewer axes are the first of more."""
         machine, widest = training.machine, None
-        found = self._solved(training, choices)
+        solved = self._solved(training, choices)
         for choice in choices:
             try:
-                kept = self._kept(found, choice, training)
+                kept = self._truncated(solved, choice, training)
             except BeyondRankError as error:
                 yield error
                 continue
-            if len(choices) == 1 or len(found) > 1:
-                yield self._holding(kept).features(inputs, machine)
+            if len(choices) == 1 or len(solved) > 1:
+                yield self._with_projections(kept).features(inputs, machine)
                 continue
-            if widest is None:
-                widest = self._holding(found).features(inputs, machine)
+            if widest is None:  # Project once, on all axes, and cut each choice from that.
+                widest = self._with_projections(solved).features(inputs, machine)
                 widest = widest.cached(machine, machine.memory.features)
             yield kept[0].cut_from(widest)
 
-    def _holding(self, projections: list[Projection]) -> "Subspace":
+    def _with_projections(self, projections: list[Projection]) -> "Subspace":
         fitted = copy.copy(self)
         fitted.projections_ = projections
         return fitted
@@ -192,16 +161,14 @@ class Subspace(BlockMethod):
         with solving(self, training):
             return self.solve(training, AxisCount(choices, self.default_axes))
 
-    def _kept(
+    def _truncated(
         self, projections: list[Projection], choice: Components, training: Training
     ) -> list[Projection]:
-        kept = []
+        axis_count, kept = AxisCount([choice], self.default_axes), []
         for projection in projections:
             if projection.axes == 0:
                 raise GaitError(f"{self.name}: the training templates are all alike")
-            count = AxisCount([choice], self.default_axes)(
-                projection.spectrum, projection.eigenvalue_sum
-            )
+            count = axis_count(projection.spectrum, projection.eigenvalue_sum)
             if count > projection.axes:
                 raise beyond_rank(self, count, projection.axes, training)
             kept.append(replace(projection, basis=projection.basis[:, :count]))
@@ -236,23 +203,50 @@ class Subspace(BlockMethod):
         return pictures, "the mean template along each of the first axes"
 
 
-# What the methods on flattened templates share.
-
-
 class Flattened(Subspace):
-    """A method that is not changed by turning all its rows alike."""
+    """A method on flattened rows, whose features stay the same if all rows are rotated alike."""
 
     def for_refits(self, pool: Training) -> Training:
-        """n rows span at most n directions. On those axes every fit is the same, and small."""
+        """n rows span at most n directions. A fit on those axes is the same, and smaller."""
         principal = principal_rows(pool, only_if_wide=True)
         return replace(pool, inputs=Rows.of(principal.coordinates)) if principal else pool
 
 
+class TwoDimensional(Subspace):
+    """A method on matrices. It needs only their `Moments`, which a refit can update."""
+
+    wants_images = True
+
+    def oriented(self, inputs: Rows) -> Rows:
+        """The matrices I whose products I Iᵀ make up the scatters."""
+        return inputs
+
+    def for_refits(self, pool: Training) -> Training:
+        """`pool`, with its moments as the shortcut."""
+        return replace(pool, shortcut=(pool, self.moments(pool)))
+
+    def moments(self, training: Training) -> Moments:
+        """The training set's moments: summed, or else the pool's without the held-out rows."""
+        if training.shortcut is None:
+            return Moments.of(self.oriented(training.inputs), training.subjects, training.machine)
+        pool, moments = training.shortcut
+        stays = np.isin(pool.positions, training.positions)
+        for subject in np.unique(pool.subjects[~stays]):
+            members = pool.subjects == subject
+            block = self.oriented(pool.inputs).take(members).load(training.machine)
+            moments = moments.without(block[~stays[members]], block[stays[members]])
+        return moments
+
+
 def principal_rows(pool: Training, only_if_wide: bool) -> PrincipalRows | None:
-    """The pool on its principal axes, if those fit in memory and any of its pixels vary."""
+    """The pool on its principal axes, or None if they exceed the memory or nothing varies.
+
+    With `only_if_wide`, also None unless there are more varying pixels than rows.
+    """
     count, width, memory = len(pool.inputs), pool.inputs.width, pool.machine.memory
     side = min(count, width)
-    if 36 * side**2 + 12 * count * side > memory.solver or (only_if_wide and count >= width):
+    needed_bytes = 36 * side**2 + 12 * count * side  # The eigenproblem and the coordinates.
+    if needed_bytes > memory.solver or (only_if_wide and count >= width):
         return None
     matrix = Matrix(pool.inputs, pool.machine, double=True)
     if not matrix.varying or (only_if_wide and count >= matrix.varying):
@@ -260,35 +254,44 @@ def principal_rows(pool: Training, only_if_wide: bool) -> PrincipalRows | None:
     return PrincipalRows.of(matrix)
 
 
-# What the methods on templates as matrices share.
-
-
 def transposed(rows: Rows) -> Rows:
     """From rows (height, width) to rows (width, height)."""
     return rows.then(partial(np.transpose, axes=(0, 2, 1)), rows.shape[::-1])
 
 
-class TwoDimensional(Subspace):
-    """A method that needs only the moments, so a refit corrects them instead of starting over."""
+def shrinkage_parameter(default: float) -> Any:
+    """The parameter `shrinkage`, with the default of one method."""
+    text = "Add this times its mean diagonal to the within-subject scatter."
+    return parameter(default, text, parsers.number(0, parsers.MOST))
 
-    wants_images = True
 
-    def oriented(self, inputs: Rows) -> Rows:
-        """The matrices I whose I Iᵀ it sums."""
-        return inputs
+def ridge(shrinkage: float, size: int, within_trace: float, total_trace: float = 0.0) -> float:
+    """What `shrinkage` adds to the diagonal of a within-subject scatter of this `size`.
 
-    def for_refits(self, pool: Training) -> Training:
-        """With the moments of the whole pool."""
-        return replace(pool, shortcut=(pool, self.moments(pool)))
+    If that scatter is next to zero, any amount gives the same axes, so the total scatter sets it.
+    """
+    if within_trace > 1e-6 * total_trace:
+        return shrinkage * within_trace / size
+    return total_trace / size if shrinkage else 0.0
 
-    def moments(self, training: Training) -> Moments:
-        """Of the training set: summed anew, or the pool's less the rows that are held out."""
-        if training.shortcut is None:
-            return Moments.of(self.oriented(training.inputs), training.subjects, training.machine)
-        pool, moments = training.shortcut
-        stays = np.isin(pool.positions, training.positions)
-        for subject in np.unique(pool.subjects[~stays]):
-            own = pool.subjects == subject
-            block = self.oriented(pool.inputs).take(own).load(training.machine)
-            moments = moments.without(block[~stays[own]], block[stays[own]])
-        return moments
+
+@contextmanager
+def solving(method: Method, training: Training) -> Iterator[None]:
+    """Refuses too few subjects, and explains a singular scatter that is met inside."""
+    if method.supervised and training.subjects.max() < 1:
+        raise GaitError(f"{method.name} needs 2 subjects to train on, and the training set has 1")
+    try:
+        yield
+    except SingularError as error:
+        raise GaitError(
+            f"{method.name}: the within-subject scatter of {training} has rank "
+            f"{error.rank} of {error.size}; raise `shrinkage`"
+        ) from error
+
+
+def beyond_rank(method: Method, asked: int, rank: int, training: Training) -> BeyondRankError:
+    """The error for more components than there are."""
+    return BeyondRankError(
+        f"`components={asked}` is more than the {rank} that {method.name} finds in this "
+        f"training set ({training})"
+    )

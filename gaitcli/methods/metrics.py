@@ -1,7 +1,10 @@
-"""The table of metrics, and the distance between two features under each."""
+"""The distance between two rows of features.
+
+A `Metric` defines a distance, and METRICS names the built-in ones. `distance_table` applies a
+metric to a whole gallery, in bounded memory.
+"""
 
 from math import prod
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, flat, slices, unit_rows
 
 _CACHED_VALUES = 1 << 16  # Arrays of this size stay in a core's cache.
+_EXACT_DECIMALS = 13  # Later digits of a cosine depend on where a row lies in a matrix product.
 
 
 class Metric:
@@ -24,7 +28,7 @@ class Metric:
         raise NotImplementedError
 
     def exactly(self, probes: Array, enrolled: Array) -> Array:
-        """As `between`, for close calls: it may be slow, but equal rows give equal distances."""
+        """As `between`, for near ties: it may be slow, but equal rows give equal distances."""
         return self.between(probes, enrolled)
 
     def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
@@ -38,11 +42,15 @@ class ProductMetric(Metric):
     centred = True  # Whether moving all features alike leaves the distances as they are.
 
     def from_products(self, products: Array, probe_squares: Array, squares: Array) -> Array:
-        """Distances (p, g) from the inner products, which it overwrites, and squared lengths."""
+        """Overwrites inner products (p, g) with distances, given squared lengths (p,) and (g,)."""
         raise NotImplementedError
 
     def error(self, distances: Array, squares: Array, rounding: float) -> Array:
-        """(p,): how far off each probe's distances may be, given its and the largest square."""
+        """A bound (p,) on the error of each probe's `distances` (p, g).
+
+        `squares` (p,) is the probe's squared length plus the largest enrolled one, and `rounding`
+        is the relative error of an inner product.
+        """
         raise NotImplementedError
 
     def between(self, probes: Array, enrolled: Array) -> Array:
@@ -89,8 +97,8 @@ class Cosine(ProductMetric):
         return np.full(len(distances), rounding)
 
     def exactly(self, probes: Array, enrolled: Array) -> Array:
-        """Rounded, since the last digits depend on where a row lies in the product."""
-        return self.between(probes, enrolled).round(13)
+        """Rounded, so that equal rows tie."""
+        return self.between(probes, enrolled).round(_EXACT_DECIMALS)
 
     def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
         """The cosine of two single values is 1 or −1."""
@@ -105,16 +113,16 @@ class Columns(Metric):
     def between(self, probes: Array, enrolled: Array) -> Array:
         """Features are (rows, columns)."""
         origin = probes[0]  # Sums of squares about a point nearby do not cancel.
-        mine, theirs = (np.moveaxis(rows - origin, 2, 0) for rows in (probes, enrolled))
-        # |p − g|² is the product of (−2p, |p|², 1) and (g, 1, |g|²).
-        squares, others = (np.vecdot(rows, rows)[..., None] for rows in (mine, theirs))
-        mine = np.concatenate([-2 * mine, squares, np.ones_like(squares)], axis=2)
-        theirs = np.concatenate([theirs, np.ones_like(others), others], axis=2)
+        p, g = np.moveaxis(probes - origin, 2, 0), np.moveaxis(enrolled - origin, 2, 0)
+        # For each column, |p − g|² is the inner product of (−2p, |p|², 1) and (g, 1, |g|²).
+        p_squares, g_squares = np.vecdot(p, p)[..., None], np.vecdot(g, g)[..., None]
+        p = np.concatenate([-2 * p, p_squares, np.ones_like(p_squares)], axis=2)
+        g = np.concatenate([g, np.ones_like(g_squares), g_squares], axis=2)
         total = np.zeros((len(probes), len(enrolled)))
         for span in slices(len(enrolled), max(64, _CACHED_VALUES // len(probes))):
             piece = np.zeros_like(total[:, span])
-            for column, other in zip(mine, theirs):
-                terms = column @ other[span].T
+            for probe_column, enrolled_column in zip(p, g):
+                terms = probe_column @ enrolled_column[span].T
                 piece += np.sqrt(np.abs(terms, out=terms), out=terms)
             total[:, span] = piece
         return total
@@ -125,7 +133,7 @@ class Columns(Metric):
 
 
 class Parts(Columns):
-    """The mean of those distances: OpenGait's metric, whose columns are parts of the body."""
+    """The mean Euclidean distance between columns, which are parts of the body, as in OpenGait."""
 
     def between(self, probes: Array, enrolled: Array) -> Array:
         """Features are (channels, parts)."""
@@ -144,30 +152,30 @@ class PartsCosine(Metric):
         return np.abs(1 - flat(probes) @ flat(enrolled).T / probes.shape[1])
 
     def exactly(self, probes: Array, enrolled: Array) -> Array:
-        """Rounded, as for `Cosine`."""
-        return self.between(probes, enrolled).round(13)
+        """Rounded, so that equal rows tie."""
+        return self.between(probes, enrolled).round(_EXACT_DECIMALS)
 
     def sees_only_signs(self, shape: tuple[int, ...]) -> bool:
         """If each part has one channel."""
         return shape[0] == 1
 
 
-METRICS = {
-    "euclidean": "gaitcli.methods.metrics:Euclidean",
-    "cosine": "gaitcli.methods.metrics:Cosine",
-    "columns": "gaitcli.methods.metrics:Columns",
-    "parts": "gaitcli.methods.metrics:Parts",
-    "parts-cosine": "gaitcli.methods.metrics:PartsCosine",
+METRICS: dict[str, type[Metric]] = {
+    "euclidean": Euclidean,
+    "cosine": Cosine,
+    "columns": Columns,
+    "parts": Parts,
+    "parts-cosine": PartsCosine,
 }
 
 
 def metric_named(name: str) -> Metric:
-    """The metric of that name in the table."""
-    return resolve_name(METRICS[name])()
+    """The metric with this name in METRICS."""
+    return METRICS[name]()
 
 
 class MetricChoice(NamedTuple):
-    """The metric for some features, and what a reader must be told about it."""
+    """The metric that is used, and the facts about that choice which a report mentions."""
 
     name: str
     replaced: str | None = None  # The default, if it would have seen only signs.
@@ -177,8 +185,8 @@ class MetricChoice(NamedTuple):
 def choose_metric(asked: str | None, default: str, shape: tuple[int, ...]) -> MetricChoice:
     """The metric that the user `asked` for, or else the `default`.
 
-    `shape` is that of what one distance is taken over. A default that would see only its signs
-    gives way to the Euclidean distance.
+    `shape` is that of the values that one distance compares. If the default would see only their
+    signs, as a cosine of single values does, the Euclidean distance replaces it.
     """
     if not metric_named(asked or default).sees_only_signs(shape):
         return MetricChoice(asked or default)
@@ -187,28 +195,17 @@ def choose_metric(asked: str | None, default: str, shape: tuple[int, ...]) -> Me
     return MetricChoice("euclidean", replaced=default)
 
 
-# Distances from blocks of probe rows to a table of enrolled rows, in bounded memory.
+def distance_table(
+    rows: Rows, metric: Metric, machine: Machine, budget: float, double: bool
+) -> "ProductTable | PlainTable":
+    """The enrolled `rows`, ready for `metric`. They are `held` if they fit in `budget` bytes."""
+    if isinstance(metric, ProductMetric):
+        return ProductTable(rows, metric, machine, budget, double)
+    return PlainTable(rows, metric, machine, budget)
 
 
-class _PlainTable:
-    """For any metric: the enrolled rows go through `Metric.between`, block by block."""
-
-    def __init__(self, rows: Rows, metric: Metric, machine: Machine, budget: float) -> None:
-        self._rows, self._metric = rows.cached(machine, budget), metric
-        self._machine, self.held = machine.alone(), self._rows.in_memory
-
-    def to(self, block: Array) -> tuple[Array, Array]:
-        probes = block.astype(float)
-        pieces = [
-            self._metric.between(probes, enrolled.astype(float))
-            for _, enrolled in self._rows.blocks(self._machine)
-        ]
-        distances = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
-        return distances, 1e-6 * distances.max(1)
-
-
-class _ProductTable:
-    """Matrix products with rows that are centred and measured once, in float32 unless `double`."""
+class ProductTable:
+    """For a `ProductMetric`: one matrix product a block, in float32 unless `double`."""
 
     def __init__(
         self, rows: Rows, metric: ProductMetric, machine: Machine, budget: float, double: bool
@@ -218,6 +215,7 @@ class _ProductTable:
         self.held = self._matrix.held
 
     def to(self, block: Array) -> tuple[Array, Array]:
+        """From probe rows (p, ...) to distances (p, g), and a bound (p,) on their error."""
         matrix = self._matrix
         probes = flat(block) - matrix.mean.astype(matrix.dtype)
         squares = np.vecdot(probes, probes)
@@ -233,14 +231,19 @@ class _ProductTable:
         return distances, self._metric.error(distances, squares + self._squares.max(), rounding)
 
 
-def distance_table(
-    rows: Rows, metric: Metric, machine: Machine, budget: float, double: bool
-) -> _PlainTable | _ProductTable:
-    """A table of `rows` that takes at most `budget` bytes, and says if it is `held` in memory.
+class PlainTable:
+    """For any metric: the enrolled rows go through `Metric.between`, block by block."""
 
-    Its `to(block)` gives the distances (block rows, table rows), and for each row of the block how
-    far off they may be.
-    """
-    if isinstance(metric, ProductMetric):
-        return _ProductTable(rows, metric, machine, budget, double)
-    return _PlainTable(rows, metric, machine, budget)
+    def __init__(self, rows: Rows, metric: Metric, machine: Machine, budget: float) -> None:
+        self._rows, self._metric = rows.cached(machine, budget), metric
+        self._machine, self.held = machine.alone(), self._rows.in_memory
+
+    def to(self, block: Array) -> tuple[Array, Array]:
+        """From probe rows (p, ...) to distances (p, g), and a bound (p,) on their error."""
+        probes = block.astype(float)
+        pieces = [
+            self._metric.between(probes, enrolled.astype(float))
+            for _, enrolled in self._rows.blocks(self._machine)
+        ]
+        distances = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+        return distances, 1e-6 * distances.max(1)

@@ -1,4 +1,4 @@
-"""Principal component analysis."""
+"""Principal component analysis, of flattened templates (`pca`) and of matrices (`2dpca`)."""
 
 from gaitcli.compute.eigen import Eigen, descending, principal_axes
 from gaitcli.compute.matrix import Matrix
@@ -21,9 +21,6 @@ class PCA(Flattened):
         return [Projection.along(matrix.mean.reshape(training.inputs.shape), eigen)]
 
 
-# Two-dimensional PCA.
-
-
 class TwoDPCA(TwoDimensional):
     """The principal axes of the templates' rows of pixels. It keeps 10 by default."""
 
@@ -31,7 +28,7 @@ class TwoDPCA(TwoDimensional):
     supervised = False
 
     def oriented(self, inputs: Rows) -> Rows:
-        """Transposed, which sums Iᵀ I."""
+        """The transposed templates, so that the scatter is a sum of Iᵀ I."""
         return transposed(inputs)
 
     def solve(self, training: Training, count: AxisCount) -> list[Projection]:

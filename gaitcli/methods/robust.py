@@ -1,30 +1,32 @@
-"""The robust method: in each strip, discount what varies within a subject or under damage.
+"""The default method, `robust`: ignore what varies within a subject or under simulated damage.
 
+A template is described by its Gabor responses in five horizontal strips, each whitened separately.
 Training sets rarely hold bags, coats or a second surface, so their effect is simulated and added
-to the within-subject scatter. Each strip is matched by itself, and those that match well count
+to the within-subject scatter. Strips are matched one by one, and those that match well count
 for more, so that a spoiled strip cannot outweigh the others.
 """
 
 import heapq
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import xxhash
 
-from gaitcli.compute.eigen import Eigen, SingularError, singular_axes, whitening
+from gaitcli.compute.eigen import Eigen, singular_axes, whitening
 from gaitcli.compute.machine import Machine
 from gaitcli.compute.moments import Moments
 from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, slices, unit_rows
 from gaitcli.core.errors import UsageError
-from gaitcli.methods.base import Templates, Training, parameter
+from gaitcli.methods.base import Templates, Training
 from gaitcli.methods.gallery import Distances, Enrolment, Gallery, Matcher, MatchJob, Probes
-from gaitcli.methods.linear import AxisCount, Projection, Subspace, shrinkage_parameter
+from gaitcli.methods.linear import AxisCount, Projection, Subspace, ridge, shrinkage_parameter
 from gaitcli.methods.metrics import Cosine, Metric, MetricChoice, choose_metric
 from gaitcli.templates import descriptor
 
-# Each kind of damage weighs as much as so many further templates of each subject, so it counts for
-# less where the training set shows much real variation.
+# The functions of templates/damage.py. Each weighs as much as this many further templates of each
+# subject, so it counts for less where the training set shows much real variation.
 DAMAGE = {
     "bag": 4,
     "coat": 5,
@@ -34,26 +36,25 @@ DAMAGE = {
     "lost_feet": 2,
     "tight_outline": 2,
 }
-COPIES = 96  # Of each kind, whatever the size of the training set.
-GAIN = 2.2  # On the axes along which the training subjects differ...
-MOST_GAINING = 100  # ...up to this many.
-_FAR_ABOVE_WHITE = 32
+COPIES = 96  # Damaged copies of each kind, whatever the size of the training set.
+GAIN = 2.2  # The axes along which the training subjects differ are stretched by this factor.
+MOST_GAINING = 100  # The most axes that are stretched.
+_FAR_ABOVE_WHITE = 32  # A template with a larger value must be scaled to 0..255.
 
-Changes = dict[int, Array]  # By a copy's key: what each kind of damage did to the descriptor.
+Changes = dict[int, Array]  # By a copy's random key: how each damage changed the descriptor.
 
 
 class Robust(Subspace):
     """A whitened description of five horizontal strips, hardened against simulated damage."""
 
     shrinkage: float = shrinkage_parameter(0.05)
-    by_strip: bool = parameter(
-        True, "Match each template by one cosine over all its strips.", before=False
-    )
 
     classifier = "class-mean"
     metric = "cosine"
     wants_images = True
     stranger_margin = 0.12  # Measured on side views of CASIA-B's subjects 1 to 74.
+    revisions = ("by_strip",)
+    by_strip = True  # Older models match each template by one cosine over all its strips.
 
     def prepare(self, templates: Templates) -> Rows:
         """Rows (strips, values) that describe the unfiltered templates."""
@@ -65,7 +66,7 @@ class Robust(Subspace):
         return templates.unfiltered.then(descriptor.describe, descriptor.SHAPE)
 
     def for_refits(self, pool: Training) -> Training:
-        """With the damaged copies of the whole pool, nearly all of which a refit draws again."""
+        """`pool`, with its damaged copies as the shortcut. A refit draws nearly the same ones."""
         return replace(pool, shortcut=_changes(pool, self.seed))
 
     def solve(self, training: Training, count: AxisCount) -> list[Projection]:
@@ -74,7 +75,8 @@ class Robust(Subspace):
         columns = training.inputs.reshaped((*training.inputs.shape, 1))
         moments = Moments.of(columns, training.subjects, machine, keep_sums=True, double=False)
         assert moments.subject_sums is not None
-        mean, within, means = moments.mean[..., 0], moments.within_scatter(), moments.subject_sums
+        mean, within = moments.mean[..., 0], moments.within_scatter()
+        means = moments.subject_sums  # Turned, in place, into each subject's centred mean.
         means /= counts.reshape(-1, 1, 1, 1)
         means -= moments.sum / moments.count
 
@@ -133,8 +135,8 @@ class _StripCosines(Metric):
     def between(self, probes: Array, enrolled: Array) -> Array:
         total = np.zeros((len(probes), len(enrolled)))
         strips = (np.hsplit(rows, descriptor.STRIPS) for rows in (probes, enrolled))
-        for mine, theirs in zip(*strips):
-            cosines = 1 - Cosine().between(mine, theirs)
+        for probe_strip, enrolled_strip in zip(*strips):
+            cosines = 1 - Cosine().between(probe_strip, enrolled_strip)
             total += cosines * np.abs(cosines)
         # The root changes no order, but spreads out distances that would crowd just below 1.
         return np.asarray(1 - np.sign(total) * np.sqrt(np.abs(total) / descriptor.STRIPS))
@@ -153,27 +155,28 @@ class _MeanProbeGallery(Gallery):
 def _changes(training: Training, seed: int) -> Changes:
     """For a seeded sample of the training rows, changes of shape (kinds, strips, values).
 
-    A row's labels decide whether it is drawn and how it is damaged, so the sample depends
-    neither on the order of the rows nor, beyond its own copies, on a row that is held out.
+    A hash of a row's name decides whether it is drawn and how it is damaged. So the order of the
+    rows does not matter, and holding a row out replaces only the copies of that row.
     """
     names, known = training.catalog.row_names[training.positions], dict(training.shortcut or {})
-    rounds = -(-COPIES // len(names))
+    rounds = ceil(COPIES / len(names))
     keys = (
         (turn, xxhash.xxh3_64_intdigest(f"{seed} {turn} {name}".encode()), row)
         for turn in range(rounds)
         for row, name in enumerate(names)
     )
-    drawn = [(key, row) for _, key, row in heapq.nsmallest(COPIES, keys)]
-    missing = [(key, row) for key, row in drawn if key not in known]
-    batches = [missing[span] for span in slices(len(missing), 16)]
-    pieces = ((np.array([row for _, row in b]), [key for key, _ in b]) for b in batches)
-    for found in training.templates.unfiltered.map(_damaged, training.machine, pieces):
-        known |= found
-    return {key: known[key] for key, _ in drawn}
+    drawn = {key: row for _, key, row in heapq.nsmallest(COPIES, keys)}
+    missing = [key for key in drawn if key not in known]
+    rows = np.array([drawn[key] for key in missing])
+    batches = ((rows[span], missing[span]) for span in slices(len(missing), 16))
+    for changes in training.templates.unfiltered.map(_damaged, training.machine, batches):
+        known |= changes
+    return {key: known[key] for key in drawn}
 
 
 def _damaged(templates: Array, keys: list[int]) -> Changes:
-    from gaitcli.templates import damage
+    """The changes of `templates` (n, height, width), each damaged with its key as the seed."""
+    from gaitcli.templates import damage  # It imports OpenCV.
 
     copies = []
     for template, key in zip(descriptor.standardised(templates), keys):
@@ -184,20 +187,18 @@ def _damaged(templates: Array, keys: list[int]) -> Changes:
 
 
 def _whitened_axes(means: Array, scatter: Array, shrinkage: float, count: AxisCount) -> Eigen:
-    """Whitens `scatter`, then turns the axes so that differences in `means` come first."""
+    """Whitens `scatter`, then rotates the axes so that differences between `means` come first."""
     size = len(scatter)
-    scatter[np.diag_indices(size)] += shrinkage * scatter.trace() / size + 1e-12
-    try:
-        white = whitening(scatter).T
-    except np.linalg.LinAlgError as error:
-        raise SingularError(int(np.linalg.matrix_rank(scatter, rtol=1e-6)), size) from error
+    white = whitening(scatter, ridge(shrinkage, size, scatter.trace())).T
     spread = means @ white
     reduced = np.linalg.qr(spread, "r") if len(spread) > size else spread
-    roots, turns = singular_axes(np.asarray(reduced))
+    roots, rotation = singular_axes(np.asarray(reduced))
     # Roots are in deviations within a subject, so that real differences are far above this.
     rank = min(int((roots > 1e-4 * max(roots[0], 10)).sum()), len(spread) - 1)
-    turns[: min(rank, MOST_GAINING)] *= GAIN
-    values = np.pad(roots[:rank] ** 2, (0, size - rank if rank and None in count.choices else 0))
-    kept = turns[: min(count(values, values.sum()), len(values))]
+    rotation[: min(rank, MOST_GAINING)] *= GAIN
+    values = roots[:rank] ** 2
+    if rank and None in count.choices:  # The default keeps the axes beyond the rank too.
+        values = np.pad(values, (0, size - rank))
+    kept = rotation[: min(count(values, values.sum()), len(values))]
     basis = white.astype(np.float32) @ kept.T.astype(np.float32)
     return Eigen(values, basis, float(values.sum()))

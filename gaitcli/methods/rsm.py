@@ -8,23 +8,23 @@ import numpy as np
 
 from gaitcli.compute.moments import Moments
 from gaitcli.compute.rows import Rows
-from gaitcli.core import parsers as values
 from gaitcli.core.arrays import Array, slices
 from gaitcli.core.errors import GaitError
+from gaitcli.core.parsers import whole
 from gaitcli.methods.base import Training, parameter
 from gaitcli.methods.gallery import Distances, Enrolment, Ensemble, Matcher, MatchJob, Probes
 from gaitcli.methods.lda import discriminate
 from gaitcli.methods.linear import AxisCount, Projection, Subspace, shrinkage_parameter, transposed
 from gaitcli.methods.pca import TwoDPCA
 
-_AXES_PER_PART = 2
+_AXES_PER_PART = 2  # The 2DPCA axes that each random subspace draws, as in the paper.
 
 
 class RandomSubspaces(Subspace):
     """Many small subspaces that vote. Each keeps 20 axes by default."""
 
     shrinkage: float = shrinkage_parameter(1e-4)
-    parts: int = parameter(200, "The number of random subspaces.", values.whole(1, 10_000))
+    parts: int = parameter(200, "The number of random subspaces.", whole(1, 10_000))
 
     default_axes = 20
     classifier = "class-mean"
@@ -36,9 +36,7 @@ class RandomSubspaces(Subspace):
         """For each part, two 2DPCA axes V (width, 2) and a 2DLDA basis W (height, axes)."""
         (principal,) = TwoDPCA().solve(training, AxisCount([None]))
         if principal.axes < _AXES_PER_PART:
-            raise GaitError(
-                f"rsm: {training} give only {principal.axes} of the 2 axes that it needs"
-            )
+            raise GaitError(f"rsm needs 2 axes of 2DPCA, and {training} give only {principal.axes}")
         random = np.random.default_rng(self.seed)
         draws = [
             np.sort(random.choice(principal.axes, _AXES_PER_PART, replace=False))
@@ -51,7 +49,7 @@ class RandomSubspaces(Subspace):
             projection = Projection.along(principal.mean, eigen, "left")
             return replace(projection, inner_basis=principal.basis[:, draw])
 
-        # A part's scatter is the sum of its axes' scatters, so each axis is gone over once.
+        # A part's scatter is the sum of its axes' scatters, so each axis is summed only once.
         height, machine = len(principal.mean), training.machine
         bytes_per_axis = 5 * len(training.inputs) * height + 20 * height**2
         axes_held = int(machine.memory.solver / bytes_per_axis)
@@ -71,8 +69,8 @@ class RandomSubspaces(Subspace):
         length = _AXES_PER_PART * max(part.axes for part in parts)
         features = np.zeros((len(block), len(parts), length), np.float32)
         for number, part in enumerate(parts):
-            own = (halfway[number] @ part.basis).transpose(1, 2, 0).reshape(len(block), -1)
-            features[:, number, : own.shape[1]] = own
+            projected = (halfway[number] @ part.basis).transpose(1, 2, 0).reshape(len(block), -1)
+            features[:, number, : projected.shape[1]] = projected
         return features
 
     def gallery(self, features: Rows, enrolment: Enrolment, job: MatchJob) -> Matcher:
@@ -86,13 +84,14 @@ def _by_axis(training: Training, principal: Projection, axes: Array) -> dict[int
     projected = training.inputs.then(chosen.project, (len(principal.mean), len(axes)))
     columns = transposed(projected).load(machine)
 
-    def moments_of(place: int) -> Moments:
-        return Moments.of(Rows.of(columns[:, place, :, None]), training.subjects, machine.alone())
+    def moments_of(index: int) -> Moments:
+        return Moments.of(Rows.of(columns[:, index, :, None]), training.subjects, machine.alone())
 
     return dict(zip(axes.tolist(), machine.threads(moments_of, range(len(axes)))))
 
 
 def _side_by_side(first: Moments, second: Moments) -> Moments:
+    """The moments of matrices whose two columns have these moments."""
     return replace(
         first,
         origin=np.hstack([first.origin, second.origin]),
@@ -112,18 +111,18 @@ class _Vote(Ensemble):
         features, count = features.cached(job.machine, job.budget / 2), features.shape[0]
         parts = [features.entry(part) for part in range(count)]
         if features.in_memory:  # One copy serves all parts.
-            whole = features.load(job.machine)
-            parts = [Rows.of(whole[:, part].copy()) for part in range(count)]
+            loaded = features.load(job.machine)
+            parts = [Rows.of(loaded[:, part].copy()) for part in range(count)]
         super().__init__(parts, enrolment, job)
 
     def distances(self, block: Array, probes: Probes) -> Distances:
         count = len(self.galleries)
 
-        def votes_against(own: Array) -> Array:
-            best = own.min(1, keepdims=True)
+        def votes_against(table: Array) -> Array:
+            best = table.min(1, keepdims=True)
             with np.errstate(invalid="ignore"):
-                relative = np.nan_to_num(1 - best / own)
-            return np.where(np.isinf(own), np.inf, (own > best) + relative / count)
+                relative = np.nan_to_num(1 - best / table)
+            return np.where(np.isinf(table), np.inf, (table > best) + relative / count)
 
         votes = (
             Distances.combined(votes_against, gallery.distances(block[:, part], probes))

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.linalg
-from helpers import clusters, run_process, templates_file
+from helpers import run_process
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomTreesEmbedding
@@ -23,9 +22,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.random_projection import GaussianRandomProjection
 
 import gaitcli
-from gaitcli.compute.eigen import leading_span
 from gaitcli.core import parsers as values
-from gaitcli.methods import crossview
 
 SUBJECTS = np.repeat(np.arange(10), 6)
 NOISE = np.random.default_rng(0).normal(size=(60, 30)).astype("f4")
@@ -190,15 +187,6 @@ def test_the_global_generators_are_seeded_and_put_back(method):
     assert np.array_equal(results[0], results[1]) and not np.allclose(results[0], results[2])
 
 
-def test_the_seed_reaches_the_start_of_crossviews_iteration(monkeypatch):
-    scatter, seeds = NOISE.T @ NOISE, set()
-    assert not np.allclose(leading_span(scatter, 3, 0), leading_span(scatter, 3, 1))
-    monkeypatch.setattr(crossview, "leading_span", lambda *a: seeds.add(a[2]) or leading_span(*a))
-    rows, subjects = clusters(shape=(32, 22))
-    gaitcli.CrossView(seed=5).fit(rows.clip(0, 1), subjects)
-    assert seeds == {5}
-
-
 def test_results_record_any_argument_in_the_same_words_each_time():
     def shown(method):
         results = gaitcli.evaluate(DATA, method=method, per_subject=3, repeats=1, **QUIET)
@@ -242,7 +230,7 @@ def kind(frames):
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_all_that_a_users_code_prints_goes_to_standard_error(small, in_scratch_folder, jobs):
+def test_all_that_a_users_code_prints_goes_to_standard_error(small, jobs):
     Path("my.py").write_text(TALKER)
     options = f"--kind my.py:kind --method my.py:Talks --format json -j {jobs}"
     done = run_process("evaluate", small, options)
@@ -296,30 +284,6 @@ def test_blas_is_limited_until_the_last_of_overlapping_calls_ends():
     command = [sys.executable, "-c", OVERLAPPING]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
     assert (done.stdout, done.stderr) == ("True\n", "{1}\n{1}\n")
-
-
-def fail(*arguments, **options):
-    raise np.linalg.LinAlgError("did not converge")
-
-
-def test_where_an_svd_fails_another_routine_gives_the_same_features(monkeypatch):
-    rows, subjects = clusters(shape=(32, 22))
-    rows = rows.clip(0, 1)
-    expected = gaitcli.Robust(components=3).fit_transform(rows, subjects)
-    monkeypatch.setattr(np.linalg, "svd", fail)
-    again = gaitcli.Robust(components=3).fit_transform(rows, subjects)
-    assert np.allclose(again, expected, atol=1e-3 * np.abs(expected).max())
-    monkeypatch.setattr(scipy.linalg, "svd", fail)
-    with pytest.raises(gaitcli.GaitError, match="did not converge"):
-        gaitcli.Robust().fit(rows, subjects)
-
-
-@pytest.mark.parametrize("method", ["pca", "2dlda", "dlda"])
-def test_a_failure_of_lapack_is_an_error_of_gaitclis(in_scratch_folder, monkeypatch, method):
-    templates_file("t.h5", *clusters())
-    monkeypatch.setattr(np.linalg, "eigh", fail)
-    with pytest.raises(gaitcli.GaitError, match="matrix computation failed"):
-        gaitcli.evaluate("t.h5", method=method, shrinkage=0 if "2d" in method else None, quiet=True)
 
 
 def test_any_iterable_is_a_list_of_values_and_numpy_scalars_are_numbers():

@@ -4,18 +4,21 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import clusters, fit_on, training_for
+from helpers import clusters, fit_on, run, training_for
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import gaitcli
 from gaitcli.compute.machine import Memory
 from gaitcli.methods import METHODS, method_class
+from gaitcli.methods.external import chosen_settings, from_record
 
 LEARNING = [name for name in METHODS if method_class(name).learns]
 WITH_AXES = [name for name in METHODS if "components" in method_class(name)().get_params()]
+pytestmark = pytest.mark.usefixtures("small_models")
 every_method = pytest.mark.parametrize("name", METHODS)
 every_learner = pytest.mark.parametrize("name", LEARNING)
 every_subspace = pytest.mark.parametrize("name", WITH_AXES)
@@ -32,8 +35,8 @@ def pictures(subjects=6, takes=5, shape=(16, 11), spread=0.1):
     return rows.clip(0, 1), owners
 
 
-def alike(found, expected):
-    return np.allclose(found, expected, atol=2e-3 * abs(expected).max())
+def alike(actual, expected):
+    return np.allclose(actual, expected, atol=2e-3 * abs(expected).max())
 
 
 @every_method
@@ -44,9 +47,14 @@ def test_it_is_an_estimator_in_scikit_learns_shape(name):
     parameters = method.get_params()
     with pytest.raises(ValueError, match="not fitted"):
         method.transform(rows)
+    with pytest.raises(ValueError, match="not fitted"):
+        method.get_feature_names_out()
+    assert not hasattr(method, "n_features_in_")
     assert method.fit(rows, [f"person {s}" for s in subjects]) is method
     features = method.transform(rows)
     assert features.ndim == 2 and len(features) == len(rows) and np.isfinite(features).all()
+    assert method.n_features_in_ == 16 * 11
+    assert len(set(method.get_feature_names_out())) == features.shape[1]
     assert method.get_params() == parameters == clone(method).get_params()
     assert np.array_equal(rows, before)
     assert alike(method.transform(rows[7:8]), features[7:8])
@@ -70,6 +78,29 @@ def test_it_works_in_a_grid_search(name):
     assert search.best_estimator_.predict(rows[:1]) == subjects[:1]
 
 
+def test_a_pipeline_knows_its_inputs_and_names_its_outputs():
+    rows, subjects = clusters(shape=(20,))
+    steps = make_pipeline(gaitcli.PCA(5), StandardScaler(), gaitcli.LDA(2)).fit(rows, subjects)
+    assert steps.n_features_in_ == 20
+    assert steps.get_feature_names_out().tolist() == ["lda0", "lda1"]
+    assert steps[:2].get_feature_names_out().tolist() == [f"pca{axis}" for axis in range(5)]
+    with pytest.raises(ValueError, match="2 names, but X had 20"):
+        steps.get_feature_names_out(["height", "stride"])
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"), [("robust", "by_strip"), ("han-bhanu", "whole_pixels")]
+)
+def test_only_a_record_brings_back_a_methods_old_behaviour(name, revision):
+    new = method_class(name)()
+    assert getattr(from_record(new.record()), revision) is True
+    for record in ({"method": name}, new.record() | {revision: False}):
+        old = from_record(record).unfitted()
+        assert getattr(old, revision) is old.record()[revision] is False
+        assert revision not in old.get_params() | chosen_settings(old.record())
+    assert "--no-" + revision.replace("_", "-") not in run("fit --help").stdout
+
+
 @every_method
 def test_its_file_gives_back_the_same_method(name):
     rows, subjects = pictures()
@@ -82,6 +113,10 @@ def test_its_file_gives_back_the_same_method(name):
     again = gaitcli.fit(data, method=small(name), output="again.h5")
     assert again.estimator.get_params() == small(name).get_params()
     assert alike(again.estimator.transform(rows), features.reshape(len(rows), -1))
+    assert again.estimator.n_features_in_ == 16 * 11
+    assert len(again.estimator.get_feature_names_out()) == features[0].size
+    for part in again.estimator.learned() + model.estimator.learned():
+        assert not {"input_shape", "n_features_in"} & part.keys()
 
 
 @every_subspace
@@ -101,11 +136,17 @@ def test_a_sweep_and_a_quick_refit_are_true_fits(name):
 
 
 @every_learner
-@pytest.mark.parametrize(
-    "size", [{"subjects": 5, "takes": 12, "shape": (32, 120)}, {"takes": 100, "shape": (6, 5)}]
-)
-def test_results_do_not_depend_on_the_memory(name, size, monkeypatch):
-    rows, subjects = clusters(**size)
+@pytest.mark.parametrize("form", ["wide", "tall"])
+def test_results_do_not_depend_on_the_memory(name, form, monkeypatch):
+    if name in (
+        "robust",
+        "crossview",
+    ):  # Their rows are 2,880 values, whatever the template's size.
+        rows, subjects = clusters(5, 3 if form == "wide" else 8)
+    elif form == "wide":
+        rows, subjects = clusters(5, 12, (32, 120))
+    else:
+        rows, subjects = clusters(6, 100, (6, 5))
     order = np.random.default_rng(0).permutation(len(rows))
     monkeypatch.setattr(Memory, "require", lambda *_: None)
     roomy, tight = (

@@ -1,13 +1,16 @@
 """A user's own methods and templates, and methods that are chained."""
 
+import io
 import shutil
-import subprocess
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from helpers import clusters, evaluate, read, refused, run, run_process, templates_file, words
+
+from gaitcli.cli.app import exit_status
 
 OWN = """
 import numpy as np
@@ -58,9 +61,11 @@ def own_code(in_scratch_folder):
 
 
 def failure(*arguments):
-    done = subprocess.run(words(*arguments), capture_output=True, text=True)
-    assert done.returncode == 1 and "gaitcli/" not in done.stderr.replace("gaitcli/tests", "")
-    return done.stderr
+    """What a command prints when a user's code fails: a traceback without gaitcli's frames."""
+    with redirect_stderr(io.StringIO()) as stderr:
+        status = exit_status(words(*arguments)[1:])
+    assert status == 1 and "gaitcli/" not in stderr.getvalue().replace("gaitcli/tests", "")
+    return stderr.getvalue()
 
 
 @pytest.mark.parametrize("split", ["", "--per-subject 2", "--gallery take=1-2 --probe p:take=3-5"])
@@ -68,8 +73,8 @@ def test_a_class_in_a_file_is_a_method_under_any_protocol(split):
     rows, subjects = clusters(spread=0.8)
     templates_file("t.h5", rows, subjects)
     templates_file("cut.h5", rows[:, :4], subjects)
-    found = evaluate("t.h5 --method code/my.py:Rows --param keep=4 -o r.h5", split)
-    assert found["probes"] == evaluate("cut.h5 --method none --metric cosine", split)["probes"]
+    summary = evaluate("t.h5 --method code/my.py:Rows --param keep=4 -o r.h5", split)
+    assert summary["probes"] == evaluate("cut.h5 --method none --metric cosine", split)["probes"]
     assert "--method my.py:Rows --param keep=4" in run("evaluate r.h5").stdout
 
 
@@ -134,11 +139,11 @@ def test_methods_chain_through_features(sample_templates):
     run("project", sample_templates, "--model first.h5 -o once.h5")
     run("fit once.h5 --method 2dlda --components 5 -o second.h5")
     run("project once.h5 --model second.h5 -o twice.h5")
-    found = evaluate("twice.h5")
-    assert found == evaluate("once.h5 --model second.h5")
+    summary = evaluate("twice.h5")
+    assert summary == evaluate("once.h5 --model second.h5")
     refitted = evaluate("once.h5 --method 2dlda --components 5")
-    assert found == refitted | {"trained_on": ["sample_data"]}
-    assert found["feature_length"] == 30 and found["probes"]["nm"]["rank1_same_view"] > 0.8
+    assert summary == refitted | {"trained_on": ["sample_data"]}
+    assert summary["feature_length"] == 30 and summary["probes"]["nm"]["rank1_same_view"] > 0.8
     assert "--method 2dpca --components 6, then --method 2dlda" in run("evaluate twice.h5").stdout
     assert "project with that one first" in refused(
         "project", sample_templates, "--model second.h5 -o x.h5"

@@ -11,6 +11,8 @@ import pytest
 from helpers import ROOT, SAMPLE, evaluate, info, read, refused, run
 from PIL import Image
 
+from gaitcli.store.model import read_model
+
 ARCHIVES = sorted((ROOT / "tests" / "released").glob("*.tar.xz"))
 METHODS = ("robust", "lda", "pca", "2dpca", "2dlda", "dlda", "rsm", "han-bhanu", "none")
 GROUPS = (*METHODS, "others")
@@ -103,6 +105,22 @@ def test_templates_are_copied_whole():
 
 def test_a_shard_that_is_given_twice_does_not_stand_for_the_other():
     assert "shard 2 of 2 is missing" in refused("evaluate shard-1.h5 shard-1.h5 --quiet")
+
+
+def test_shards_that_name_no_source_are_told_apart_by_their_content(released_files):
+    if released_files != "format-1.tar.xz":
+        pytest.skip("later formats name the source of a shard")
+    shutil.copy("shard-1.h5", "other-1.h5")
+    with h5py.File("other-1.h5", "r+") as file:
+        file["sequences/fingerprint"][0] = "another recording"
+    message = refused("evaluate shard-1.h5 shard-2.h5 other-1.h5 --quiet")
+    assert "shard 2 of 2 is missing" in message
+
+
+def test_a_card_claims_nothing_that_its_release_did_not_record():
+    card = read_model(Path("lda-model.h5")).card
+    assert (card.split_given, card.metric, card.data_set) == (False, None, None)
+    assert card.trained_on == card.value_columns == ()
 
 
 def test_a_joined_file_names_the_release_that_made_its_templates():

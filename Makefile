@@ -17,7 +17,7 @@ BIN := $(VENV)/bin
 GAITCLI ?= $(BIN)/gaitcli
 INSTALLED := $(filter $(BIN)/gaitcli,$(GAITCLI))
 
-.PHONY: demo test lint bench results clean FORCE
+.PHONY: demo test test-real lint docs bench results clean FORCE
 .DELETE_ON_ERROR:
 
 demo: $(OUT)/results.h5 $(OUT)/report.html
@@ -71,6 +71,13 @@ $(BIN)/pytest: $(BIN)/gaitcli
 
 test: $(BIN)/pytest
 	$(BIN)/pytest -n auto
+
+# The tests on the public data sets, in the folder that GAITCLI_DATA names.
+test-real: $(BIN)/pytest
+	$(BIN)/pytest -n auto -m real
+
+docs: $(BIN)/pytest
+	$(BIN)/python docs/generate.py
 
 lint: $(BIN)/pytest
 	$(BIN)/ruff check .

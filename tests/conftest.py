@@ -13,6 +13,13 @@ from helpers import SAMPLE, run  # noqa: E402
 from benchmarks.walkers import write_data_set  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real" in item.fixturenames:
+            item.add_marker(pytest.mark.real)
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -7,12 +7,13 @@ STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
 CENTRES = ("upper", "head", "body")
 SEGMENTER = "median"  # The one that gaitcli has.
+# The fields of `TemplateSettings` that are no options.
 FACTS = ("window", "kind_digest", "came_centred", "came_facing", "mirror_to")
 
 
 @dataclass(frozen=True)
 class TemplateSettings:
-    """How frames become templates. Each field is the option of that name.
+    """How frames become templates. `stages/options.py` explains each field that is an option.
 
     A file that is older than a field gets its default, so a new field's default must be what
     gaitcli did without it.
@@ -37,7 +38,7 @@ class TemplateSettings:
     video_side: int = 240
     video_sensitivity: float = 1.0
     # The remaining fields are no options. They follow from the source, and from what it must meet.
-    # The shape of the box around the walker that is resized to `size`, if it is not `size` itself.
+    # The part of an aligned frame that is resized to `size`. Only its proportions matter.
     window: tuple[int, int] | None = None
     kind_digest: str | None = None  # Of the code of a user's own kind.
     came_centred: str | None = None  # "body", if frames came aligned by OpenGait's rule.
@@ -47,8 +48,8 @@ class TemplateSettings:
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":
         """The inverse of `asdict` followed by JSON."""
-        pairs: dict[str, Any] = {k: tuple(v) for k, v in record.items() if isinstance(v, list)}
-        return TemplateSettings(**record | pairs)
+        sizes = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}
+        return TemplateSettings(**record | sizes)
 
     def stretch(self) -> float | None:
         """How many times as wide as in life the walker is drawn.
@@ -67,7 +68,9 @@ class TemplateSettings:
         """The side that the walkers face in the templates, if it is one side."""
         if self.kind == "image" or self.mirror_to:
             return self.mirror_to
-        return self.came_facing if self.aligned else "left" if self.mirror else None
+        if self.aligned:
+            return self.came_facing
+        return "left" if self.mirror else None
 
     def chosen(self) -> dict[str, Any]:
         """The kind, and the settings that are not at their defaults."""

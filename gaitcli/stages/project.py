@@ -21,9 +21,9 @@ from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import ProjectOptions
 from gaitcli.stages.reading import ReadOptions, TemplateSpec
 from gaitcli.store.data import Data, read_data, side_by_side, write_data, write_features
-from gaitcli.store.imported import escapes_guard
 from gaitcli.store.model import Model
 from gaitcli.store.spool import reusable
+from gaitcli.store.upgrade import escapes_guard
 
 LARGE_FEATURES_BYTES = 1 << 30  # Larger features may be stored as the rows that give them.
 

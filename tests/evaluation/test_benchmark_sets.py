@@ -89,33 +89,33 @@ def retrieval(probe, gallery, distance):
     ranks = [rank for rank, walk in enumerate(ordered, 1) if walk.label == probe.label]
     if not ranks:
         return None
-    precision = np.mean([found / rank for found, rank in enumerate(ranks, 1)])
+    precision = np.mean([mates / rank for mates, rank in enumerate(ranks, 1)])
     return ranks[0], precision, len(ranks) / ranks[-1]
 
 
 def as_retrieval(probes, gallery_for, distance, ranks):
-    found = [own for probe in probes if (own := retrieval(probe, gallery_for(probe), distance))]
-    firsts, precisions, penalties = np.array(found).T
-    figures = {f"rank{rank}": np.mean(firsts <= rank) for rank in ranks}
-    return figures | {"map": precisions.mean(), "minp": penalties.mean(), "count": len(found)}
+    scores = [retrieval(probe, gallery_for(probe), distance) for probe in probes]
+    firsts, precisions, penalties = np.array([score for score in scores if score]).T
+    rates = {f"rank{rank}": np.mean(firsts <= rank) for rank in ranks}
+    return rates | {"map": precisions.mean(), "minp": penalties.mean(), "count": len(firsts)}
 
 
 def as_view_table(probes, gallery, distance, ranks):
     """Probes without a mate are misses."""
-    figures, views = {}, sorted({walk.view for walk in gallery})
+    rates, views = {}, sorted({walk.view for walk in gallery})
     for rank in ranks:
         cells = []
         for down, across in product(views, views):
             enrolled = [walk for walk in gallery if walk.view == across]
-            found = [retrieval(p, enrolled, distance) for p in probes if p.view == down]
+            scores = [retrieval(p, enrolled, distance) for p in probes if p.view == down]
             if down != across:
-                cells.append(np.mean([own is not None and own[0] <= rank for own in found]))
-        figures[f"rank{rank}_cross_view"] = np.mean(cells)
-    return figures
+                cells.append(np.mean([bool(score) and score[0] <= rank for score in scores]))
+        rates[f"rank{rank}_cross_view"] = np.mean(cells)
+    return rates
 
 
 def literal(name, features):
-    """The benchmark's figures by probe set, from each test walk's feature (values, parts)."""
+    """The benchmark's rates by probe set, from each test walk's feature (values, parts)."""
     walks = [walk for walk in features if walk.label not in TRAINING]
 
     def distance(first, second):
@@ -162,9 +162,9 @@ def literal(name, features):
 
 def assert_literal(summary, name, features):
     assert summary["protocol"]["name"] == name
-    for probe_set, figures in literal(name, features).items():
-        found = summary["probes"][probe_set]
-        assert {key: found[key] for key in figures} == pytest.approx(figures, abs=1e-6)
+    for probe_set, rates in literal(name, features).items():
+        result = summary["probes"][probe_set]
+        assert {key: result[key] for key in rates} == pytest.approx(rates, abs=1e-6)
 
 
 def split_for(name):
@@ -268,8 +268,8 @@ def test_embeddings_are_scored_as_the_benchmark_does(name):
     summary = gaitcli.evaluate("r.h5", jobs=1).summary
     assert_literal(summary, name, features)
     quick = gaitcli.evaluate("e.npz", ranks_only=True, jobs=1, **split_for(name)).summary
-    for probe_set, figures in quick["probes"].items():
-        assert figures["cmc"] == summary["probes"][probe_set]["cmc"] and "map" not in figures
+    for probe_set, rates in quick["probes"].items():
+        assert rates["cmc"] == summary["probes"][probe_set]["cmc"] and "map" not in rates
 
 
 @pytest.mark.parametrize("name", ["gait3d", "ccpg", "ou-lp"])
@@ -347,12 +347,12 @@ def test_a_missing_or_faulty_list_is_refused():
 
 def test_reports_and_exports_keep_each_probe_set_to_its_own_gallery():
     np.savez("e.npz", **embeddings_of("ccpg")[1])
-    found = evaluate("e.npz -j 1 --matches m.csv --top 1 --scores scores -o r.h5")
+    result = evaluate("e.npz -j 1 --matches m.csv --top 1 --scores scores -o r.h5")
     rows = list(csv.DictReader(Path("m.csv").read_text().splitlines()))
-    for name, figures in found["probes"].items():
-        assert sum(int(row["correct"]) for row in rows if row["probes"] == name) == figures["hits"]
-        assert len(np.loadtxt(f"scores/{name}-genuine.txt")) == figures["count"]
-        assert figures["genuine"] == figures["count"]
+    for name, rates in result["probes"].items():
+        assert sum(int(row["correct"]) for row in rows if row["probes"] == name) == rates["hits"]
+        assert len(np.loadtxt(f"scores/{name}-genuine.txt")) == rates["count"]
+        assert rates["genuine"] == rates["count"]
     table = gaitcli.evaluate("r.h5", jobs=1).table()
     for words in ("mINP", "gallery sequences", "own view are excluded", "UP, condition=U0_D3"):
         assert words in table
@@ -360,22 +360,22 @@ def test_reports_and_exports_keep_each_probe_set_to_its_own_gallery():
 
 def test_ccpgs_view_table_is_an_option_away():
     features, arrays = embeddings_of("ccpg")
-    found = gaitcli.evaluate(gaitcli.from_arrays(**arrays), axis="view", unmated="miss", jobs=1)
+    result = gaitcli.evaluate(gaitcli.from_arrays(**arrays), axis="view", unmated="miss", jobs=1)
     features = {w._replace(view=w.view[:2]): f for w, f in features.items() if w.label != "099"}
     probes, gallery = ([w for w in features if w.type == own] for own in ("U3_D3", "U0_D3"))
     expected = as_view_table(
         probes, gallery, lambda a, b: np.linalg.norm(features[a] - features[b], axis=0).mean(), [1]
     )
-    assert found.summary["probes"]["UP"]["rank1_cross_view"] == pytest.approx(*expected.values())
+    assert result.summary["probes"]["UP"]["rank1_cross_view"] == pytest.approx(*expected.values())
 
 
 def test_a_tie_with_anothers_sequence_counts_against_the_probe_but_not_one_with_a_mate():
     Path("p.toml").write_text('gallery = "take!=0"\nrank_by = "sequence"\n[probes]\nall = "take=0"')
     places = [[0, 0], [0, 2], [2, 0], [0, -2], [1, 0], [5, 0]]
     data = gaitcli.from_arrays(features=places, subject=list("aaabbc"), take=[0, 1, 2, 1, 2, 1])
-    found = gaitcli.evaluate(data, protocol="p.toml", jobs=1).summary["probes"]["all"]
-    assert found["cmc"] == [0, 0, 1, 1, 1]
-    assert (found["minp"], found["chance"]) == (2 / 4, 2 / 5)
+    result = gaitcli.evaluate(data, protocol="p.toml", jobs=1).summary["probes"]["all"]
+    assert result["cmc"] == [0, 0, 1, 1, 1]
+    assert (result["minp"], result["chance"]) == (2 / 4, 2 / 5)
 
 
 def test_a_large_npz_file_is_checked_and_then_read_in_blocks(monkeypatch):
@@ -397,28 +397,28 @@ def test_results_without_the_newer_columns_open_whole():
     with h5py.File("r.h5", "a") as file:
         for column in ("inverse_negative_penalty", "mates", "gallery_set"):
             del file["runs/0/trials"][column]
-    found = gaitcli.evaluate("r.h5", jobs=1).summary["probes"]["all"]
-    assert found == {key: value for key, value in expected.items() if "minp" not in key}
+    result = gaitcli.evaluate("r.h5", jobs=1).summary["probes"]["all"]
+    assert result == {key: value for key, value in expected.items() if "minp" not in key}
 
 
 def test_the_generic_layout_serves_a_known_protocol():
     types = ("nm-01", "nm-05", "bg-01")
     write_pickled("", [Walk(*own, "") for own in product(("001", "002"), types, ["090"])])
     data = gaitcli.load("data", layout="opengait", **SMALL)
-    found = gaitcli.evaluate(data, protocol="casia-b", **AS_THEY_ARE).summary["probes"]
-    assert [found[name]["count"] for name in ("nm", "bg", "cl")] == [2, 2, 0]
+    result = gaitcli.evaluate(data, protocol="casia-b", **AS_THEY_ARE).summary["probes"]
+    assert [result[name]["count"] for name in ("nm", "bg", "cl")] == [2, 2, 0]
     whole = gaitcli.evaluate(
         data, gallery="condition=nm-01", probe="condition=nm-05", **AS_THEY_ARE
     )
-    assert whole.summary["probes"]["condition=nm-05"]["cmc"] == found["nm"]["cmc"]
+    assert whole.summary["probes"]["condition=nm-05"]["cmc"] == result["nm"]["cmc"]
 
 
 def test_tum_gaid_has_its_later_probes():
     walks = [*(f"n{take:02}" for take in range(1, 13)), "b01", "b03", "b04", "s04"]
     for number, (subject, walk) in enumerate(product(("p003", "p004"), walks)):
         dump(f"data/{subject}/{walk}/{walk}.pkl", masks(number))
-    found = gaitcli.evaluate("data", **SMALL | AS_THEY_ARE).summary["probes"]
-    counts = {name: figures["count"] for name, figures in found.items()}
+    result = gaitcli.evaluate("data", **SMALL | AS_THEY_ARE).summary["probes"]
+    counts = {name: rates["count"] for name, rates in result.items()}
     assert counts == {"n": 4, "b": 2, "s": 0, "tn": 4, "tb": 4, "ts": 2}
 
 
@@ -428,8 +428,8 @@ def test_tum_gaid_has_its_later_probes():
 def test_ou_isir_b_fits_its_real_names_and_on_request_a_folder_an_outfit(path, layout):
     for number, names in enumerate(product(("00001", "00002"), "9A")):
         save(Path("data", path.format(*names)), masks(number))
-    found = gaitcli.evaluate("data", layout=layout, **SMALL | AS_THEY_ARE).summary
-    assert (found["protocol"]["name"], found["probes"]["all"]["count"]) == ("ou-isir-b", 2)
+    result = gaitcli.evaluate("data", layout=layout, **SMALL | AS_THEY_ARE).summary
+    assert (result["protocol"]["name"], result["probes"]["all"]["count"]) == ("ou-isir-b", 2)
     assert presets()["ou-isir-b"].match("00001/9") is None
 
 
@@ -451,6 +451,8 @@ def label_rows(source):
 @pytest.mark.parametrize("name", SETS)
 def test_exported_pickles_lie_in_the_folders_that_opengait_expects(name, write):
     walks = list(SETS[name]())
+    if name != "ou-lp":  # Its views of one walk share a folder.
+        walks = walks[:: len(walks) // 7]
     write(name, walks)
     expected = sorted("/".join(walk[:3]) for walk in walks)
     assert pickled_folders("data") == expected

@@ -24,17 +24,17 @@ def mixed():
     legless = frames.copy()
     rows = np.flatnonzero(frames.any((0, 2)))
     legless[:, rows[len(rows) // 2] :] = 0
-    for name, own in {
+    for name, entry in {
         "sound": frames,
         "holed": holed,
         "legless": legless,
         "short": frames[:2],
     }.items():
-        save(f"data/{name}/fn00", own)
+        save(f"data/{name}/fn00", entry)
 
 
 def test_each_sequence_has_a_row_and_ruined_ones_are_flagged(mixed):
-    rows = {own["subject"]: own for own in info("data --sequences")["sequences"]}
+    rows = {entry["subject"]: entry for entry in info("data --sequences")["sequences"]}
     assert rows["sound"]["quality"] > 0.9 and rows["sound"]["flags"] == ""
     assert (rows["sound"]["frames"], rows["sound"]["passes"]) == (30, 1)
     assert all("low quality" in rows[name]["flags"] for name in ("holed", "legless"))
@@ -57,8 +57,13 @@ def test_misfiled_walks_are_pointed_out():
     shutil.copytree("data/0/fn00", "data/1/fn07")
     shutil.copytree(SAMPLE / "002/nm-05/090", "data/4/fn08")
     run("templates data -o t.h5")
-    found = [(own["kind"], own["sequences"], own["subjects"]) for own in info("t.h5")["doubts"]]
-    assert found == [("copy", ["0/fn00", "1/fn07"], ["0", "1"]), ("nearer", ["4/fn08"], ["4", "1"])]
+    doubts = [
+        (entry["kind"], entry["sequences"], entry["subjects"]) for entry in info("t.h5")["doubts"]
+    ]
+    assert doubts == [
+        ("copy", ["0/fn00", "1/fn07"], ["0", "1"]),
+        ("nearer", ["4/fn08"], ["4", "1"]),
+    ]
 
 
 def test_routine_skips_do_not_drown_lost_sequences():

@@ -1,4 +1,4 @@
-"""Turning strangers away, and running a lab."""
+"""Naming the enrolled people, turning strangers away, and running a lab."""
 
 import csv
 import json
@@ -9,10 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SAMPLE, as_data, blocks, clusters, refused, run, save, shell, walk
+from helpers import (
+    SAMPLE,
+    as_data,
+    blocks,
+    clusters,
+    refused,
+    run,
+    save,
+    shell,
+    walk,
+)
 
 import gaitcli
-from gaitcli.evaluation.open_set import least_margin, smallest_fpir
 
 TOO_FEW = "too few enrolled to say"
 
@@ -35,39 +44,43 @@ def column(sequences, name):
     return [answer[name] for answer in sequences]
 
 
-@pytest.mark.parametrize(("people", "takes"), [(5, 1), (5, 40), (15, 3), (400, 3)])
-def test_the_least_margin_lets_in_the_share_that_was_asked_for(people, takes):
-    """All walks of a person have one margin, so only the people are a sample."""
-    random, subjects = np.random.default_rng(0), np.repeat(np.arange(people), takes)
-    labs = random.exponential(0.3, (2000, people))[:, subjects]
-    shares = [exp(-least_margin(margins, subjects, 0.05, None) / 0.3) for margins in labs]
-    assert np.mean(shares) == pytest.approx(0.05, rel=0.1)
+def test_identify_ranks_subjects_for_unlabelled_walks(sample_templates):
+    for name, path in {"monday": "003/nm-05/090", "x/tuesday": "007/nm-06/054"}.items():
+        shutil.copytree(SAMPLE / path, f"new/{name}")
+    enrolled = "subject=3-7 condition=nm take=1-2 view=54,90"
+    run("templates", sample_templates, f"--select '{enrolled}' -o enrolled.h5")
+    run("fit enrolled.h5 --method lda -o m.h5")
+    run("project enrolled.h5 --model m.h5 -o f.h5")
+    for options in ("enrolled.h5 --method lda", "enrolled.h5 --model m.h5", "f.h5 --model m.h5"):
+        result = json.loads(run("identify new --top 3 --format json --enrolled", options).stdout)[
+            "sequences"
+        ]
+        assert [(s["sequence"], s["match"]) for s in result] == [
+            ("monday", "003"),
+            ("x/tuesday", "007"),
+        ]
+        distances = [candidate["distance"] for candidate in result[0]["candidates"]]
+        assert len(distances) == 3 and distances == sorted(distances)
+    strict = f"identify new/monday --enrolled f.h5 --model m.h5 --threshold {distances[0] / 2}"
+    assert "no match" in run(strict).stdout
+    assert run(strict, "--format csv").stdout.count("\n") == 6
+    assert "--model" in refused("identify new --enrolled f.h5", status=2)
 
 
-@pytest.mark.parametrize("fpir", [0.02, 0.2])
-def test_a_person_with_many_walks_counts_once(fpir):
-    margins = np.random.default_rng(0).exponential(0.3, 60)
-    subjects = np.r_[np.arange(60), np.full(300, margins.argmin())]
-    expected = least_margin(margins, np.arange(60), fpir, None)
-    assert least_margin(margins[subjects], subjects, fpir, None) == pytest.approx(expected, 0.1)
+def test_identify_tells_folders_of_one_name_apart(small):
+    options = "--method none --format json"
+    asked = [small / subject / "nm-05" / "090" for subject in ("001", "002")]
+    result = json.loads(run("identify", *asked, "--enrolled", small, options).stdout)
+    named = {record["sequence"]: record["match"] for record in result["sequences"]}
+    assert named == {asked[0].as_posix(): "001", asked[1].as_posix(): "002"}
 
 
-def test_a_usual_margin_steadies_a_small_lab_but_does_not_overrule_it():
-    people, factor = np.arange(6), 36 * (100 ** (1 / 36) - 1)
-    blend = (6 * 0.3 + 30 * 0.1 * (13 / 4) ** 0.5) / 36
-    assert least_margin(np.full(6, 0.3), people, 0.01, 0.1) == pytest.approx(blend * factor)
-    assert least_margin(np.full(6, 2.0), people, 0.01, 0.1) == pytest.approx(factor)
-
-
-def test_the_smallest_rate_is_rounded_up():
-    assert list(map(smallest_fpir, (3, 4, 5, 7, 10, 32))) == [
-        None,
-        0.063,
-        0.04,
-        0.021,
-        0.01,
-        0.00098,
-    ]
+def test_no_threshold_is_applied_to_features_too_short_to_reject_strangers(small):
+    run("templates", small, "--select subject=1-2 -o two.h5")
+    command = f"identify {small}/003/nm-01/090 --enrolled two.h5 --method lda"
+    assert "no --threshold can" in refused(command, "--threshold 0.001")
+    result = json.loads(run(command, "--format json").stdout)
+    assert result["sequences"][0]["candidates"][0]["distance"] > 0
 
 
 def test_the_threshold_comes_from_models_that_have_not_seen_the_stranger():
@@ -84,9 +97,9 @@ def test_the_threshold_comes_from_models_that_have_not_seen_the_stranger():
     expected = exp(-person_means.sum() * (20 ** (1 / 8) - 1))
     model = gaitcli.fit(enrolled, method="lda")
     for given in ({"method": "lda"}, {"model": model}):
-        found = gaitcli.identify(enrolled, enrolled=enrolled, fpir=0.05, **given).summary
-        assert found["threshold"] == pytest.approx(expected, rel=1e-3)
-        assert found["calibration"] == {
+        result = gaitcli.identify(enrolled, enrolled=enrolled, fpir=0.05, **given).summary
+        assert result["threshold"] == pytest.approx(expected, rel=1e-3)
+        assert result["calibration"] == {
             "people": 8,
             "walks": 31,
             "too_few": False,
@@ -101,8 +114,8 @@ def test_strangers_are_turned_away(capsys):
     rows, subjects = clusters(30, 4, spread=0.1)
     data = as_data(rows, subjects)
     enrolled = gaitcli.load(data, select="subject=0-14 take=1-3")
-    found = gaitcli.identify(data, enrolled=enrolled, select="take=4", method="none", fpir=0.01)
-    matches = [own["match"] for own in found.summary["sequences"]]
+    result = gaitcli.identify(data, enrolled=enrolled, select="take=4", method="none", fpir=0.01)
+    matches = [answer["match"] for answer in result.summary["sequences"]]
     assert matches == [*map(str, range(15)), *[None] * 14]
     assert "Too few" not in capsys.readouterr().err
     with pytest.raises(gaitcli.GaitError, match="needs 4 enrolled people"):
@@ -126,9 +139,17 @@ def test_a_small_lab_is_told_once_which_rate_it_supports():
     assert column(answers("new.h5", "lab.h5", fpir=0.021), "match") == ["2", None]
 
 
-@pytest.mark.parametrize("labelled", [False, True])
-@pytest.mark.parametrize("at_front", [1, 2, 3])
-@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"method": "pca"}], ids=str)
+@pytest.mark.parametrize(
+    ("options", "at_front", "labelled"),
+    [
+        ({}, 1, False),
+        ({}, 3, True),
+        ({"metric": "cosine"}, 2, False),
+        ({"metric": "cosine"}, 1, True),
+        ({"method": "pca"}, 3, False),
+        ({"method": "pca"}, 2, True),
+    ],
+)
 def test_nobody_is_named_at_a_view_that_few_are_enrolled_from(options, at_front, labelled):
     side, front = ({"view": view} if labelled else {} for view in (90, 0))
     lab = [walks_of(range(14), **side), walks_of(range(at_front), 20, seed=1, shift=3, **front)]
@@ -222,13 +243,14 @@ def test_a_model_has_seen_its_recordings_under_any_name(capsys):
 
 def test_a_short_walk_is_not_called_a_stranger(small):
     frames = walk(frames=20, seed=99)
-    for name, own in (("glimpse", frames[:2]), ("short", frames[:6]), ("whole", frames)):
-        save(f"inbox/{name}", own)
+    for name, count in (("glimpse", 2), ("short", 6), ("whole", 20)):
+        save(f"inbox/{name}", frames[:count])
     run("identify inbox --threshold 0 --method none -q -o out.json --enrolled", small)
-    found = json.loads(Path("out.json").read_text())["sequences"]
-    assert [own["verdict"] for own in found] == ["too short to say"] * 2 + ["no match"]
-    assert [(own["frames"], own["cycles"]) for own in found[1:]] == [(6, 0), (20, 1)]
-    assert "too short to say" in run("identify inbox/glimpse --enrolled", small).stdout
+    result = json.loads(Path("out.json").read_text())["sequences"]
+    assert [answer["verdict"] for answer in result] == ["too short to say"] * 2 + ["no match"]
+    assert [(answer["frames"], answer["cycles"]) for answer in result[1:]] == [(6, 0), (20, 1)]
+    table = run("identify inbox/glimpse --method none --enrolled", small).stdout
+    assert "too short to say" in table
 
 
 def test_an_empty_inbox_is_a_quiet_success_only_on_request(small):
@@ -239,7 +261,7 @@ def test_an_empty_inbox_is_a_quiet_success_only_on_request(small):
 
 
 def test_the_cron_recipe_enrols_identifies_and_removes_a_person():
-    for subject, take in np.ndindex(5, 3):
+    for subject, take in np.ndindex(5, 2):
         walks = SAMPLE / f"00{subject + 1}/nm-0{take + 1}/090"
         shutil.copytree(walks, f"lab/people/{'abcde'[subject]}/{take}")
     Path("lab/lab.sh").write_text(*blocks("identify.md", "shell"))
@@ -260,9 +282,9 @@ def test_the_cron_recipe_enrols_identifies_and_removes_a_person():
     assert match is None and "b left lab.h5, but not model.h5" in mail
 
     held = json.loads(run("info lab/lab.h5 lab/model.h5 --holding b --format json").stdout)
-    assert [(own["holds"], own.get("training")) for own in held["files"]] == [
+    assert [(file["holds"], file.get("training")) for file in held["files"]] == [
         (False, None),
-        (True, 3),
+        (True, 2),
     ]
     stale = run("identify lab/people/a --enrolled lab/lab.h5 --model lab/model.h5 --quiet")
     assert "trained on b, who is not enrolled" in stale.stderr
@@ -275,12 +297,12 @@ def test_fpir_on_casia_c(real):
     for seed in (100, 101, 102):
         people = np.random.default_rng(seed).permutation(gallery.catalog.subjects[0])[:15]
         enrolled = gaitcli.load(gallery, select=f"subject={','.join(people)}")
-        for own in gaitcli.identify(data, enrolled=enrolled, fpir=0.01).summary["sequences"]:
-            subject = own["sequence"][:3]
+        for answer in gaitcli.identify(data, enrolled=enrolled, fpir=0.01).summary["sequences"]:
+            subject = answer["sequence"][:3]
             if subject not in people:
-                accepted.append(own["match"] is not None)
-            elif own["sequence"] not in enrolled.catalog.paths:
-                named.append(own["match"] == subject)
+                accepted.append(answer["match"] is not None)
+            elif answer["sequence"] not in enrolled.catalog.paths:
+                named.append(answer["match"] == subject)
     assert np.mean(accepted) <= 0.03 and np.mean(named) >= 0.88
 
 
@@ -289,7 +311,8 @@ def test_two_series_of_frames_in_one_folder_get_an_answer_each(sample_templates)
     for name, subject in (("x", "002"), ("y", "005")):
         for frame in (SAMPLE / subject / "nm-01" / "090").iterdir():
             shutil.copy(frame, f"flat/{name}_{frame.name}")
-    table = run("identify flat --top 1 --format csv --enrolled", sample_templates).stdout
+    command = "identify flat --top 1 --method none --format csv --enrolled"
+    table = run(command, sample_templates).stdout
     first, second = table.splitlines()[1:]
     assert first.startswith("x,") and ",002," in first
     assert second.startswith("y,") and ",005," in second

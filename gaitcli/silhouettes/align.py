@@ -1,6 +1,7 @@
-"""Scaling and centring."""
+"""Alignment: scaling the walker to the full height, with a chosen centre on the middle column."""
 
 from functools import lru_cache
+from math import ceil
 
 import cv2
 import numpy as np
@@ -10,7 +11,11 @@ from gaitcli.core.arrays import Array
 from gaitcli.core.settings import TemplateSettings
 
 _BILINEAR_FROM_SOURCE = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-_TOP_PARTS = {"upper": 2, "head": 6, "body": 1}  # A centre is that of the top half, sixth or all.
+_TOP_PARTS = {
+    "upper": 2,
+    "head": 6,
+    "body": 1,
+}  # The top half, sixth or all of the body is centred.
 # OpenGait puts the median on column 32 of 64, half a pixel past the middle. In body heights:
 _OPENGAIT_OFFSET = 0.5 / 64
 
@@ -27,7 +32,7 @@ def align(
     centres = [_centre_column(body, centre) for body in bodies]
     sources, warps = [], []
     for body, column in zip(bodies, centres):
-        step = len(body) / height
+        step = len(body) / height  # Pixels of the body for each pixel of the result.
         if step > 2:
             # Bilinear sampling would skip whole pixels, so average blocks of them first.
             block = int(step)
@@ -44,19 +49,33 @@ def align(
 def _centre_column(body: Array, centre: str) -> float:
     """The column of the `body` (rows, columns) that belongs in the middle."""
     height, width = body.shape
-    mass = cv2.reduce(body[: -(-height // _TOP_PARTS[centre])], 0, cv2.REDUCE_SUM, None, cv2.CV_64F)
+    mass = cv2.reduce(
+        body[: ceil(height / _TOP_PARTS[centre])], 0, cv2.REDUCE_SUM, None, cv2.CV_64F
+    )
     if centre == "body":
         return float(median_columns(mass)[0] - _OPENGAIT_OFFSET * height)
     ((total, moment),) = mass.dot(_ones_and_columns(width)).tolist()
     return float(moment / total)
 
 
+def _block_means(body: Array, block: int) -> Array:
+    height, width = body.shape
+    body = cv2.copyMakeBorder(body, 0, -height % block, 0, -width % block, cv2.BORDER_CONSTANT)
+    return cv2.resize(body, None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA)
+
+
+@lru_cache(maxsize=1024)
+def _ones_and_columns(width: int) -> Array:
+    """(width, 2): a product with this gives a row's sum and its first moment."""
+    return np.column_stack([np.ones(width), np.arange(width)])
+
+
 def median_columns(mass: Array) -> Array:
-    """(frames,): the place that halves each frame's `mass` (frames, width) of its columns."""
-    up_to = mass.cumsum(1)
-    half, frames = up_to[:, -1] / 2, np.arange(len(mass))
-    columns = (up_to < half[:, None]).sum(1)
-    surplus = (up_to[frames, columns] - half) / mass[frames, columns].clip(1)
+    """(frames,): the fractional column that halves each row of `mass` (frames, width)."""
+    cumulative = mass.cumsum(1)
+    half, frames = cumulative[:, -1] / 2, np.arange(len(mass))
+    columns = (cumulative < half[:, None]).sum(1)
+    surplus = (cumulative[frames, columns] - half) / mass[frames, columns].clip(1)
     return np.asarray(columns + 0.5 - surplus)
 
 
@@ -67,7 +86,7 @@ def centred(frames: Array, centre: str, width: int) -> Array:
     outside. A frame that is empty at its `centre` stays where it is.
     """
     count, height, old_width = frames.shape
-    mass = frames[:, : -(-height // _TOP_PARTS[centre])].sum(1, dtype=np.float32)
+    mass = frames[:, : ceil(height / _TOP_PARTS[centre])].sum(1, dtype=np.float32)
     total, moment = (mass @ _ones_and_columns(old_width)).T
     columns = moment / total.clip(1)
     if centre == "body":
@@ -78,7 +97,7 @@ def centred(frames: Array, centre: str, width: int) -> Array:
     padded = cv2.copyMakeBorder(frames.reshape(-1, old_width), 0, 0, margin, margin, 0)
     windows = sliding_window_view(padded.reshape(count, height, -1), width + 1, axis=2)
     wide = windows[np.arange(count), :, lefts.astype(int)].astype(np.float32).reshape(count, -1)
-    # Along whole frames rather than rows, which is quicker; the last column is dropped anyway.
+    # Interpolating along whole frames is quicker than along rows, and spoils only a spare column.
     change = wide[:, 1:] - wide[:, :-1]
     change *= fractions.astype(np.float32)[:, None]
     wide[:, :-1] += change
@@ -86,7 +105,7 @@ def centred(frames: Array, centre: str, width: int) -> Array:
 
 
 def reframed(frames: Array, settings: TemplateSettings) -> Array:
-    """Aligned uint8 `frames` (frames, height, width) at a centre, window and size."""
+    """Aligned uint8 `frames` (frames, height, width) at the settings' centre, window and size."""
     _, height, old_width = frames.shape
     width = old_width
     if settings.window:
@@ -110,21 +129,10 @@ def mirrored(frames: Array, centre: str | None) -> Array:
     return np.asarray(flipped)
 
 
-def _block_means(body: Array, block: int) -> Array:
-    height, width = body.shape
-    body = cv2.copyMakeBorder(body, 0, -height % block, 0, -width % block, cv2.BORDER_CONSTANT)
-    return cv2.resize(body, None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA)
-
-
-@lru_cache(maxsize=1024)
-def _ones_and_columns(width: int) -> Array:
-    return np.column_stack([np.ones(width), np.arange(width)])
-
-
 def resize(image: Array, size: tuple[int, int]) -> Array:
     """`image` (height, width) at `size`: area averaging when shrinking, else bilinear."""
     if image.shape == size:
         return image
     shrinking = size[0] <= image.shape[0] and size[1] <= image.shape[1]
-    how = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-    return cv2.resize(image, size[::-1], interpolation=how)
+    interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=interpolation)

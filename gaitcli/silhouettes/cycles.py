@@ -1,4 +1,8 @@
-"""Lag curves: how much a sequence's frames differ, by the time between them."""
+"""The length of the gait cycle, from how alike the frames are at each lag.
+
+A lag curve is the mean distance between frames, by the time between them. Its first clear dip is
+the period at which the silhouette repeats, and `StepSigns` tell whether that is one step or two.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,11 +11,23 @@ import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array, flat
+from gaitcli.silhouettes.passes import Pass
 
 # Long lags rest on a few frames at the ends of a pass, and are left out.
 _LEAST_PAIRS = 8
 _LEAST_PAIRS_PER_FRAME = 0.4
-_NEIGHBOURS = np.array([-1.0, 0.0, 1.0])
+# A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
+_SHORTEST_CYCLE, _LONGEST_CYCLE = 6.5, 104
+_PERIODS = np.geomspace(_SHORTEST_CYCLE / 2, _LONGEST_CYCLE, 350)
+_MOST_FRAMES = 400  # Of each pass; more add nothing to the estimate.
+_LEAST_LAGS = 5  # A shorter curve shows no dip.
+_LEAST_DIP, _LEAST_DIP_IN_NOISE = 0.04, 0.24  # Without so deep a dip, there is no rhythm.
+_CLEAR_DIP, _CLEAR_SHARE = 0.3, 0.45  # A dip is clear at this depth, or this share of the deepest.
+_ROWS = 32  # Frames are compared as thumbnails of this height.
+_WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
+_LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
+_PHASES = 24  # The points at which a mean period is drawn.
+_HALFWAY = slice(_PHASES * 3 // 8, _PHASES * 5 // 8 + 1)  # The middle quarter of a period.
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class LagCurve:
         has the shape of `lag`.
         """
         nearest = np.rint(lag)
-        before, middle, after = self.at(np.add.outer(_NEIGHBOURS, nearest)) ** 2
+        before, middle, after = self.at(np.add.outer([-1.0, 0.0, 1.0], nearest)) ** 2
         slope, bend = (after - before) / 2, (after + before) / 2 - middle
         offset = lag - nearest
         return np.asarray(np.sqrt(np.maximum(middle + slope * offset + bend * offset**2, 0)))
@@ -61,80 +77,6 @@ class LagCurve:
         if min(before, after) < low or before + after == 2 * low:
             return None
         return float(self.lags[lowest] + (before - after) / (2 * (before + after - 2 * low)))
-
-
-def squared_distances(parts: list[Array]) -> Array:
-    """Between all frames, in each of the float32 `parts` (frames, values).
-
-    The result is (parts, frames, frames).
-    """
-    count = len(parts[0])
-    products = np.empty((len(parts), count, count), np.float32)
-    for values, out in zip(parts, products):
-        # BLAS has a special routine for a matrix times itself, which at this size is the slower.
-        np.matmul(-2 * values, values.T, out=out)
-    squares = -0.5 * products.diagonal(0, 1, 2)
-    products += squares[:, None]
-    products += squares[:, :, None]
-    return np.abs(products, out=products)
-
-
-class FramePairs:
-    """Every pair of frames within a pass, by its lag. `times` has a (frames,) array a pass."""
-
-    def __init__(self, times: list[Array], longest_lag: int) -> None:
-        self._places = [own - own[0] for own in times]
-        self._counts = np.zeros(longest_lag + 1)
-        for places in self._places:
-            present = np.bincount(places).astype(float)
-            pairs = np.correlate(present, present, "full")[len(present) - 1 :][: longest_lag + 1]
-            self._counts[: len(pairs)] += pairs
-        # Lag 0 pairs each frame with itself, and every other pair can be taken both ways.
-        least = max(_LEAST_PAIRS, _LEAST_PAIRS_PER_FRAME * self._counts[0])
-        both_ways = 2 * self._counts
-        both_ways[0] = self._counts[0]
-        self.lags = np.flatnonzero(both_ways >= least)
-
-    def curves(self, distances: list[Array]) -> list[LagCurve]:
-        """Each part's mean distance by lag. `distances` has (parts, frames, frames) a pass."""
-        totals = np.zeros((len(distances[0]), len(self._counts)))
-        for places, own in zip(self._places, distances):
-            sums = _diagonal_sums(own, places)[:, : len(self._counts)]
-            totals[:, : sums.shape[1]] += sums
-        means = totals[:, self.lags] / self._counts[self.lags]
-        lags = self.lags.astype(float)
-        return [LagCurve(lags, change) for change in means]
-
-
-def _diagonal_sums(distances: Array, places: Array) -> Array:
-    """(parts, lags), from `distances` (parts, frames, frames) between the frames at `places`."""
-    parts, length = len(distances), int(places[-1]) + 1
-    # With zeros to its right, a matrix read in rows that are one longer has its diagonals upright.
-    padded = np.zeros((parts, length + 1, 2 * length), np.float32)
-    if length == len(places):
-        padded[:, :length, :length] = distances
-    else:
-        padded[:, places[:, None], places] = distances
-    skewed = flat(padded)[:, : length * (2 * length + 1)].reshape(parts, length, -1)
-    return np.asarray(np.ones(length, np.float32) @ skewed[:, :, :length])
-
-
-# The length of the gait cycle, from how alike the frames are at each lag.
-
-# A cycle lasts 0.7 to 1.7 s, so these cover 10 to 60 frames a second.
-_SHORTEST_CYCLE, _LONGEST_CYCLE = 6.5, 104
-_PERIODS = np.geomspace(_SHORTEST_CYCLE / 2, _LONGEST_CYCLE, 350)
-_MOST_FRAMES = 400  # Of each pass; more add nothing to the estimate.
-_LEAST_LAGS = 5
-_LEAST_DIP = 0.04
-_LEAST_DIP_IN_NOISE = 0.24
-_CLEAR_DIP = 0.3
-_CLEAR_SHARE = 0.45  # Of the deepest dip; this is clear as well.
-_ROWS = 32  # Of a thumbnail.
-_WAIST, _KNEES = _ROWS // 2, _ROWS * 3 // 4
-_LEAST_MOTION = 0.1  # As a share of the legs'. Less than this says nothing more.
-_PHASES = 24  # The points at which a mean period is drawn.
-_HALFWAY = slice(_PHASES * 3 // 8, _PHASES * 5 // 8 + 1)
 
 
 class StepSigns(NamedTuple):
@@ -180,10 +122,9 @@ class _Curves(NamedTuple):
     widths: LagCurve  # Of the legs, row by row.
 
 
-def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
+def cycle_length(passes: list[Pass]) -> float | None:
     """Frames in two steps, or None without a clear rhythm.
 
-    A pass is its aligned uint8 frames (frames, height, width) and their times (frames,).
     From the front or at an angle the silhouette repeats every cycle. From the side the two legs
     look alike and it repeats every step. A step opens the legs once, so a period in which they
     open twice is a whole cycle, whatever the other signs say.
@@ -197,48 +138,79 @@ def cycle_length(passes: list[tuple[Array, Array]]) -> float | None:
     return cycle if _SHORTEST_CYCLE <= cycle <= _LONGEST_CYCLE else None
 
 
-def _legs_open_twice(spreads: list[tuple[Array, Array]], period: float) -> bool:
-    """Whether the legs open again halfway between their widest openings, as seen at a slant.
-
-    The second opening must be higher than the frames' scatter around their mean period.
-    """
-    phases = np.arange(_PHASES) / _PHASES
-    blur = max(1 / _PHASES, 0.4 / period)  # In periods; enough to reach from frame to frame.
-    excess = 0.0
-    for spread, times in spreads:
-        if len(times) < 1.5 * period:  # Too few phases occur twice to show the scatter.
-            continue
-        apart = (times / period - phases[:, None] + 0.5) % 1 - 0.5
-        weights = np.exp(-0.5 * (apart / blur) ** 2) + 1e-12
-        mean = weights @ spread / weights.sum(1)
-        scatter = np.std(spread - np.interp(times / period, phases, mean, period=1))
-        mean = np.roll(mean, -mean.argmax())
-        peak = _HALFWAY.start + mean[_HALFWAY].argmax()
-        height = mean[peak] - max(mean[: peak + 1].min(), mean[peak:].min())
-        excess += len(times) * (height - scatter)
-    return excess > 0
-
-
-def find_rhythm(passes: list[tuple[Array, Array]]) -> Rhythm | None:
-    """The rhythm of passes like those of `cycle_length`, or None without a clear one."""
+def find_rhythm(passes: list[Pass]) -> Rhythm | None:
+    """The period at which the silhouette repeats, or None without a clear one."""
     passes = [(frames, times) for frames, times in passes if len(frames) > 3]
     if not passes:
         return None
     pass_times = [times[:_MOST_FRAMES] for _, times in passes]
-    pairs = FramePairs(pass_times, 2 * _LONGEST_CYCLE)
+    pairs = _FramePairs(pass_times, 2 * _LONGEST_CYCLE)
     if len(pairs.lags) < _LEAST_LAGS:
         return None
-    small = [_thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
-    curves = _Curves(*pairs.curves([_distances(frames) for frames in small]))
+    thumbnails = [_thumbnails(frames[:_MOST_FRAMES]) for frames, _ in passes]
+    curves = _Curves(*pairs.curves([_distances(frames) for frames in thumbnails]))
     # The shins count twice: coats, bags and arms disturb them least.
     curve = LagCurve(curves.legs.lags, curves.legs.change + curves.shins.change)
     period = _first_clear_dip(curve)
     if period is None:
         return None
-    second = curve.lowest_near(2 * period)
-    spreads = [_shin_spread(frames) for frames in small]
-    signs = _step_signs(np.concatenate(spreads), curves, curve, period, second or period)
-    return Rhythm(period, second or 2 * period, signs, list(zip(spreads, pass_times)))
+    second_dip = curve.lowest_near(2 * period)
+    spreads = [_shin_spread(frames) for frames in thumbnails]
+    signs = _step_signs(np.concatenate(spreads), curves, curve, period, second_dip or period)
+    return Rhythm(period, second_dip or 2 * period, signs, list(zip(spreads, pass_times)))
+
+
+def _squared_distances(parts: list[Array]) -> Array:
+    """(parts, frames, frames), between all frames in each float32 part (frames, values)."""
+    count = len(parts[0])
+    products = np.empty((len(parts), count, count), np.float32)
+    for values, out in zip(parts, products):
+        # BLAS has a special routine for a matrix times itself, which at this size is the slower.
+        np.matmul(-2 * values, values.T, out=out)
+    squares = -0.5 * products.diagonal(0, 1, 2)
+    products += squares[:, None]
+    products += squares[:, :, None]
+    return np.abs(products, out=products)
+
+
+class _FramePairs:
+    """Every pair of frames within a pass, by its lag. `times` has a (frames,) array a pass."""
+
+    def __init__(self, times: list[Array], longest_lag: int) -> None:
+        self._elapsed = [pass_times - pass_times[0] for pass_times in times]
+        self._counts = np.zeros(longest_lag + 1)
+        for elapsed in self._elapsed:
+            present = np.bincount(elapsed).astype(float)
+            pairs = np.correlate(present, present, "full")[len(present) - 1 :][: longest_lag + 1]
+            self._counts[: len(pairs)] += pairs
+        # Lag 0 pairs each frame with itself, and every other pair can be taken both ways.
+        least = max(_LEAST_PAIRS, _LEAST_PAIRS_PER_FRAME * self._counts[0])
+        both_ways = 2 * self._counts
+        both_ways[0] = self._counts[0]
+        self.lags = np.flatnonzero(both_ways >= least)
+
+    def curves(self, distances: list[Array]) -> list[LagCurve]:
+        """Each part's mean distance by lag. `distances` has (parts, frames, frames) a pass."""
+        totals = np.zeros((len(distances[0]), len(self._counts)))
+        for elapsed, pass_distances in zip(self._elapsed, distances):
+            sums = _diagonal_sums(pass_distances, elapsed)[:, : len(self._counts)]
+            totals[:, : sums.shape[1]] += sums
+        means = totals[:, self.lags] / self._counts[self.lags]
+        lags = self.lags.astype(float)
+        return [LagCurve(lags, change) for change in means]
+
+
+def _diagonal_sums(distances: Array, elapsed: Array) -> Array:
+    """(parts, lags), from `distances` (parts, frames, frames) between frames at times `elapsed`."""
+    parts, length = len(distances), int(elapsed[-1]) + 1
+    # With zeros to its right, a matrix read in rows that are one longer has its diagonals upright.
+    padded = np.zeros((parts, length + 1, 2 * length), np.float32)
+    if length == len(elapsed):
+        padded[:, :length, :length] = distances
+    else:
+        padded[:, elapsed[:, None], elapsed] = distances
+    skewed = flat(padded)[:, : length * (2 * length + 1)].reshape(parts, length, -1)
+    return np.asarray(np.ones(length, np.float32) @ skewed[:, :, :length])
 
 
 def _distances(frames: Array) -> Array:
@@ -246,7 +218,7 @@ def _distances(frames: Array) -> Array:
     frames = frames - frames[0]  # So that equal frames are at no distance at all.
     widths = frames[:, _WAIST:] @ np.ones(frames.shape[2], np.float32)
     bands = (frames[:, :_WAIST], frames[:, _WAIST:_KNEES], frames[:, _KNEES:])
-    squares = squared_distances([*map(flat, bands), widths])
+    squares = _squared_distances([*map(flat, bands), widths])
     squares[1] += squares[2]  # The legs are the thighs and the shins.
     return np.sqrt(squares, out=squares)
 
@@ -288,6 +260,28 @@ def _step_signs(
         width_half_repeat=width_half_repeat,
         closer_second_repeat=float(gain / max(float(rhythm.at(period / 2)), 1e-7)),
     )
+
+
+def _legs_open_twice(spreads: list[tuple[Array, Array]], period: float) -> bool:
+    """Whether the legs open again halfway between their widest openings, as seen at a slant.
+
+    The second opening must be higher than the frames' scatter around their mean period.
+    """
+    phases = np.arange(_PHASES) / _PHASES
+    blur = max(1 / _PHASES, 0.4 / period)  # In periods; enough to reach from frame to frame.
+    excess = 0.0
+    for spread, times in spreads:
+        if len(times) < 1.5 * period:  # Too few phases occur twice to show the scatter.
+            continue
+        apart = (times / period - phases[:, None] + 0.5) % 1 - 0.5
+        weights = np.exp(-0.5 * (apart / blur) ** 2) + 1e-12
+        mean = weights @ spread / weights.sum(1)
+        scatter = np.std(spread - np.interp(times / period, phases, mean, period=1))
+        mean = np.roll(mean, -mean.argmax())
+        peak = _HALFWAY.start + mean[_HALFWAY].argmax()
+        height = mean[peak] - max(mean[: peak + 1].min(), mean[peak:].min())
+        excess += len(times) * (height - scatter)
+    return excess > 0
 
 
 def step_signal(frames: Array) -> Array:

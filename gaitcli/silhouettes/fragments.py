@@ -1,4 +1,8 @@
-"""Medians of the few values that one sequence has."""
+"""Judging silhouettes: which frames show only a fragment of the walker, and a sequence's quality.
+
+Shapes are compared by their profiles: the foreground's width in each row of the aligned frame, in
+body heights. A profile does not change with the walker's distance or direction.
+"""
 
 from itertools import pairwise
 
@@ -7,52 +11,36 @@ import numpy as np
 
 from gaitcli.core.arrays import Array, flat
 
-
-def median(values: Array) -> Array:
-    """The median of `values` (count, ...) along the first axis, as (...).
-
-    It equals `np.median`, whose checks take ten times as long as sorting so few values.
-    """
-    ordered = np.sort(values, axis=0)
-    return np.asarray((ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2)
-
-
-def despiked(values: Array) -> Array:
-    """A running median of five over `values` (frames,), mirrored at both ends."""
-    if len(values) < 5:
-        return values
-    padded = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])
-    return median(np.array([padded[shift : shift + len(values)] for shift in range(5)]))
-
-
-# Finding the frames that hold a speck or a part of the walker instead of the walker.
-#
-# Shapes are compared by their profiles: the foreground's width in each row of the aligned frame, in
-# body heights. A profile does not change with the walker's distance or direction, and little with
-# Finding the frames that show only a fragment of the walker.
-
 _ROWS = 32  # Of a profile.
 _HEAD_ROWS = _ROWS // 8
 # A profile's mean is the area in square body heights. Most walkers have 0.13 to 0.25.
 _HUMAN_AREA = (0.06, 0.3)
-_LARGE_AREA = 0.23
+_LARGE_AREA = 0.23  # No smaller figure counts as too large.
 _HUMAN_HEAD = (0.15, 0.8)  # The head's width, as a share of the widest row.
 
-# One frame against the usual profile. Only shape speaks here, so these are generous.
+# One frame against the usual profile. The ratios are generous, as only shape is compared.
 _SWOLLEN_AREA, _SWOLLEN_HEAD = 1.4, 1.5
-_DEVIATIONS = 7
-_BLOB_AREA = 2.3
-_SCRAP_AREA = 0.25
+_BLOB_AREA, _SCRAP_AREA = 2.3, 0.25
+_DEVIATIONS = 7  # Median absolute deviations, by which ragged masks may vary.
 
 # A run of frames against the frames beside it. These are ratios of heights.
 _JUMP = 1.15  # Nobody approaches this fast from one frame to the next.
 _OTHER_HEIGHT = 1.3
-_NEIGHBOURS = 5
-_LASTING = 20  # Frames.
+_NEIGHBOURS = 5  # The frames on each side of a jump whose heights are compared.
+_LASTING = 20  # Frames. A longer run is no more likely to be the walker.
 # What a run of another height needs to count as the walker at another distance.
-_SHORTEST_PASS = 4
-_LEAST_OVERLAP = 0.62
-_SAME_HEAD = 1.3
+_SHORTEST_PASS = 4  # Frames.
+_LEAST_OVERLAP = 0.62  # Intersection over union, with the usual profile.
+_SAME_HEAD = 1.3  # The largest ratio of the heads' widths.
+
+LOW_QUALITY = 0.6  # A sequence below this is flagged.
+# Bands of rows, in body heights from the top.
+_UPPER_BODY, _TRUNK, _KNEES = (0, 0.45), (0.2, 0.6), (0.65, 0.8)
+# Each measure's value in a ruined sequence, and in a sound one.
+_STEADINESS = (0.45, 0.85)
+_TRUNK_WIDTH = (0.46, 0.31)
+_SOLID_KNEE_WIDTH = (0.34, 0.2)
+_ENOUGH_FRAMES = 20  # Fewer lower the quality in proportion.
 
 
 def find_fragments(frames: Array, heights: Array | None) -> Array:
@@ -76,7 +64,7 @@ def find_fragments(frames: Array, heights: Array | None) -> Array:
         is_human[:] = True
     main = _main_run(profiles.mean(1) * heights**2, is_human, starts)
     walker = profiles[runs[main][is_human[runs[main]]]]
-    usual = median(walker)
+    usual = np.median(walker, axis=0)
 
     fragments = _is_misshapen(profiles, walker)
     later = runs[main:]
@@ -96,14 +84,14 @@ def _profiles(frames: Array) -> Array:
 
 
 def _are_alike_in_area(frames: Array) -> bool:
-    """Then `_is_misshapen` finds nothing, whichever frames it trusts. Most sequences end here."""
+    """A quick test, which most sequences pass. If it holds, `_is_misshapen` would find nothing."""
     sums = cv2.reduce(flat(frames), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
-    least, most = (own / (255 * frames.shape[1] ** 2) for own in cv2.minMaxLoc(sums)[:2])
+    least, most = (total / (255 * frames.shape[1] ** 2) for total in cv2.minMaxLoc(sums)[:2])
     return bool(most <= max(_SWOLLEN_AREA * least, _LARGE_AREA) and least >= _SCRAP_AREA * most)
 
 
 def _main_run(pixel_counts: Array, is_human: Array, starts: list[int]) -> int:
-    """The run that is most surely the walker: the largest figure that lasts.
+    """The index of the run that is most surely the walker: the largest figure that lasts.
 
     Fragments may outnumber the walker, so length counts only up to a point.
     """
@@ -112,7 +100,7 @@ def _main_run(pixel_counts: Array, is_human: Array, starts: list[int]) -> int:
     return int(np.argmax(sizes * np.minimum(lengths, _LASTING)))
 
 
-def _ratio(one: Array, other: Array) -> Array:
+def _ratio(one: Array | float, other: Array | float) -> Array:
     """The larger over the smaller."""
     return np.asarray(np.maximum(one, other) / np.maximum(np.minimum(one, other), 1e-6))
 
@@ -135,9 +123,9 @@ def _looks_human(profiles: Array) -> Array:
 
 
 def _is_misshapen(profiles: Array, walker: Array) -> Array:
-    """`walker` (frames, _ROWS) holds the profiles that are trusted."""
+    """Which `profiles` are far larger or smaller than the trusted ones in `walker`."""
     areas, walker_areas = profiles.mean(1), walker.mean(1)
-    usual_area = median(walker_areas)
+    usual_area = np.median(walker_areas)
     swollen = areas > _upper_limit(walker_areas, _SWOLLEN_AREA)
     # Turning towards the camera widens the body as well, but not the head.
     swollen &= _head_width(profiles) > _upper_limit(_head_width(walker), _SWOLLEN_HEAD)
@@ -149,17 +137,17 @@ def _is_misshapen(profiles: Array, walker: Array) -> Array:
 
 def _upper_limit(values: Array, ratio: float) -> float:
     """`ratio` times the median, or more where ragged masks make the values vary."""
-    usual = median(values)
-    deviation = median(np.abs(values - usual))
+    usual = np.median(values)
+    deviation = np.median(np.abs(values - usual))
     return float(max(ratio * usual, usual + _DEVIATIONS * deviation))
 
 
 def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array) -> list[Array]:
-    """Follows the walker's height away from the main run, which is the first of `runs`."""
+    """The runs whose height does not continue the walker's. `runs` lead away from the main run."""
     strays = []
     last_seen = runs[0][-_NEIGHBOURS:]
     for run in runs[1:]:
-        change = _ratio(median(heights[run[:_NEIGHBOURS]]), median(heights[last_seen]))
+        change = _ratio(np.median(heights[run[:_NEIGHBOURS]]), np.median(heights[last_seen]))
         if change <= _OTHER_HEIGHT or _is_another_pass(profiles[run], usual):
             last_seen = np.concatenate([last_seen, run])[-_NEIGHBOURS:]
         else:
@@ -170,28 +158,18 @@ def _stray_runs(runs: list[Array], heights: Array, profiles: Array, usual: Array
 def _is_another_pass(profiles: Array, usual: Array) -> bool:
     if len(profiles) < _SHORTEST_PASS:
         return False
-    profile = median(profiles)
+    profile = np.median(profiles, axis=0)
     shared, either = np.minimum(profile, usual).sum(), np.maximum(profile, usual).sum()
     same_head = _ratio(_head_width(profile), _head_width(usual)) <= _SAME_HEAD
     return bool(same_head and shared >= _LEAST_OVERLAP * either)
 
 
-# A number from 0 to 1 that says how sound a sequence's silhouettes are.
-#
-# It is a product of shares, so that one bad fault is enough to lower it.
-
-LOW_QUALITY = 0.6
-# Bands of rows, in body heights from the top.
-_UPPER_BODY, _TRUNK, _KNEES = (0, 0.45), (0.2, 0.6), (0.65, 0.8)
-# Each measure's value in a ruined sequence, and in a sound one.
-_STEADINESS = (0.45, 0.85)
-_TRUNK_WIDTH = (0.46, 0.31)
-_SOLID_KNEE_WIDTH = (0.34, 0.2)
-_ENOUGH_FRAMES = 20
-
-
 def quality(mean: Array, used: int, spoiled: int) -> float:
-    """From the `mean` (height, width) in 0..1 of the `used` frames, and the frames `spoiled`."""
+    """How sound a sequence's silhouettes are, from 0 to 1.
+
+    `mean` (height, width), in 0..1, is that of the `used` frames; `spoiled` frames were dropped.
+    The result is a product of scores, so that one bad fault is enough to lower it.
+    """
     upper, trunk, knees = (_band(mean, *ends) for ends in (_UPPER_BODY, _TRUNK, _KNEES))
     # Head and trunk hardly move in aligned frames, so holes and shadows show there as grey.
     steadiness = float(upper @ upper) / max(float(upper.sum()), 1e-9)
@@ -200,9 +178,9 @@ def quality(mean: Array, used: int, spoiled: int) -> float:
     trunk_width = float(trunk.sum()) / len(trunk) * aspect
     knee_width = float(knees @ knees) / len(knees) * aspect
 
-    shape = _share(trunk_width, *_TRUNK_WIDTH) * _share(knee_width, *_SOLID_KNEE_WIDTH)
-    frames = used / (used + spoiled) * min(1, used / _ENOUGH_FRAMES)
-    return _share(steadiness, *_STEADINESS) * shape * frames
+    shape_score = _score(trunk_width, *_TRUNK_WIDTH) * _score(knee_width, *_SOLID_KNEE_WIDTH)
+    frames_score = used / (used + spoiled) * min(1, used / _ENOUGH_FRAMES)
+    return _score(steadiness, *_STEADINESS) * shape_score * frames_score
 
 
 def _band(image: Array, top: float, bottom: float) -> Array:
@@ -210,5 +188,5 @@ def _band(image: Array, top: float, bottom: float) -> Array:
     return image[int(top * len(image)) : int(bottom * len(image)) + 1].ravel()
 
 
-def _share(value: float, ruined: float, sound: float) -> float:
+def _score(value: float, ruined: float, sound: float) -> float:
     return min(max((value - ruined) / (sound - ruined), 0), 1)

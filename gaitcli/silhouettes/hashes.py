@@ -1,4 +1,7 @@
-"""Hashes of frames, by which `core.copies` tells that two sequences are one recording."""
+"""Hashes of frames, by which `core.duplicates` tells that two sequences are one recording.
+
+A frame's exact hash changes with any pixel. Its shape hash survives mirroring and shifting.
+"""
 
 import cv2
 import numpy as np
@@ -8,7 +11,7 @@ from gaitcli.core.arrays import Array
 
 
 def shape_hashes(frames: Array) -> list[int]:
-    """A hash of what each of the uint8 `frames` (frames, height, width) shows, wherever it lies.
+    """The shape hash of each of the uint8 `frames` (frames, height, width).
 
     It is taken from two sums along each row: of the pixels, and of their overlap with the row
     below. Mirroring or shifting a frame changes neither, and empty rows at the ends are ignored.
@@ -32,7 +35,7 @@ def _row_sums(rows: Array) -> bytes:
 
 
 def patch_hashes(pixels: Array, left: int = 0, top: int = 0) -> tuple[int, int]:
-    """The shape hash and the exact hash of uint8 `pixels` (height, width) at that place."""
+    """The shape hash and the exact hash of uint8 `pixels` (height, width) at (`left`, `top`)."""
     seed = (left << 32) + (top << 16) + pixels.shape[1]
     exact = xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed)
     return shape_hashes(pixels[None])[0], exact

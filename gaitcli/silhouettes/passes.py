@@ -1,4 +1,8 @@
-"""Where the walker lies in the picture, and whether the picture is a scene or a tracker's crop."""
+"""Splitting a sequence into passes, which are unbroken walks in one direction.
+
+The walker's track across the picture shows the direction. In crops and aligned frames, which have
+no track, the feet show it.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -6,11 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gaitcli.core.arrays import Array
-from gaitcli.silhouettes.fragments import despiked, median
+
+Pass = tuple[Array, Array]  # Aligned uint8 frames (frames, height, width), and times (frames,).
 
 _FILLED = 0.75  # The walker takes at least this share of a side that was cropped to fit.
 _WIDEST_WINDOW = 1.0  # In body heights. No stride needs more.
-_MIDDLE = (0.25, 0.75)  # Shares of the picture's width.
+_MIDDLE = (0.25, 0.75)  # Where a tracker keeps the walker, in shares of the picture's width.
+
+_MOST_DROPPED_FRAMES = 2  # A longer gap ends a pass.
+# Distances are in body heights.
+_TURN = 0.5  # Walking back this far is a change of direction.
+_CLEAR_TRAVEL = 0.3  # A shorter way shows no direction.
+_CLEAR_SPEED = 0.003  # Per frame. Drift on a treadmill is slower.
+_SOLES = 0.03  # The height of the rows in which only a planted foot is seen.
+_SLIDE = (0.015, 0.05)  # How far that foot slides back from frame to frame, at least and at most.
+_CLEAR_SLIDE = 0.05  # From the front the measure is about 0, and from the side 0.12.
 
 
 class Boxes(NamedTuple):
@@ -23,7 +37,7 @@ class Boxes(NamedTuple):
     frame_height: Array
     frame_width: Array
 
-    def of(self, frames: Array) -> "Boxes":
+    def select(self, frames: Array) -> "Boxes":
         """The boxes of the frames that an index or a mask selects."""
         return Boxes(*(values[frames] for values in self))
 
@@ -35,27 +49,15 @@ def touches_side(boxes: Boxes) -> Array:
 
 def are_crops(boxes: Boxes) -> bool:
     """Whether the pictures follow the walker, so that touching their side cuts nothing off."""
-    if median(boxes.height / boxes.frame_height) < _FILLED:
+    if np.median(boxes.height / boxes.frame_height) < _FILLED:
         return False
-    # A crop to the walker's own box is filled from side to side in every phase of the stride.
-    if median(boxes.width / boxes.frame_width) >= _FILLED:
+    # A crop to the walker's bounding box is filled from side to side throughout the stride.
+    if np.median(boxes.width / boxes.frame_width) >= _FILLED:
         return True
     # A window of fixed size keeps the walker in its middle, whereas a narrow scene is crossed.
-    is_narrow = median(boxes.frame_width / boxes.height) <= _WIDEST_WINDOW
+    is_narrow = np.median(boxes.frame_width / boxes.height) <= _WIDEST_WINDOW
     leftmost, rightmost = np.percentile(boxes.centre / boxes.frame_width, [5, 95])
     return bool(is_narrow and _MIDDLE[0] <= leftmost and rightmost <= _MIDDLE[1])
-
-
-# Splitting a sequence into passes: unbroken walks in one direction.
-
-_MOST_DROPPED_FRAMES = 2
-# Distances are in body heights.
-_TURN = 0.5  # Walking back this far is a change of direction.
-_CLEAR_TRAVEL = 0.3
-_CLEAR_SPEED = 0.003  # Per frame. Drift on a treadmill is slower.
-_SOLES = 0.03  # The height of the rows in which only a planted foot is seen.
-_SLIDE = (0.015, 0.05)  # How far that foot slides back from frame to frame, at least and at most.
-_CLEAR_SLIDE = 0.05  # From the front the measure is about 0, and from the side 0.12.
 
 
 def split_at_gaps(times: Array) -> list[slice]:
@@ -68,27 +70,29 @@ def split_at_gaps(times: Array) -> list[slice]:
 def spaced_apart(times: list[Array]) -> list[int]:
     """The `times` (frames,) of several passes end to end, with a gap wherever two would join."""
     joined: list[int] = []
-    for own in times:
+    for pass_times in times:
         earliest = joined[-1] + _MOST_DROPPED_FRAMES + 2 if joined else 0
-        joined += (own + max(0, earliest - own[0])).tolist()
+        joined += (pass_times + max(0, earliest - pass_times[0])).tolist()
     return joined
 
 
-def split_tracks(times: Array, hidden: Array, columns: Array, heights: Array) -> list[slice]:
+def split_tracks(
+    times: Array, fragments_before: Array, columns: Array, heights: Array
+) -> list[slice]:
     """Like `split_at_gaps`, but follows a walker who was there and only badly segmented.
 
-    All are (frames,). `hidden` counts the fragments that were dropped before each frame.
+    All are (frames,). `fragments_before` counts the frames so far dropped as fragments.
     """
     has_stayed = np.abs(np.diff(columns)) <= _TURN * heights[1:]
-    steps = np.diff(times) - np.diff(hidden) * has_stayed
+    steps = np.diff(times) - np.diff(fragments_before) * has_stayed
     return split_at_gaps(np.concatenate([[0], steps.cumsum()]))
 
 
 def split_at_turns(walk: slice, columns: Array, heights: Array) -> list[slice]:
     """Splits `walk` where the walker turns back. `columns` and `heights` are (frames,)."""
-    # Despiked, so that one bad frame is no turn.
-    track = (despiked(columns[walk]) / median(heights[walk])).tolist()
-    cuts, heading, furthest = [walk.start], 0.0, 0
+    track = (_despiked(columns[walk]) / np.median(heights[walk])).tolist()
+    cuts = [walk.start]
+    heading, furthest = 0.0, 0  # The direction by its sign, and the frame that went furthest in it.
     for frame, position in enumerate(track):
         ahead = position - track[furthest]
         if heading * ahead > 0:
@@ -107,12 +111,22 @@ def moves_right(columns: Array, heights: Array, times: Array) -> bool:
     """
     if len(columns) < 3:
         return False
-    columns, heights = despiked(columns), despiked(heights)
-    travel = (columns[-1] - columns[0]) / median(heights)
+    columns, heights = _despiked(columns), _despiked(heights)
+    travel = (columns[-1] - columns[0]) / np.median(heights)
     # Someone who approaches off-centre drifts in the picture, but not in the room.
     in_room = columns[-1] / heights[-1] - columns[0] / heights[0]
     least = max(_CLEAR_TRAVEL, _CLEAR_SPEED * (times[-1] - times[0]))
     return bool(min(travel, in_room) > least and np.corrcoef(times, columns)[0, 1] > 0.8)
+
+
+def _despiked(values: Array) -> Array:
+    """A running median of five, mirrored at both ends, so that one bad frame is no turn."""
+    if len(values) < 5:
+        return values
+    # `scipy.ndimage.median_filter` does this too, but its import would slow every start.
+    padded = np.concatenate([values[2:0:-1], values, values[-2:-4:-1]])
+    windows = [padded[shift : shift + len(values)] for shift in range(5)]
+    return np.asarray(np.sort(windows, axis=0)[2])
 
 
 def facing(frames: Array) -> str | None:
@@ -125,8 +139,9 @@ def facing(frames: Array) -> str | None:
     soles = frames[:, -max(1, round(_SOLES * height)) :].sum(1, dtype=np.float32)
     before, after = soles[:-1], soles[1:]
     least, most = (max(1, round(share * height)) for share in _SLIDE)
-    rightward = sum((before[:, :-s] * after[:, s:]).sum() for s in range(least, most + 1))
-    leftward = sum((before[:, s:] * after[:, :-s]).sum() for s in range(least, most + 1))
+    shifts = range(least, most + 1)
+    rightward = sum((before[:, :-s] * after[:, s:]).sum() for s in shifts)
+    leftward = sum((before[:, s:] * after[:, :-s]).sum() for s in shifts)
     if abs(rightward - leftward) <= _CLEAR_SLIDE * (rightward + leftward):
         return None
     return "left" if rightward > leftward else "right"

@@ -1,4 +1,7 @@
-"""From pixels, however the mask was saved, to a walker of 255 on a ground of 0."""
+"""From a frame's pixels, however the mask was saved, to a walker of 255 on a ground of 0.
+
+`foreground` thresholds the frame, and `isolate` removes all that is not part of the walker.
+"""
 
 from functools import lru_cache
 from operator import itemgetter
@@ -15,6 +18,15 @@ NOT_A_MASK = "not a mask"
 _GREY_BAND = (0.15, 0.85)  # Shares of the contrast. JPEG ringing stays outside.
 _MOST_GREY = 0.04  # Grey areas (soft edges aside) that a mask may have, per walker pixel.
 _NOISE_LEVELS = 16  # A picture of many values and less contrast than this is only noise.
+
+# Which pieces belong to the body. Distances and areas are shares of its height and area so far.
+_LIMB_AREA = 0.015  # A piece this large is a limb or the head...
+_LIMB_ABOVE_OR_BELOW, _LIMB_BESIDE = 0.3, 0.12  # ...if it lies no further away than this.
+_NEAR = 0.04  # A smaller piece, such as a hand or a shoe, must be this close.
+_MOST_PIECES = 32  # All smaller ones are specks. This bounds the time for a noisy frame.
+
+Box = tuple[int, int, int, int]  # Left, top, right, bottom.
+Piece = tuple[float, Box, Array]  # Area, box and outline.
 
 
 class Patch(NamedTuple):
@@ -35,61 +47,30 @@ class Patch(NamedTuple):
 
     def inverted(self) -> "Patch":
         """The patch with walker and ground exchanged."""
-        return _bounded(~self.whole(), not self.on_light)
+        return _bounding_patch(~self.whole(), not self.on_light)
 
 
 def foreground(pixels: Array, threshold: float | None = None, soft: bool = False) -> Patch:
     """The foreground of a frame (height, width) or (height, width, channels).
 
     `threshold` is a share of the contrast; without one, grey pictures are refused. With `soft`,
-    edges between ground and walker keep their shades.
+    edges between ground and walker keep their shades. A frame that is blank or is refused raises
+    `UnusableFrameError`.
     """
     if pixels.ndim == 2 and pixels.dtype == np.uint8:
-        patch = _bounded(pixels)
+        # Two fast paths for the usual white on black, which need not look for the ground.
+        patch = _bounding_patch(pixels)
         (height, width), (frame_height, frame_width) = patch.pixels.shape, pixels.shape
         free_sides = (patch.left > 0) + (patch.left + width < frame_width)
         free_ends = (patch.top > 0) + (patch.top + height < frame_height)
         # A light ground reaches three edges at least, even with a dark shadow along the fourth.
         if free_sides + free_ends >= 2 and _is_binary(patch.pixels):
             return patch
-        # These black sides are over a third of the border, so the pixels are their own contrast.
+        # These black sides are over a third of the border, so the ground is black.
         if free_sides == 2 and frame_width < 2 * frame_height:
-            return _bounded(_mask_of(pixels, threshold, soft))
+            return _bounding_patch(_mask_of(pixels, threshold, soft))
     contrast, on_light = _contrast(pixels)
-    return _bounded(_mask_of(contrast, threshold, soft), on_light)
-
-
-def plain_masks(frames: Array) -> Array:
-    """Which of the uint8 `frames` (frames, height, width) `foreground` would take as they are.
-
-    That needs a white walker between black sides, with grey at its edges only. This test of a whole
-    stack is many times as fast as `foreground`, and leaves all doubtful cases to it.
-    """
-    count, height, width = frames.shape
-    if width >= 2 * height:
-        return np.zeros(count, bool)
-    # With each frame as one long row, a pixel's neighbours lie 1 and `width` places on.
-    rows = frames.reshape(count, -1)
-    sides = rows[:, ::width] | rows[:, width - 1 :: width]
-    plain = (rows.max(1) == 255) & (sides.max(1) == 0)
-    # As bits, 64 to a word, the squares of 2x2 grey pixels are found in a few short steps.
-    grey = cv2.inRange(rows, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255)
-    bits = np.packbits(grey, axis=1, bitorder="little")
-    if bits.shape[1] % 8:
-        bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
-    pairs = _and_later(bits.view("<u8").ravel(), width)
-    grey_areas = np.bitwise_count(_and_later(pairs, 1)).reshape(count, -1).sum(1)
-    white = cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-    return np.asarray(plain & (grey_areas <= 0.9 * _MOST_GREY / 255 * white))
-
-
-def _and_later(words: Array, places: int) -> Array:
-    """The bits of `words` (n,) that are set together with the bit so many `places` on."""
-    whole, part = divmod(places, 64)
-    later = np.concatenate([words[whole:], np.zeros(whole + 1, words.dtype)])
-    if not part:
-        return np.asarray(words & later[:-1])
-    return np.asarray(words & (later[:-1] >> part | later[1:] << 64 - part))
+    return _bounding_patch(_mask_of(contrast, threshold, soft), on_light)
 
 
 def _mask_of(contrast: Array, threshold: float | None, soft: bool) -> Array:
@@ -99,7 +80,7 @@ def _mask_of(contrast: Array, threshold: float | None, soft: bool) -> Array:
     return cv2.convertScaleAbs(contrast, alpha=255 / float(contrast.max()))
 
 
-def _bounded(mask: Array, on_light: bool = False) -> Patch:
+def _bounding_patch(mask: Array, on_light: bool = False) -> Patch:
     left, top, width, height = cv2.boundingRect(mask)
     if height == 0:
         raise UnusableFrameError(BLANK)
@@ -150,15 +131,15 @@ def _binarise(contrast: Array, threshold: float | None) -> Array:
     peak = float(contrast.flat[contrast.argmax()])  # On a small frame, much faster than `max`.
     _, mask = cv2.threshold(contrast, (threshold or 0.5) * peak, 255, cv2.THRESH_BINARY)
     mask = mask.astype(np.uint8, copy=False)
-    walker = cv2.countNonZero(mask)
-    if threshold is not None or walker == cv2.countNonZero(contrast):
+    walker_pixels = cv2.countNonZero(mask)
+    if threshold is not None or walker_pixels == cv2.countNonZero(contrast):
         return mask
     if contrast.dtype == np.uint8 and peak < _NOISE_LEVELS:
         raise UnusableFrameError(BLANK)
     grey = cv2.inRange(contrast, _GREY_BAND[0] * peak, _GREY_BAND[1] * peak)
     # Edges softened by resizing or JPEG are thin; the grey of a GEI or a photograph is not.
-    side = max(2, round(walker**0.5 / 16))
-    if cv2.countNonZero(cv2.erode(grey, _square(side))) > _MOST_GREY * walker:
+    side = max(2, round(walker_pixels**0.5 / 16))
+    if cv2.countNonZero(cv2.erode(grey, _square(side))) > _MOST_GREY * walker_pixels:
         raise UnusableFrameError(NOT_A_MASK)
     return mask
 
@@ -168,17 +149,37 @@ def _square(side: int) -> Array:
     return np.ones((side, side), np.uint8)
 
 
-# Keeping the walker and nothing else.
+def plain_masks(frames: Array) -> Array:
+    """Which of the uint8 `frames` (frames, height, width) `foreground` would leave unchanged.
 
-# Distances and sizes are shares of the body found so far.
-_NEAR = 0.04  # Anything this close belongs to the body: a hand, a shoe.
-_SPLIT = 0.3  # A limb or a head lies at most this far above or below...
-_LIMB_AREA = 0.015  # ...and is at least this large.
-_BESIDE = 0.12
-_MOST_PIECES = 32
+    That needs a white walker between black sides, with grey at its edges only. This test of a whole
+    stack is many times as fast as `foreground`, and leaves all doubtful cases to it.
+    """
+    count, height, width = frames.shape
+    if width >= 2 * height:
+        return np.zeros(count, bool)
+    # With each frame as one long row, a pixel's neighbours lie 1 and `width` further on.
+    rows = frames.reshape(count, -1)
+    sides = rows[:, ::width] | rows[:, width - 1 :: width]
+    plain = (rows.max(1) == 255) & (sides.max(1) == 0)
+    # As bits, 64 to a word, the squares of 2x2 grey pixels are found in a few short steps.
+    grey = cv2.inRange(rows, _GREY_BAND[0] * 255, _GREY_BAND[1] * 255)
+    bits = np.packbits(grey, axis=1, bitorder="little")
+    if bits.shape[1] % 8:
+        bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
+    pairs = _and_later(bits.view("<u8").ravel(), width)
+    grey_areas = np.bitwise_count(_and_later(pairs, 1)).reshape(count, -1).sum(1)
+    white = cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+    return np.asarray(plain & (grey_areas <= 0.9 * _MOST_GREY / 255 * white))
 
-Box = tuple[int, int, int, int]  # Left, top, right, bottom.
-Piece = tuple[float, Box, Array]  # Its area, box and outline.
+
+def _and_later(words: Array, offset: int) -> Array:
+    """The bits of `words` (n,) that are set together with the bit `offset` further on."""
+    whole, part = divmod(offset, 64)
+    later = np.concatenate([words[whole:], np.zeros(whole + 1, words.dtype)])
+    if not part:
+        return np.asarray(words & later[:-1])
+    return np.asarray(words & (later[:-1] >> part | later[1:] << (64 - part)))
 
 
 def isolate(patch: Patch) -> Patch:
@@ -232,8 +233,8 @@ def _belongs(box: Box, area_share: float, body: Box) -> bool:
     if area_share < _LIMB_AREA / 4:
         return False
     height = body[3] - body[1]
-    across = max(box[0] - body[2], body[0] - box[2], 0) / height
-    along = max(box[1] - body[3], body[1] - box[3], 0) / height
+    gap_x = max(box[0] - body[2], body[0] - box[2], 0) / height
+    gap_y = max(box[1] - body[3], body[1] - box[3], 0) / height
     if area_share >= _LIMB_AREA:
-        return across <= _BESIDE and along <= _SPLIT
-    return max(across, along) <= _NEAR
+        return gap_x <= _LIMB_BESIDE and gap_y <= _LIMB_ABOVE_OR_BELOW
+    return max(gap_x, gap_y) <= _NEAR

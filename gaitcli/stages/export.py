@@ -1,4 +1,4 @@
-"""The silhouettes stage: each sequence's frames, written as PNG files or as a pickle."""
+"""The command `silhouettes`: each sequence's frames, written as PNG files or as a pickle."""
 
 import pickle
 from dataclasses import replace
@@ -14,7 +14,8 @@ from gaitcli.compute.machine import Machine
 from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Skip
-from gaitcli.core.errors import GaitError, UnusableFrameError
+from gaitcli.core.errors import UnusableFrameError
+from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.exports import Export
 from gaitcli.datasets.layouts import Layout, opengait_folders
 from gaitcli.datasets.sequences import Original, SourceSequence, with_archived_files
@@ -27,27 +28,26 @@ from gaitcli.stages.walks import (
     Files,
     Recipe,
     Recording,
-    is_too_short,
-    recording_of,
-    require_room,
-    signature_of,
-    skips_of,
-    walk_of,
-    why_unusable,
+    count_skips,
+    errors_naming,
+    extract_walk,
+    walk_signature,
 )
 from gaitcli.store.data import Data
 from gaitcli.store.export_folder import frame_folder
+
+_SEQUENCES_WORTH_WORKERS = 50  # Fewer are done before the workers have started.
 
 
 class Pickles(NamedTuple):
     """How to write OpenGait's pickles."""
 
     size: tuple[int, int]
-    layout: Layout | None  # The one that the user named, which may say what the folders are called.
+    layout: Layout | None  # If the user named one, it may say what the folders are called.
 
 
 class _Encoded(NamedTuple):
-    """What one sequence gives."""
+    """One sequence, ready to be written."""
 
     original: Original
     times: list[int]
@@ -64,86 +64,84 @@ def export_silhouettes(
     machine: Machine,
 ) -> None:
     """Writes PNG files unless `pickles` is given. Without `align`, the frames are whole masks."""
-    sequences, facts, skips = found.sequences, found.catalog.facts, list(found.unmatched)
-    recipe = recipe._replace(memory=machine.memory)
-    columns, settings = found.catalog.labels, recipe.settings
-    labels = [dict(zip(columns, row)) for row in zip(*columns.values())]
+    sequences, catalog, settings = found.sequences, found.catalog, recipe.settings
+    labels = [dict(zip(catalog.labels, row)) for row in zip(*catalog.labels.values())]
     paths = [sequence.path for sequence in sequences]
+    recipe = recipe._replace(memory=machine.memory)
     if pickles:
         folders = opengait_folders(paths, labels, pickles.layout)
         settings = replace(settings, size=pickles.size, window=pickles.size)
-        # Raw frames are drawn at the size at once. Aligned ones would be stretched to it.
-        recipe = recipe._replace(
-            settings=replace(settings, size=None, window=None) if settings.aligned else settings
-        )
+        # Raw frames are drawn at the size at once. That would stretch aligned ones, so those keep
+        # their size until `_in_proportion`.
+        size = None if settings.aligned else pickles.size
+        recipe = recipe._replace(settings=replace(settings, size=size, window=size))
     else:
         folders = [path.split("/") for path in paths]
 
-    items = ((place, sequences[place], files) for place, files in with_archived_files(sequences))
-    encode = partial(_encoded, recipe, pickles.size if pickles else None)
-    results = machine.units(encode, items, len(sequences) < 50)
+    tasks = ((index, sequences[index], files) for index, files in with_archived_files(sequences))
+    run_task = partial(_run_task, recipe, pickles)
+    results = machine.units(run_task, tasks, len(sequences) < _SEQUENCES_WORTH_WORKERS)
+    skips = list(found.unmatched)
     with frame_folder(Export(output, settings, settings.align, bool(pickles))) as folder:
-        for place, walk in machine.console.progress(results, len(sequences), "sequences", True):
-            facts["skipped"][place], facts["rows"][place] = walk.original.skipped, bool(walk.times)
+        for index, walk in machine.console.progress(results, len(sequences), "sequences", True):
+            catalog.facts["skipped"][index] = walk.original.skipped
+            catalog.facts["rows"][index] = bool(walk.times)
             skips += walk.skips
-            folder.add(folders[place], labels[place], walk.original, walk.times, walk.contents)
+            folder.add(folders[index], labels[index], walk.original, walk.times, walk.contents)
 
-        none = Rows.of(np.zeros((0, 0), np.float32))
-        tally = Data(found.name, found.catalog, none, none, np.zeros(0), settings, None, skips)
+        no_rows = Rows.of(np.zeros((0, 0), np.float32))
+        tally = Data(found.name, catalog, no_rows, no_rows, np.zeros(0), settings, None, skips)
         report_skips(tally, strict, machine.console)
         folder.finish(found.protocol)
 
 
-def _encoded(
-    recipe: Recipe,
-    pickle_size: tuple[int, int] | None,
-    item: tuple[int, SourceSequence, list[bytes] | None],
+def _run_task(
+    recipe: Recipe, pickles: Pickles | None, task: tuple[int, SourceSequence, list[bytes] | None]
 ) -> tuple[int, _Encoded]:
-    place, sequence, archived = item
+    index, sequence, archived = task
     if sequence.original and sequence.original.skipped:
-        return place, _Encoded(sequence.original, [], [], [])
-    files, settings = Files(sequence, archived), recipe.settings
+        return index, _Encoded(sequence.original, [], [], [])
+    files = Files(sequence, archived)
+    with errors_naming(sequence):
+        return index, _encode(files, recipe, pickles)
+
+
+def _encode(files: Files, recipe: Recipe, pickles: Pickles | None) -> _Encoded:
+    sequence, settings = files.sequence, recipe.settings
     fingerprint = sequence.original.fingerprint if sequence.original else files.fingerprint()
-    try:
-        recording = recording_of(files, recipe)
-        require_room(recording, recipe)
-        walk = walk_of(sequence, recording, settings)
-        if settings.align:
-            frames = [frame for stack, _ in walk.passes for frame in stack]
-            times, skipped = spaced_apart([times for _, times in walk.passes]), walk.skipped
-            contents = [_pickled(frames, pickle_size)] if pickle_size else list(map(_png, frames))
-        else:
-            times, contents, skipped = _whole_masks(recording, recipe)
-    except UnusableFrameError as unusable:
-        return place, _Encoded(Original(fingerprint, b"", str(unusable)), [], [], [])
-    except GaitError as error:
-        raise type(error)(f"{sequence.where}: {error.args[0]}", *error.args[1:]) from error
-    if not pickle_size:  # A picture's time is its name, so no two may share one.
+    recording, walk, frames_found, skips, skip_reason = extract_walk(files, recipe)
+    if recording and frames_found and not settings.align:
+        # Whole masks are written even if cleaning would leave none of them.
+        times, contents, dropped = _whole_masks(recording, settings)
+        skips, skip_reason = count_skips(files, recording, dropped, len(times), settings)
+    elif not skip_reason:
+        frames = [frame for pass_frames, _ in walk.passes for frame in pass_frames]
+        times = spaced_apart([pass_times for _, pass_times in walk.passes])
+        contents = [_pickled(frames, pickles.size)] if pickles else list(map(_png, frames))
+    if recording is None or skip_reason:
+        return _Encoded(Original(fingerprint, b"", skip_reason), [], [], skips)
+    if not pickles:  # A picture's time is its name, so no two may share one.
         times = list(accumulate(times, lambda last, time: max(time, last + 1)))
-    skips = skips_of(files, recording, skipped)
-    if is_too_short(len(times), settings):
-        reason = why_unusable(files, recording, skips, len(times))
-        return place, _Encoded(Original(fingerprint, b"", reason), [], [], skips)
-    # Whole masks are written even if cleaning would leave none of them.
-    signature = signature_of(sequence, recording, walk) if walk.passes else b""
-    return place, _Encoded(Original(fingerprint, signature), times, contents, skips)
+    signature = walk_signature(sequence, recording, walk) if walk.passes else b""
+    return _Encoded(Original(fingerprint, signature), times, contents, skips)
 
 
 def _whole_masks(
-    recording: Recording, recipe: Recipe
+    recording: Recording, settings: TemplateSettings
 ) -> tuple[list[int], list[bytes], list[tuple[int, str]]]:
-    """The times and the PNG files of all frames that show anything, and the others' reasons."""
-    times: list[int] = []
-    contents, skipped = [], []
-    for place, time in enumerate(recording.times.tolist()):
+    """The times and PNG files of the frames that show anything, and why the rest were dropped."""
+    times, contents, dropped = [], [], []
+    for index, time in enumerate(recording.times.tolist()):
         try:
-            patch = foreground(recording.frames[place], recipe.settings.mask_level)
+            patch = foreground(recording.frames[index], settings.mask_level)
         except UnusableFrameError as unusable:
-            skipped.append((place, str(unusable)))
+            dropped.append((index, str(unusable)))
             continue
+        if settings.isolate:
+            patch = isolate(patch)
         times.append(time)
-        contents.append(_png((isolate(patch) if recipe.settings.isolate else patch).whole()))
-    return times, contents, skipped
+        contents.append(_png(patch.whole()))
+    return times, contents, dropped
 
 
 def _png(frame: Array) -> bytes:
@@ -151,7 +149,7 @@ def _png(frame: Array) -> bytes:
 
 
 def _pickled(frames: list[Array], size: tuple[int, int]) -> bytes:
-    """As numpy 1 would name its classes, since OpenGait often runs on that."""
+    """A pickle that numpy 1 can load too, since OpenGait often runs on that version."""
     stack = np.array([_in_proportion(frame, size) for frame in frames], np.uint8)
     content = pickle.dumps(stack, protocol=3)
     return content.replace(b"cnumpy._core.multiarray\n", b"cnumpy.core.multiarray\n", 1)

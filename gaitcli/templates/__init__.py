@@ -1,1 +1,1 @@
-"""Energy images and their Gabor magnitudes."""
+"""From aligned frames to templates, and from templates to Gabor features."""

@@ -1,6 +1,7 @@
 """Synthetic bags, coats, changes of pace and segmentation faults.
 
-Each takes a standardised template (64, 44) and a source of random numbers, and gives a new one.
+Each takes a standardised template (64, 44) and `draw`, which gives a random number between two
+bounds, and returns a new template. The method `robust` learns to ignore these changes.
 """
 
 from collections.abc import Callable
@@ -20,17 +21,18 @@ _COAT_LEVELS = np.linspace(0.1, 0.75, 6)  # The heights at which a coat's thickn
 
 
 def _sampled(template: Array, x: Array, y: Array) -> Array:
-    places = np.empty((HEIGHT, WIDTH, 2), np.float32)
-    places[..., 0], places[..., 1] = x * HEIGHT + (WIDTH - 1) / 2, y * HEIGHT - 0.5
-    return cv2.remap(template, places, None, cv2.INTER_LINEAR)
+    """The template's values at the points (x, y), in body heights, interpolated linearly."""
+    points = np.empty((HEIGHT, WIDTH, 2), np.float32)
+    points[..., 0], points[..., 1] = x * HEIGHT + (WIDTH - 1) / 2, y * HEIGHT - 0.5
+    return cv2.remap(template, points, None, cv2.INTER_LINEAR)
 
 
 def _ellipse(x: float, y: float, half_width: float, half_height: float) -> Array:
-    """1 on the outline, 0 at the centre."""
+    """(64, 44): each pixel's distance from the centre, scaled to be 1 on the ellipse."""
     return np.sqrt(((_X - x) / half_width) ** 2 + ((_Y - y) / half_height) ** 2)
 
 
-def _between(top: float, bottom: float) -> Array:
+def _row_band(top: float, bottom: float) -> Array:
     """(64, 1): 1 in the rows between two heights and 0 outside, with soft ends."""
     return np.asarray(((_Y - top) / 0.04).clip(0, 1) * ((bottom - _Y) / 0.04).clip(0, 1))
 
@@ -49,8 +51,8 @@ def bag(template: Array, draw: Uniform) -> Array:
 
 
 def coat(template: Array, draw: Uniform) -> Array:
-    """Wider from the shoulders to a hem, with an uneven outline of its own on each side."""
-    cover = _between(draw(0.08, 0.18), draw(0.5, 0.75))
+    """Wider from the shoulders to a hem, with a different uneven outline on each side."""
+    cover = _row_band(draw(0.08, 0.18), draw(0.5, 0.75))
     dressed = template
     for side in (1, -1):
         bulges = np.interp(_Y, _COAT_LEVELS, [draw(0, 0.1) for _ in _COAT_LEVELS])
@@ -62,7 +64,7 @@ def coat(template: Array, draw: Uniform) -> Array:
 def arm_swing(template: Array, draw: Uniform) -> Array:
     """Fainter or stronger where the arms pass, which is where the trunk's rows are grey."""
     changed = template ** np.float32(np.exp(draw(-1, 1)))
-    return np.asarray(template + _between(0.15, 0.62) * (changed - template))
+    return np.asarray(template + _row_band(0.15, 0.62) * (changed - template))
 
 
 def stride(template: Array, draw: Uniform) -> Array:

@@ -6,6 +6,7 @@ resolution, and is left out.
 """
 
 from functools import cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from gaitcli.core.arrays import Array, slices
 
 ORIENTATIONS = 8
-_NEGLIGIBLE = 2e-7  # Share of the largest singular value.
+_NEGLIGIBLE = 2e-7  # Singular values below this share of the largest are lost in float32 anyway.
 _BATCH_VALUES = 30_000  # Per tile; keeps the intermediate arrays in the processor's cache.
 
 
@@ -35,6 +36,25 @@ class _Axis(NamedTuple):
     waves: Array  # (orientation 0..4, cosine or sine, kept pixels, rank)
 
 
+def gabor_shape(shape: tuple[int, ...], bank: Bank = STANDARD) -> tuple[int, int]:
+    """The shape of the tiled magnitudes of an image of `shape`."""
+    return len(bank.wavenumbers) * ceil(shape[0] / 2), ORIENTATIONS * ceil(shape[1] / 2)
+
+
+def gabor(images: Array, bank: Bank = STANDARD) -> Array:
+    """(n, H, W) to (n, scales·⌈H/2⌉, 8·⌈W/2⌉): scales down, orientations across."""
+    (height, width), scales = gabor_shape(images.shape[1:], bank), len(bank.wavenumbers)
+    shape = (len(images), scales, height // scales, ORIENTATIONS, width // ORIENTATIONS)
+    tiles = np.empty(shape, np.float32)
+    for batch in slices(len(images), max(1, _BATCH_VALUES // (shape[2] * shape[4]))):
+        side_by_side = np.ascontiguousarray(images[batch].transpose(1, 0, 2), np.float32)
+        for scale in range(scales):
+            down = _axis(images.shape[1], bank, scale, vertical=True)
+            across = _axis(images.shape[2], bank, scale, vertical=False)
+            _filter(side_by_side, down, across, tiles[batch, scale].transpose(2, 1, 0, 3))
+    return tiles.reshape(len(images), height, width)
+
+
 @cache
 def _axis(pixels: int, bank: Bank, scale: int, vertical: bool) -> _Axis:
     k = bank.wavenumbers[scale]
@@ -51,49 +71,31 @@ def _axis(pixels: int, bank: Bank, scale: int, vertical: bool) -> _Axis:
     return _Axis(*(np.where(abs(m) < 1e-12, 0, m).astype(np.float32) for m in (basis, waves)))
 
 
-def gabor_shape(shape: tuple[int, ...], bank: Bank = STANDARD) -> tuple[int, int]:
-    """The shape of the tiled magnitudes of an image of `shape`."""
-    return len(bank.wavenumbers) * -(-shape[0] // 2), ORIENTATIONS * -(-shape[1] // 2)
-
-
-def gabor(images: Array, bank: Bank = STANDARD) -> Array:
-    """(n, H, W) to (n, scales·⌈H/2⌉, 8·⌈W/2⌉): scales down, orientations across."""
-    (height, width), scales = gabor_shape(images.shape[1:], bank), len(bank.wavenumbers)
-    shape = (len(images), scales, height // scales, ORIENTATIONS, width // ORIENTATIONS)
-    tiles = np.empty(shape, np.float32)
-    for batch in slices(len(images), max(1, _BATCH_VALUES // (shape[2] * shape[4]))):
-        side_by_side = np.ascontiguousarray(images[batch].transpose(1, 0, 2), np.float32)
-        for scale in range(scales):
-            down = _axis(images.shape[1], bank, scale, True)
-            across = _axis(images.shape[2], bank, scale, False)
-            _filter(side_by_side, down, across, tiles[batch, scale].transpose(2, 1, 0, 3))
-    return tiles.reshape(len(images), height, width)
-
-
 def _filter(images: Array, down: _Axis, across: _Axis, out: Array) -> None:
     """`images` is (H, n, W) and `out` is (orientation, kept rows, n, kept columns)."""
     height, _, width = images.shape
     core = (down.basis.T @ images.reshape(height, -1)).reshape(-1, width) @ across.basis
     rank = down.basis.shape[1]
-    for turn in range(ORIENTATIONS // 2 + 1):
-        flat_y, flat_x = turn == 0, turn == ORIENTATIONS // 2  # No sine along that axis.
-        rows = down.waves[turn, : 1 if flat_y else 2]
-        columns = across.waves[turn, : 1 if flat_x else 2]
+    for orientation in range(ORIENTATIONS // 2 + 1):
+        # A wave that is flat along an axis has no sine there.
+        flat_y, flat_x = orientation == 0, orientation == ORIENTATIONS // 2
+        rows = down.waves[orientation, : 1 if flat_y else 2]
+        columns = across.waves[orientation, : 1 if flat_x else 2]
         halfway = (core @ columns.transpose(0, 2, 1)).reshape(len(columns), rank, -1)
         products = (rows.reshape(-1, rank) @ halfway).reshape(-1, rows.shape[1], halfway.shape[2])
         if flat_x or flat_y:
-            _magnitude(products, out[turn])
+            _magnitude(products, out[orientation])
             continue
         # Orientations ν and 8−ν differ only in the sign of the sine along x.
         cos_cos, sin_cos, cos_sin, sin_sin = products
-        _magnitude((cos_cos - sin_sin, sin_cos + cos_sin), out[turn])
+        _magnitude((cos_cos - sin_sin, sin_cos + cos_sin), out[orientation])
         cos_cos += sin_sin
         sin_cos -= cos_sin
-        _magnitude(products[:2], out[-turn])
+        _magnitude(products[:2], out[-orientation])
 
 
 def _magnitude(parts: Array | tuple[Array, Array], out: Array) -> None:
-    """Overwrites `parts`. OpenCV's version rounds by where the arrays lie in memory."""
+    """Overwrites `parts`. `cv2.magnitude` is avoided: its rounding depends on memory alignment."""
     real, imaginary = parts
     np.add(np.square(real, out=real), np.square(imaginary, out=imaginary), out=real)
     out[:] = np.sqrt(real, out=real).reshape(out.shape)

@@ -1,11 +1,10 @@
-"""The table of template kinds, and which settings apply to each."""
+"""The kinds of template, which settings apply to each, and when two sets can be compared."""
 
 import os
+import pickle
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cache
 from math import isclose
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,82 +13,81 @@ from gaitcli.core import limits, usercode
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import DEFAULT_SIZE, FACTS, TemplateSettings, mention, shown
+from gaitcli.templates import energy, motion
+
+_STRETCH_TOLERANCE = 0.03  # 128x88 and 30x21 have the same proportions, but for rounding.
+
+# Settings, grouped by the step that uses them.
+_RAW_FRAME_SETTINGS = ("keep_cut", "align", "mirror")
+_FRAME_SETTINGS = (
+    "aligned",
+    "centre",
+    "isolate",
+    "keep_blank",
+    "frame_step",
+    "min_frames",
+    "mask_level",
+)
+_CYCLE_SETTINGS = ("cycle_frames", "cycle_overlap")
+_VIDEO_SETTINGS = ("video_side", "video_sensitivity")
 
 
 class Kind(NamedTuple):
-    """One kind of template.
+    """One kind of template."""
 
-    `function` is MODULE:NAME, imported when it is first needed. It takes a list of unbroken runs
-    of aligned frames, each uint8 (frames, height, width), and returns one 2D template.
-    """
-
-    function: str
+    function: energy.TemplateFunction | None
     per_cycle: bool = False  # A template for each gait cycle, or else one for the sequence.
-    is_picture: bool = True  # Whether the template is a picture of the frames' own size.
+    is_picture: bool = True  # Whether the template is a picture of the frames' size.
     soft_edges: bool = False  # Whether frames that came aligned keep their grey edges.
     standardises: bool = False  # Whether it scales and centres frames itself, so any will do.
-    outlines: str = ""  # MODULE:NAME of what makes pictures of templates that are none.
+    outlines: Callable[[Array], Array] | None = None  # Draws templates that are not pictures.
 
-    def as_pictures(self, templates: Any) -> Any:
-        """From its templates (n, ...) to pictures (n, height, width) to look at."""
-        return _resolved(self.outlines)(templates) if self.outlines else templates
-
-    def load(self) -> Callable[..., Any]:
-        """The function itself."""
-        return _resolved(self.function)
-
-
-_resolved = cache(resolve_name)
+    def as_pictures(self, templates: Array) -> Array:
+        """From templates (n, ...) to pictures (n, height, width) to look at."""
+        return self.outlines(templates) if self.outlines else templates
 
 
 KINDS = {
-    "gei": Kind("gaitcli.templates.energy:mean_image", per_cycle=True),
-    "agi": Kind("gaitcli.templates.energy:mean_image"),
-    "geni": Kind("gaitcli.templates.energy:entropy_image", per_cycle=True),
-    "aei": Kind("gaitcli.templates.energy:activity_image", per_cycle=True),
+    "gei": Kind(energy.mean_image, per_cycle=True),
+    "agi": Kind(energy.mean_image),
+    "geni": Kind(energy.entropy_image, per_cycle=True),
+    "aei": Kind(energy.activity_image, per_cycle=True),
     "motion": Kind(
-        "gaitcli.templates.motion:motion_template",
+        motion.motion_template,
         is_picture=False,
         soft_edges=True,
         standardises=True,
-        outlines="gaitcli.templates.motion:outlines",
+        outlines=motion.outlines,
     ),
-    "image": Kind(""),  # Each file is a finished template.
+    "image": Kind(None),  # Each file is a finished template.
 }
-_USERS_OWN = Kind("", is_picture=False)
-
-_ROUNDING_OF_SIZES = 0.03  # 128x88 and 30x21 have the same proportions but for this.
-_CLEANING = ("keep_cut", "align", "mirror")
-_CYCLES = ("cycle_frames", "cycle_overlap")
-_VIDEO = ("video_side", "video_sensitivity")
-_FRAMES = ("aligned", "centre", "isolate", "keep_blank", "frame_step", "min_frames", "mask_level")
 
 
 def kind_of(settings: TemplateSettings) -> Kind:
-    """The table's entry. A user's own kind has no function here: a file cannot name code."""
-    return KINDS.get(settings.kind, _USERS_OWN)
+    """The entry of `KINDS`. A user's kind has no function here, since a file cannot name code."""
+    return KINDS.get(settings.kind) or Kind(None, is_picture=False)
 
 
-def unused(settings: TemplateSettings) -> dict[str, str]:
+def _unused_settings(settings: TemplateSettings) -> dict[str, str]:
     """The settings that play no part, each with the option that rules it out."""
-    causes = dict.fromkeys(_CLEANING, "`aligned`") if settings.aligned else {}
+    causes = dict.fromkeys(_RAW_FRAME_SETTINGS, "`aligned`") if settings.aligned else {}
     if settings.segmenter:
         causes["mask_level"] = "videos that are segmented"
     else:
-        causes |= dict.fromkeys(_VIDEO, "frames that are masks already")
+        causes |= dict.fromkeys(_VIDEO_SETTINGS, "frames that are masks already")
     if not settings.align:
         causes["centre"] = "`align=False`"
     if not kind_of(settings).per_cycle:
-        causes |= dict.fromkeys(_CYCLES, f"`kind={settings.kind!r}`")
+        causes |= dict.fromkeys(_CYCLE_SETTINGS, f"`kind={settings.kind!r}`")
     if settings.kind == "image":
-        causes |= dict.fromkeys(_CLEANING + _FRAMES, "`kind='image'`")
+        causes |= dict.fromkeys(_RAW_FRAME_SETTINGS + _FRAME_SETTINGS, "`kind='image'`")
     return causes
 
 
 def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateSettings:
-    """`settings` changed by the options in `given`, none of which may be without effect."""
+    """`settings` changed by the options in `given`. An option without effect is an error."""
     settings, defaults = replace(settings, **given), TemplateSettings()
-    for name, cause in unused(settings).items():
+    for name, cause in _unused_settings(settings).items():
         if name in given and given[name] != getattr(defaults, name):
             raise UsageError(f"{mention(name, given[name])} does not apply with {cause}")
         settings = replace(settings, **{name: getattr(defaults, name)})
@@ -100,31 +98,36 @@ def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateS
     return settings
 
 
-def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
-    """What makes two sets of templates incomparable, in words."""
+def differences(actual: TemplateSettings, expected: TemplateSettings) -> list[str]:
+    """Why templates with these two settings cannot be compared, in words. Empty if they can."""
     # Whether frames came aligned, and which segmenter drew them, are facts about their source.
-    ignored = {"aligned", "segmenter", *FACTS, *unused(mine), *unused(theirs)}
-    if kind_of(mine).is_picture or None in (mine.size, theirs.size):
-        ignored.add("size")  # It shows in the rows themselves.
-    if kind_of(mine).standardises:
+    ignored = {"aligned", "segmenter", *FACTS}
+    ignored |= {*_unused_settings(actual), *_unused_settings(expected)}
+    if kind_of(actual).is_picture or None in (actual.size, expected.size):
+        ignored.add("size")  # The caller compares the templates' shapes instead.
+    if kind_of(actual).standardises:
         ignored |= {"size", "centre"}
-    if mine.centred_on() == theirs.centred_on():
+    if actual.centred_on() == expected.centred_on():
         ignored.add("centre")
     causes = [
-        f"{name.replace('_', ' ')} is {shown(value)}, not {shown(getattr(theirs, name))}"
-        for name, value in asdict(mine).items()
-        if value != getattr(theirs, name) and name not in ignored
+        f"{name.replace('_', ' ')} is {shown(value)}, not {shown(getattr(expected, name))}"
+        for name, value in asdict(actual).items()
+        if value != getattr(expected, name) and name not in ignored
     ]
-    if mine.kind == theirs.kind and len({mine.kind_digest, theirs.kind_digest} - {None}) > 1:
+    if (
+        actual.kind == expected.kind
+        and len({actual.kind_digest, expected.kind_digest} - {None}) > 1
+    ):
         causes.append(
-            f"the code of {mine.kind} differs, or the version of Python; build all templates again"
+            f"the code of {actual.kind} differs, or the version of Python; "
+            "build all templates again"
         )
-    if len({mine.facing(), theirs.facing()} - {None}) > 1:
+    if len({actual.facing(), expected.facing()} - {None}) > 1:
         causes.append(
-            f"the walkers face {mine.facing()}, not {theirs.facing()}; give the frames themselves, "
-            "which are then mirrored"
+            f"the walkers face {actual.facing()}, not {expected.facing()}; give the frames "
+            "themselves, which are then mirrored"
         )
-    if not causes and not same_proportions(mine, theirs):
+    if not causes and not _same_proportions(actual, expected):
         causes.append(
             "`size` gave the walker other proportions in one than in the other; build the "
             "templates of aligned frames again, without `size`"
@@ -132,30 +135,27 @@ def differences(mine: TemplateSettings, theirs: TemplateSettings) -> list[str]:
     return causes
 
 
-def same_proportions(mine: TemplateSettings, theirs: TemplateSettings) -> bool:
-    """Whether the walker is drawn equally wide. Aligned frames of unknown size may well be."""
-    first, second = mine.stretch(), theirs.stretch()
+def _same_proportions(actual: TemplateSettings, expected: TemplateSettings) -> bool:
+    """Whether the walker is drawn equally wide. Aligned frames of unknown size are trusted."""
+    first, second = actual.stretch(), expected.stretch()
     if first is None or second is None:
-        return mine.aligned and theirs.aligned
-    return isclose(first, second, rel_tol=_ROUNDING_OF_SIZES)
-
-
-# A user's own kind of template.
+        return actual.aligned and expected.aligned
+    return isclose(first, second, rel_tol=_STRETCH_TOLERANCE)
 
 
 class OwnKind:
-    """A function from float32 frames (frames, height, width) in 0..1 to one template."""
+    """A user's function from float32 frames (frames, height, width) in 0..1 to one template."""
 
     def __init__(self, given: str | Callable[[Array], Any], digest: str = "") -> None:
         """`given` is the function, or MODULE:FUNCTION or FILE.py:FUNCTION.
 
-        `digest` changes when the function is edited. It is worked out, unless a worker is sent it.
+        `digest` changes when the function is edited. Only workers are given it; others compute it.
         """
         self._given = given
-        self._function = usercode.load(given) if isinstance(given, str) else given
-        self.name = (
-            usercode.short_name(given) if isinstance(given, str) else usercode.name_of(given)
-        )
+        if isinstance(given, str):
+            self._function, self.name = usercode.load(given), usercode.short_name(given)
+        else:
+            self._function, self.name = given, usercode.name_of(given)
         if not callable(self._function):
             raise UsageError(f"`kind`: {self.name} is not a function")
         from gaitcli.core.code_digest import code_digest
@@ -164,14 +164,15 @@ class OwnKind:
             self.digest = digest or code_digest(self._function)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Workers load a reference themselves. A function, perhaps a notebook's, is sent whole."""
+        """A worker imports a named function itself. Any other, as from a notebook, is pickled."""
         if isinstance(self._given, str):
             module, _, name = self._given.rpartition(":")
-            place = os.path.abspath(module) if module.endswith(".py") else module
-            return OwnKind, (f"{place}:{name}", self.digest)
+            if module.endswith(".py"):
+                module = os.path.abspath(module)
+            return OwnKind, (f"{module}:{name}", self.digest)
         import cloudpickle
 
-        return _received, (cloudpickle.dumps(self._given), self.digest)
+        return _unpickled_kind, (cloudpickle.dumps(self._given), self.digest)
 
     def __call__(self, runs: list[Array]) -> Array:
         """The template (height, width) of `runs` of uint8 frames. A vector becomes one row."""
@@ -190,7 +191,5 @@ class OwnKind:
         return np.atleast_2d(template)
 
 
-def _received(pickled: bytes, digest: str) -> OwnKind:
-    import pickle
-
+def _unpickled_kind(pickled: bytes, digest: str) -> OwnKind:
     return OwnKind(pickle.loads(pickled), digest)

@@ -3,62 +3,67 @@
 Every frame's edges are measured in 12 directions and pooled on a grid. So are the edges of what
 changes between frames. The template holds statistics of these values over time, with a row for
 each band of the grid, from the head down.
+
+OpenCV and `silhouettes.align` are imported inside the functions, for the reason given in `energy`.
 """
 
 from functools import cache
 
-import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array, flat
-from gaitcli.silhouettes.align import centred, resize
 from gaitcli.templates.descriptor import GRID, HEIGHT, WIDTH, pooling
 
 _BLUR = 1.4  # The Gaussian's deviation, in pixels.
-_ANGLES = np.arange(6) * np.pi / 6
+_ANGLES = np.arange(6) * np.pi / 6  # With two signs each, these give the 12 directions.
 _STEERING = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32).T
 _SHORT_LAG, _LONG_LAG = 2, 5  # In frames.
-_PHASES = 4
+_PHASES = 4  # Of a step: the legs are open, closing, closed or opening.
 
-_LEAST_OVERLAP = 0.75  # Of the usual one, between a frame's upper body and the walk's.
+_LEAST_OVERLAP = 0.75  # A frame's upper body must fit the walk's, relative to the median fit.
 _HIPS, _SHINS = 36, 44  # Rows.
 _MOST_FRAMES = 1000  # Over 30 cycles. A longer walk gives its middle, which bounds the memory.
 
 
 def motion_template(runs: list[Array]) -> Array:
     """From runs of aligned uint8 frames (frames, height, width) to a template (20, 1080)."""
+    import cv2
+
     frames = np.concatenate(runs)
-    frames = frames[max(0, len(frames) - _MOST_FRAMES) // 2 :][:_MOST_FRAMES]
-    frames = _typical(_standardised(frames))
+    start = max(0, len(frames) - _MOST_FRAMES) // 2
+    frames = _typical_frames(_standardised(frames[start : start + _MOST_FRAMES]))
     # With time as the last axis, every filter and every statistic is one long pass over memory.
-    columns = cv2.transpose(flat(frames)).reshape(HEIGHT, WIDTH, -1)
-    slopes = _slopes(columns)
+    slopes = _slopes(cv2.transpose(flat(frames)).reshape(HEIGHT, WIDTH, -1))
     edges = _pooled(slopes)
     # Only a mean and a deviation are taken of these, for which half of the frames are enough.
     moving = _pooled(_changes(slopes[..., ::_SHORT_LAG], 1))
 
     short, long = _changes(edges, _SHORT_LAG), _changes(edges, _LONG_LAG)
+    # The factors weigh the statistics against each other. Each is (directions, columns, bands).
     statistics = [
-        *_mean_and_deviation(edges, 1, 2),
+        *_mean_and_deviation(edges, factors=(1, 2)),
         *np.moveaxis(np.tensordot(edges, _phase_weights(frames), (3, 1)), 3, 0),
         *_quantiles(edges, (0.1, 0.5, 0.9)),
         *(1.5 * _quantiles(short, (0.1, 0.9))),
         2 * _mean(np.abs(short, out=short)),
         2 * _mean(np.abs(long, out=long)),
-        *_mean_and_deviation(moving, 2, 3),
+        *_mean_and_deviation(moving, factors=(2, 3)),
     ]
-    # Each is (directions, columns, bands).
     return np.concatenate(statistics).reshape(-1, GRID[0]).T
 
 
 def outlines(templates: Array) -> Array:
-    """From templates (n, 20, 1080) to pictures (n, 64, 44) of their mean edges, for the eye."""
+    """From templates (n, 20, 1080) to pictures (n, 64, 44) of their mean edges, to look at."""
+    from gaitcli.silhouettes.align import resize
+
     means = templates.reshape(len(templates), GRID[0], -1, 2 * len(_ANGLES), GRID[1])[:, :, 0]
     return np.array([resize(cells, (HEIGHT, WIDTH)) for cells in means.mean(2)])
 
 
 def _standardised(frames: Array) -> Array:
     """Float32 frames (frames, 64, 44) in 0..1, centred on the head, which a bag does not move."""
+    from gaitcli.silhouettes.align import centred, resize
+
     _, height, width = frames.shape
     if height != HEIGHT:
         size = (HEIGHT, max(1, round(width * HEIGHT / height)))
@@ -66,12 +71,12 @@ def _standardised(frames: Array) -> Array:
     return centred(frames, "head", WIDTH) * np.float32(1 / 255)
 
 
-def _typical(frames: Array) -> Array:
+def _typical_frames(frames: Array) -> Array:
     """Without the frames whose upper body is unlike the others', as when the head was lost."""
     upper = flat(frames)[:, : _HIPS * WIDTH]
     usual = (np.ones(len(upper), np.float32) @ upper > len(upper) / 2).astype(np.float32)
-    shared = upper @ usual
-    overlaps = shared / (upper @ np.ones_like(usual) + usual.sum() - shared + 1)
+    intersections = upper @ usual
+    overlaps = intersections / (upper @ np.ones_like(usual) + usual.sum() - intersections + 1)
     typical = overlaps >= _LEAST_OVERLAP * np.sort(overlaps)[len(overlaps) // 2]
     return frames if typical.all() else frames[typical]
 
@@ -87,15 +92,17 @@ def _filters(pixels: int) -> Array:
 
 def _slopes(pixels: Array) -> Array:
     """From (64, 44, frames) to the slopes along x and along y, (2, 22, 32, frames)."""
-    out = np.empty((2, WIDTH // 2, HEIGHT // 2, pixels.shape[2]), np.float32)
-    for down, across, own in zip(_filters(HEIGHT), _filters(WIDTH)[::-1], out):
+    slopes = np.empty((2, WIDTH // 2, HEIGHT // 2, pixels.shape[2]), np.float32)
+    for down, across, along_axis in zip(_filters(HEIGHT), _filters(WIDTH)[::-1], slopes):
         halved = (down @ flat(pixels)).reshape(HEIGHT // 2, WIDTH, -1)
-        np.matmul(across, halved, out=own.swapaxes(0, 1))
-    return out
+        np.matmul(across, halved, out=along_axis.swapaxes(0, 1))
+    return slopes
 
 
 def _pooled(slopes: Array) -> Array:
     """(12, columns, bands, frames): each cell's 4-norm of the slopes of each sign and angle."""
+    import cv2
+
     down, across = pooling(HEIGHT // 2, GRID[0]), pooling(WIDTH // 2, GRID[1])
     powers = np.empty((2, len(_STEERING), GRID[1], slopes[0, 0].size), np.float32)
     responses = np.empty((WIDTH // 2, powers.shape[3]), np.float32)
@@ -103,8 +110,8 @@ def _pooled(slopes: Array) -> Array:
     # One angle at a time stays in the processor's cache, where OpenCV is quicker than numpy.
     for weights, out in zip(_STEERING, powers.swapaxes(0, 1)):
         np.matmul(weights, flat(slopes), out=responses.reshape(-1))
-        for kept, one_sign in zip((cv2.THRESH_TOZERO, cv2.THRESH_TOZERO_INV), signs):
-            cv2.threshold(responses, 0, 0, kept, one_sign)
+        for keep_sign, one_sign in zip((cv2.THRESH_TOZERO, cv2.THRESH_TOZERO_INV), signs):
+            cv2.threshold(responses, 0, 0, keep_sign, one_sign)
             cv2.pow(one_sign, 4, one_sign)
         np.matmul(across, signs, out=out)
     strengths = down @ powers.reshape(-1, GRID[1], HEIGHT // 2, slopes.shape[3])
@@ -124,10 +131,10 @@ def _mean(values: Array) -> Array:
     return (values.reshape(-1, count) @ np.full(count, 1 / count, "f4")).reshape(values.shape[:-1])
 
 
-def _mean_and_deviation(values: Array, *weights: float) -> tuple[Array, Array]:
+def _mean_and_deviation(values: Array, factors: tuple[float, float]) -> tuple[Array, Array]:
     mean = _mean(values)
     variance = np.vecdot(values, values) / values.shape[-1] - mean**2
-    return weights[0] * mean, weights[1] * np.sqrt(variance.clip(0))
+    return factors[0] * mean, factors[1] * np.sqrt(variance.clip(0))
 
 
 def _quantiles(values: Array, shares: tuple[float, ...]) -> Array:

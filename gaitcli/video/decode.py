@@ -15,13 +15,13 @@ _ONLY_THIS_FILE = {
     "format_whitelist": "mov,avi,matroska,webm,mpeg,mpegts,asf,flv,ogg",
     "protocol_whitelist": "none",
 }
-_USUAL_RATE = 25
+_USUAL_RATE = 25  # Frames a second, for a file that does not say.
 _PIXELS_WORTH_A_THREAD = 500_000
 _MISSING_SECONDS = 0.2  # Containers round their durations, and may leave out the last frame's.
 
 
 class Video:
-    """An open video. Its `frames` can be gone through once."""
+    """An open video. Its `frames` can be iterated once."""
 
     def __init__(self, container: Any) -> None:
         from av.video.reformatter import VideoReformatter
@@ -61,10 +61,12 @@ class Video:
                 if not frame.is_corrupt:
                     yield seconds, frame
         lacking = self._declared_end() - max(end, seconds + 1 / self.rate)
-        self.missing_frames = damaged + round(lacking * self.rate) * (lacking > _MISSING_SECONDS)
+        self.missing_frames = damaged
+        if lacking > _MISSING_SECONDS:
+            self.missing_frames += round(lacking * self.rate)
 
     def _packets(self) -> Iterator[Any]:
-        """Those of all streams, as far as they can be read, and then None to empty the decoder."""
+        """All streams' packets, as far as they can be read, then None to empty the decoder."""
         import av
 
         with suppress(av.FFmpegError):
@@ -72,12 +74,12 @@ class Video:
         yield None
 
     def _declared_end(self) -> float:
-        """In seconds. A decoder takes a file that was cut off for a short one."""
+        """The header's end time in seconds. Only this shows that a file was cut off."""
         container, stream = self._container, self._stream
         end = ((container.start_time or 0) + (container.duration or 0)) / 1e6
         if container.format.name == "avi":  # FFmpeg shortens its duration to fit the file.
             return max(end, float(stream.frames * stream.time_base))
-        # In these, a duration is counted from zero and not from the first picture.
+        # In other formats, a duration may be counted from zero and not from the first picture.
         return min(end, container.duration / 1e6) if container.duration else 0.0
 
     def planes(self, frame: Any, most_side: int | None, colour: bool) -> Array:
@@ -106,7 +108,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 @contextmanager
-def opened(file: IO[bytes]) -> Iterator[Video]:
+def open_video(file: IO[bytes]) -> Iterator[Video]:
     """The video in `file`. Nothing that the file refers to is opened."""
     try:
         import av

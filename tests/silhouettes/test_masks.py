@@ -1,3 +1,5 @@
+"""Masks are read however they were saved, and bad frames are accounted for."""
+
 from pathlib import Path
 
 import cv2
@@ -50,15 +52,17 @@ FORMS = {
 
 
 def test_every_way_to_save_a_mask_gives_the_same_template():
-    frames = walk(frames=16, noise=1)[:, :, ::-1].copy()
+    frames = walk(frames=8, noise=1)[:, :, ::-1].copy()
     save("data/clean", frames)
     for name, form in FORMS.items():
         (folder := Path("data", name)).mkdir()
         for number, frame in enumerate(frames):
             form(frame).save(folder / f"{number}{folder.suffix}")
-    found = templates_of("data --layout {subject} --kind agi --strict")
+    templates = templates_of("data --layout {subject} --kind agi --strict")
     for name in FORMS:
-        assert abs(found[name] - found["clean"]).mean() <= (0.002 if "lossy" in name else 0), name
+        assert abs(templates[name] - templates["clean"]).mean() <= (
+            0.002 if "lossy" in name else 0
+        ), name
 
 
 @pytest.mark.parametrize("black_on_white", [False, True])
@@ -67,8 +71,8 @@ def test_shadows_along_the_border_turn_no_frame_inside_out(black_on_white):
     frames[::3, -2:] = 255
     frames[1, :, [0, -1]] = frames[1, -1] = 255
     save("data/a", ~frames if black_on_white else frames)
-    found = templates_of("data --layout {subject} --aligned --kind agi")
-    assert np.allclose(found["a"], frames.mean(0) / 255, atol=1e-6)
+    templates = templates_of("data --layout {subject} --aligned --kind agi")
+    assert np.allclose(templates["a"], frames.mean(0) / 255, atol=1e-6)
 
 
 def test_a_flash_is_no_walker():
@@ -77,8 +81,8 @@ def test_a_flash_is_no_walker():
     flash[50:56, 70:74] = 0
     save("data/clean", frames)
     save("data/flash", [*frames, flash])
-    found = templates_of("data --layout {subject} --kind agi")
-    assert np.array_equal(found["flash"], found["clean"])
+    templates = templates_of("data --layout {subject} --kind agi")
+    assert np.array_equal(templates["flash"], templates["clean"])
 
 
 def test_softened_edges_are_still_a_mask():
@@ -87,8 +91,8 @@ def test_softened_edges_are_still_a_mask():
         for f in walk(travel=0, size=(180, 124))
     ]
     save("data/a", frames)
-    found = templates_of("data --layout {subject} --aligned --kind agi --strict")
-    assert np.allclose(found["a"], np.mean(np.array(frames) > 127, axis=0), atol=1e-6)
+    templates = templates_of("data --layout {subject} --aligned --kind agi --strict")
+    assert np.allclose(templates["a"], np.mean(np.array(frames) > 127, axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["gei", "photograph"])
@@ -112,8 +116,8 @@ def test_bad_frames_and_sequences_are_skipped_counted_and_listed():
     Path("data/good/020.png").write_text("not a picture")
     Path("data/good/025.png").write_bytes(b"")
     Path("data/good/preview.png").write_bytes(Path("data/good/001.png").read_bytes())
-    summary = run("templates data --layout {subject} -o out.h5").stderr
-    assert summary.count("\n") == 1
+    warning, summary = run("templates data --layout {subject} -o out.h5").stderr.splitlines()
+    assert "2 subjects" in warning and "empty" in warning and "short" in warning
     assert "2 sequences" in summary and "6 frames" in summary
     assert {(s["path"], s["reason"], *s["files"]) for s in info("out.h5")["skipped"]} == {
         ("empty", "empty"),
@@ -124,7 +128,7 @@ def test_bad_frames_and_sequences_are_skipped_counted_and_listed():
         ("good", "not a numbered frame", "preview.png"),
     }
     assert "all white" in run("info out.h5").stdout
-    assert run("templates data --layout {subject} -o out.h5 --quiet").stderr == ""
+    assert run("templates data --layout {subject} -o out.h5 --quiet").stderr == f"{warning}\n"
     assert "--strict" in refused("templates data --layout {subject} --strict -o no.h5")
     assert "nothing usable" in refused(
         "templates data --layout {subject} --select subject=short -o no.h5"

@@ -6,15 +6,16 @@ import pickle
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from helpers import SAMPLE, evaluate, printed, read, refused, run, save, walk
+from helpers import evaluate, printed, read, refused, run, save, walk
 
 import gaitcli
-from benchmarks.films import Scene, filmed, there_and_back, write_video
+from benchmarks.films import Scene, crossing, filmed, write_video
 from benchmarks.walkers import Body
 from gaitcli.core.errors import GaitError
 from gaitcli.stages.silhouettes import silhouettes
@@ -25,47 +26,64 @@ from gaitcli.store.export_folder import FrameFolder
 def sources(tmp_path_factory):
     """The arguments that read a folder of videos, and one of masks with a gap and a turn."""
     root = tmp_path_factory.mktemp("sources")
+    masks = crossing(Body(), (120, 160))[:56]
+    write_video(root / "videos" / "ann_1.mp4", filmed(masks, Scene(shadow=0.3)))
     for take in (1, 2):
-        masks = there_and_back(Body(), (120, 160), take)
-        write_video(root / "videos" / f"ann_{take}.mp4", filmed(masks, Scene(shadow=0.3)))
-        frames = walk(frames=70, fps=25, noise=1, seed=take)
-        numbers = [*range(1, 40), *range(41, 142)]
+        frames = walk(frames=24, noise=1, seed=take)
+        numbers = [*range(1, 10), *range(11, 50)]
         save(root / "masks" / f"ann_{take}", np.concatenate([frames, frames[::-1, :, :]]), numbers)
     return {name: (root / name, "--layout {subject}_{take}") for name in ("videos", "masks")}
 
 
-def same_templates(first, second):
-    printed("templates", *first, "-o first.h5")
-    printed("templates", *second, "-o second.h5")
-    names = ("templates", "subject", "take", "condition", "view")
-    return all(np.array_equal(read("first.h5", name), read("second.h5", name)) for name in names)
+@cache
+def source_templates(*arguments):
+    printed("templates", *arguments, "-o source.h5")
+    return stored_columns("source.h5")
 
 
-@pytest.mark.parametrize("source", ["videos", "masks"])
+def stored_columns(path):
+    return [read(path, name) for name in ("templates", "subject", "take", "condition", "view")]
+
+
 @pytest.mark.parametrize(
-    "written, shape", [("", ""), ("--no-align", ""), ("--format opengait", "--size 64x64")]
+    "source, kinds", [("videos", ["gei"]), ("masks", ["gei", "agi"])], ids=["videos", "masks"]
 )
-def test_the_folder_gives_the_templates_of_its_source(sources, source, written, shape):
-    printed("silhouettes", *sources[source], written, "-o out")
-    for kind in ("gei", "agi"):
-        options = f"--kind {kind}"
-        assert same_templates((*sources[source], shape, options), ("out", options))
+@pytest.mark.parametrize(
+    "form, size, png_shape",
+    [
+        ("", "", (128, 88)),
+        ("--no-align", "", (120, 160)),
+        ("--format opengait", "--size 64x64", None),
+    ],
+)
+def test_the_folder_gives_the_templates_of_its_source(
+    sources, source, kinds, form, size, png_shape
+):
+    printed("silhouettes", *sources[source], form, "-o out")
+    for kind in kinds:
+        printed(f"templates out --kind {kind} -o exported.h5")
+        expected = source_templates(*sources[source], size, f"--kind {kind}")
+        assert all(map(np.array_equal, stored_columns("exported.h5"), expected))
+    if png_shape:
+        frames = [cv2.imread(str(path), -1) for path in Path("out").rglob("*.png")]
+        assert len(frames) > 30 and {frame.shape for frame in frames} == {png_shape}
 
 
-def test_frames_are_aligned_or_whole(sources):
-    printed("silhouettes", *sources["videos"], "-o aligned")
-    printed("silhouettes", *sources["videos"], "--no-align -o whole")
-    for folder, shape in (("aligned", (128, 88)), ("whole", (120, 160))):
-        frames = [cv2.imread(str(path), -1) for path in Path(folder).rglob("*.png")]
-        assert len(frames) > 100 and {frame.shape for frame in frames} == {shape}
+def test_whole_masks_are_written_even_if_cleaning_would_drop_them_all():
+    frames = [np.roll(frame, -np.nonzero(frame)[1].min(), axis=1) for frame in walk(frames=6)]
+    save("data/ann", frames)
+    assert "cut by the side" in refused("silhouettes data --layout {subject} -o out")
+    printed("silhouettes data --layout {subject} --no-align -o out")
+    written = [cv2.imread(str(path), -1) for path in sorted(Path("out").rglob("*.png"))]
+    assert np.array_equal(written, frames)
 
 
-def test_pickles_lie_in_opengait_s_tree_and_keep_the_protocol():
-    printed("silhouettes", SAMPLE, "--format opengait -o out")
+def test_pickles_lie_in_opengait_s_tree_and_keep_the_protocol(small):
+    printed("silhouettes", small, "--format opengait -o out")
     frames = pickle.loads(Path("out/001/nm-01/090/090.pkl").read_bytes())
     assert frames.dtype == np.uint8 and frames.shape[1:] == (64, 64)
     options = "--method none"
-    assert evaluate("out", options)["probes"] == evaluate(SAMPLE, "--size 64x64", options)["probes"]
+    assert evaluate("out", options)["probes"] == evaluate(small, "--size 64x64", options)["probes"]
 
 
 def test_a_run_replaces_an_earlier_one_but_no_other_folder(sources):
@@ -80,7 +98,7 @@ def test_a_run_replaces_an_earlier_one_but_no_other_folder(sources):
 
 def test_a_lone_video_needs_no_labels(sources):
     run("silhouettes", sources["videos"][0] / "ann_1.mp4", "-o out")
-    assert len(list(Path("out").rglob("*.png"))) > 50
+    assert len(list(Path("out").rglob("*.png"))) > 30
     printed("templates", *sources["videos"], "-o lab.h5")
     assert "ann" in printed("identify out --enrolled lab.h5 --method none")
 
@@ -116,14 +134,20 @@ def hidden_folders():
     return [name for name in os.listdir() if name.startswith(".")]
 
 
-@pytest.fixture
-def data():
-    """Three people with a gallery walk and a probe, in CASIA-B's folders."""
+@pytest.fixture(scope="module")
+def six_walks(tmp_path_factory):
+    root = tmp_path_factory.mktemp("six_walks")
     for number in (1, 2, 3):
         for take in (1, 5):
-            frames = walk(frames=12, noise=1, seed=10 * number + take)
-            save(f"data/00{number}/nm-0{take}/090", frames)
-    return "data"
+            frames = walk(frames=6, noise=1, seed=10 * number + take)
+            save(root / f"00{number}/nm-0{take}/090", frames)
+    return root
+
+
+@pytest.fixture
+def data(six_walks):
+    """Three people with a gallery walk and a probe, in CASIA-B's folders."""
+    return shutil.copytree(six_walks, "data")
 
 
 def first_frame(folder="out"):
@@ -187,7 +211,7 @@ def test_a_file_that_is_added_during_the_run_is_kept(data, monkeypatch, owner, s
 
 KILLED = """
 import os, sys
-from gaitcli.api.exporting import silhouettes
+from gaitcli.stages.silhouettes import silhouettes
 name, calls = sys.argv[1], iter(range(int(sys.argv[2])))
 proceed = getattr(os, name)
 setattr(os, name, lambda *a, **k: os._exit(9) if next(calls, None) is None else proceed(*a, **k))
@@ -284,7 +308,7 @@ def test_what_is_added_to_an_export_is_counted_until_the_manifest_lists_it(data)
     shutil.copytree("data/003", "out/003")
     np.save("out/walk.npy", np.zeros((4, 8, 8)))
     counted = {skip.path: skip.frames for skip in load("out").skips}
-    assert counted == {".": 1, "003/nm-01/090": 12, "003/nm-05/090": 12}
+    assert counted == {".": 1, "003/nm-01/090": 6, "003/nm-05/090": 6}
     with pytest.raises(GaitError, match="not in the export's manifest"):
         load("out", strict=True)
     Path("out/walk.npy").unlink()

@@ -1,3 +1,7 @@
+"""Each kind of template against its definition."""
+
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +72,17 @@ def test_overlap_frame_step_and_agi(frames):
     assert np.allclose(rows, frames[::4].mean(0), atol=1e-6)
 
 
+def test_a_cycle_may_end_on_the_last_frame_but_not_after_it(frames):
+    assert len(templates_of(ALIGNED, "--cycle-frames 15")["a"]) == 2
+    Path("data/a/f30.png").unlink()
+    assert len(templates_of(ALIGNED, "--cycle-frames 15")["a"]) == 1
+
+
+def test_the_table_of_kinds_does_not_import_opencv():
+    code = "import sys, gaitcli.templates.kinds; assert 'cv2' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_too_short_for_a_cycle_gives_the_agi_and_says_so(frames):
     assert np.allclose(templates_of(ALIGNED, "--cycle-frames 31")["a"], frames.mean(0), atol=1e-6)
     assert read("made.h5", "cycle_frames").tolist() == [0]
@@ -90,9 +105,9 @@ def test_images_are_scaled_by_their_type_and_nothing_else():
     Image.fromarray(grey).convert("RGB").save("faces/c.1.BMP")
     Image.fromarray(grey).save("faces/d.1", "GIF")
     options = "faces --kind image --layout {subject}.{take}"
-    found = templates_of(options)
-    assert len(found) == 4
-    assert np.allclose(list(found.values()), grey / 255, atol=1e-6)
+    templates = templates_of(options)
+    assert len(templates) == 4
+    assert np.allclose(list(templates.values()), grey / 255, atol=1e-6)
     halved = grey.reshape(6, 2, 5, 2).mean((1, 3)) / 255
     assert np.allclose(templates_of(options, "--size 6x5")["d.1"], halved, atol=1e-6)
     Image.fromarray(grey[1:]).save("faces/e.1.png")
@@ -107,13 +122,13 @@ def test_gaps_and_turns_start_passes_but_two_dropped_frames_do_not():
     save("data/turn", [*left, *right])
     save("data/dropped", np.delete(left, [5, 6], 0), [n for n in range(1, 21) if n not in (6, 7)])
     save("data/milliseconds", left, range(0, 800, 40))
-    found = templates_of("data --layout {subject} --cycle-frames 13")
+    templates = templates_of("data --layout {subject} --cycle-frames 13")
     passes = dict(zip(read("made.h5", "sequences/path"), read("made.h5", "sequences/passes")))
     assert passes == {"left": 1, "gap": 2, "turn": 2, "dropped": 1, "milliseconds": 1}
     # Forty frames would hold three cycles if one could span the two passes.
-    assert len(found["gap"]) == len(found["turn"]) == 2
-    assert np.allclose(found["gap"], found["left"], atol=0.02)
-    assert abs(found["turn"] - found["left"]).mean() < 0.01
+    assert len(templates["gap"]) == len(templates["turn"]) == 2
+    assert np.allclose(templates["gap"], templates["left"], atol=0.02)
+    assert abs(templates["turn"] - templates["left"]).mean() < 0.01
     assert read("made.h5", "frame_count")[0] == 11
 
 

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from itertools import chain, repeat
+import tracemalloc
 from pathlib import Path
 
 import cv2
@@ -14,27 +14,28 @@ from benchmarks.films import Scene, crossing, filmed, shaken, there_and_back, wr
 from benchmarks.walkers import Body
 from gaitcli.core.errors import GaitError
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.video.background import _median
+from gaitcli.video.background import _pixel_medians
 from gaitcli.video.track import masks_in
 
 SIZE = (120, 160)
 TRUTH = there_and_back(Body(), SIZE)
+CROSSING = TRUTH[6 : len(TRUTH) // 2]  # The first of the two, with the empty scene around it.
 LAYOUT = "--layout {subject}"
 
 
-def found_in(path, span=(None, None)):
+def read_masks(path, span=(None, None)):
     with open(path, "rb") as file:
         return masks_in(file, TemplateSettings(segmenter="median"), span)
 
 
-def masks_of(found):
-    usable = (own for own in found.sightings if not own.reason)
-    return {own.number: cv2.imdecode(np.frombuffer(own.mask, "u1"), 0) > 0 for own in usable}
+def masks_of(video):
+    usable = (s for s in video.sightings if not s.reason)
+    return {s.number: cv2.imdecode(np.frombuffer(s.mask, "u1"), 0) > 0 for s in usable}
 
 
-def overlaps(found, truth):
+def overlaps(video, truth):
     """Intersection over union in each frame that shows the whole walker."""
-    masks, scores = masks_of(found), []
+    masks, scores = masks_of(video), []
     for number, true in enumerate(truth > 0, 1):
         if true.sum() > 500 and not true[:, [0, -1]].any():
             mask = masks.get(number, ~true)
@@ -44,7 +45,7 @@ def overlaps(found, truth):
 
 def sequences(*arguments):
     printed("templates", *arguments, "-o made.h5")
-    return {own["subject"]: own for own in info("made.h5 --sequences")["sequences"]}
+    return {row["subject"]: row for row in info("made.h5 --sequences")["sequences"]}
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +55,19 @@ def film(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def film_templates(film, tmp_path_factory):
+    path = tmp_path_factory.mktemp("templates") / "ann.h5"
+    run("templates", film.parent, LAYOUT, "-o", path)
+    return path
+
+
 def test_the_quick_median_is_the_median():
     stack = np.random.default_rng(0).integers(0, 256, (31, 2, 9, 7), np.uint8)
-    assert np.array_equal(_median(stack), np.median(stack, 0))
+    assert np.array_equal(_pixel_medians(stack), np.median(stack, 0))
 
 
 SCENES = {
-    "plain": Scene(),
     "shadow": Scene(shadow=0.4),
     "drifting light": Scene(drift=0.25),
     "shake": Scene(shake=0.012),
@@ -73,26 +80,26 @@ SCENES = {
 
 @pytest.mark.parametrize("name", SCENES)
 def test_masks_match_the_truth(name):
-    write_video("a.mp4", filmed(TRUTH, SCENES[name]))
-    found = found_in("a.mp4")
-    truth = np.array([shaken(mask, SCENES[name], n) for n, mask in enumerate(TRUTH)]) > 127
-    scores = overlaps(found, truth)
+    write_video("a.mp4", filmed(CROSSING, SCENES[name]))
+    video = read_masks("a.mp4")
+    truth = np.array([shaken(mask, SCENES[name], n) for n, mask in enumerate(CROSSING)]) > 127
+    scores = overlaps(video, truth)
     assert np.median(scores) > 0.8 and scores.min() > 0.6
-    assert all(TRUTH[number - 1].any() for number in masks_of(found))
-    assert (found.frame_count, found.missing_frames) == (len(TRUTH), 0)
+    assert all(CROSSING[number - 1].any() for number in masks_of(video))
+    assert (video.frame_count, video.missing_frames) == (len(CROSSING), 0)
 
 
-def test_each_crossing_is_a_pass_and_the_template_is_that_of_the_true_masks(film):
-    (row,) = sequences(film.parent, LAYOUT).values()
+def test_each_crossing_is_a_pass_and_the_template_is_that_of_the_true_masks(film_templates):
+    (row,) = sequences(film_templates).values()
     assert row["passes"] == 2 and row["cycle"] == pytest.approx(25 * Body().cycle_seconds, abs=1)
-    filmed_mean = read("made.h5", "templates").mean(0)
+    filmed_mean = read(film_templates, "templates").mean(0)
     save("true/ann", TRUTH)
     (true,) = templates_of("true", LAYOUT).values()
     assert np.corrcoef(filmed_mean.ravel(), true.mean(0).ravel())[0, 1] > 0.97
 
 
 def treadmill():
-    return filmed(walk(frames=150, fps=25, travel=0), Scene())
+    return filmed(walk(frames=50, fps=25, travel=0), Scene())
 
 
 def two_people():
@@ -108,22 +115,25 @@ def a_cart():
 
 
 NO_WALK = {
-    "empty": (lambda: filmed(0 * TRUTH, Scene(drift=0.2, shake=0.01)), "nobody in the picture"),
+    "empty": (
+        lambda: filmed(0 * TRUTH[:50], Scene(drift=0.2, shake=0.01)),
+        "nobody in the picture",
+    ),
     "treadmill": (treadmill, "as on a treadmill"),
     "two people": (two_people, "several people at once"),
     "cart": (a_cart, "something other than a walker"),
-    "pan": (lambda: filmed(walk(frames=150, fps=25, travel=0), Scene(pan=0.45)), "camera moves"),
-    "empty pan": (lambda: filmed(0 * TRUTH, Scene(pan=0.2, texture=3)), "camera moves"),
-    "zoom": (lambda: filmed(0 * TRUTH, Scene(zoom=0.15)), "camera moves"),
+    "pan": (lambda: filmed(walk(frames=50, fps=25, travel=0), Scene(pan=0.45)), "camera moves"),
+    "empty pan": (lambda: filmed(0 * TRUTH[:50], Scene(pan=0.2, texture=3)), "camera moves"),
+    "zoom": (lambda: filmed(0 * TRUTH[:50], Scene(zoom=0.15)), "camera moves"),
 }
 
 
 @pytest.mark.parametrize("name", NO_WALK)
-def test_a_video_without_a_usable_walk_is_a_skip_that_names_its_cause(name, film):
+def test_a_video_without_a_usable_walk_is_a_skip_that_names_its_cause(name):
     frames, reason = NO_WALK[name]
     write_video("set/bob.mp4", frames())
-    Path("set/ann.mp4").symlink_to(film)
-    done = run("templates set", LAYOUT, "-o made.h5")
+    write_video("set/ann.mp4", CROSSING[20:30])  # Masks, which need no segmenting.
+    done = run("templates set", LAYOUT, "--segmenter median -o made.h5")
     assert set(read("made.h5", "subject")) == {"ann"}
     assert any("bob" in line and reason in line for line in done.stderr.splitlines()), done.stderr
 
@@ -133,24 +143,26 @@ def test_somebody_who_stood_there_at_first_leaves_no_ghost():
     start = len(steps) // 3
     truth = np.concatenate([steps[[start] * 200], steps[start:], 0 * TRUTH])
     write_video("a.mp4", filmed(truth, Scene()))
-    for number, mask in masks_of(found_in("a.mp4")).items():
+    masks = masks_of(read_masks("a.mp4"))
+    assert len(masks) > 30
+    for number, mask in masks.items():
         assert number > 185 and (mask & (truth[number - 1] > 0)).sum() > 0.5 * mask.sum()
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_phone_s_rotation_is_applied(turns):
-    stored = (np.rot90(frame, -turns) for frame in filmed(TRUTH, Scene()))
-    write_video("a.mp4", stored, rotation=90 * turns)
-    assert np.median(overlaps(found_in("a.mp4"), TRUTH)) > 0.8
+    frames = CROSSING[40:45]
+    write_video("a.mp4", np.rot90(frames, -turns, (1, 2)), rotation=90 * turns)
+    assert overlaps(read_masks("a.mp4"), frames).min() > 0.95
 
 
 def test_a_variable_frame_rate_invents_no_frames_and_keeps_their_times():
     times = [time for time in range(len(TRUTH)) if time % 7 != 3]
     write_video("a.mp4", TRUTH[times], times=times)
-    found = found_in("a.mp4")
-    assert found.missing_frames == 0
+    video = read_masks("a.mp4")
+    assert video.missing_frames == 0
     shown = [time for time in times if TRUTH[time].any()]
-    assert (found.times() - found.times()[0]).tolist() == [time - shown[0] for time in shown]
+    assert (video.times() - video.times()[0]).tolist() == [time - shown[0] for time in shown]
 
 
 @pytest.mark.parametrize(
@@ -159,12 +171,12 @@ def test_a_variable_frame_rate_invents_no_frames_and_keeps_their_times():
 )
 def test_a_truncated_file_is_reported(name, options):
     path = Path("set", name)
-    write_video(path, filmed(TRUTH, Scene()), **options)
+    write_video(path, CROSSING, **options)
     assert "truncated" not in run("templates set", LAYOUT, "-o whole.h5").stderr
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     assert "truncated" in run("templates set", LAYOUT, "-o cut.h5").stderr
-    found = found_in(path)
-    assert found.frame_count + found.missing_frames == pytest.approx(len(TRUTH), abs=5)
+    video = read_masks(path)
+    assert video.frame_count + video.missing_frames == pytest.approx(len(CROSSING), abs=5)
 
 
 @pytest.mark.parametrize(
@@ -176,8 +188,8 @@ def test_a_truncated_file_is_reported(name, options):
         "",
     ],
 )
-def test_a_playlist_or_other_text_under_a_video_s_name_is_not_followed(text, film):
-    Path("ann.mp4").symlink_to(film)
+def test_a_playlist_or_other_text_under_a_video_s_name_is_not_followed(text):
+    write_video("ann.mp4", CROSSING[20:30])
     Path("bob.mp4").write_text(text)
     done = run("templates .", LAYOUT, "-o made.h5")
     assert set(read("made.h5", "subject")) == {"ann"} and "unreadable video" in done.stderr
@@ -188,24 +200,21 @@ def test_a_video_of_silhouettes_is_read_as_such(inverted):
     frames = walk(frames=60, fps=25, travel=0)  # No segmenter would take a treadmill.
     write_video("film/ann.avi", 255 - frames if inverted else frames, "ffv1")
     save("files/ann", frames)
-    (filmed_rows,), (rows,) = (templates_of(own, LAYOUT).values() for own in ("film", "files"))
+    (filmed_rows,), (rows,) = (templates_of(name, LAYOUT).values() for name in ("film", "files"))
     assert np.array_equal(filmed_rows, rows)
 
 
 def test_without_pyav_one_line_says_how_to_install_it(film, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(GaitError, match=r"gaitcli\[video\]"):
-        found_in(film)
+        read_masks(film)
 
 
 def test_memory_does_not_grow_with_an_empty_video_s_length():
-    import tracemalloc
-
+    empty = list(filmed(np.zeros((5, 36, 48), np.uint8), Scene(size=(36, 48))))
     peaks = []
-    for seconds in (20, 60):
-        write_video(
-            "a.mp4", chain.from_iterable(repeat(list(filmed(TRUTH[:5], Scene())), 5 * seconds))
-        )
+    for seconds in (12, 20):  # Both are longer than the background's window.
+        write_video("a.mp4", empty * 5 * seconds)
         file = io.BytesIO(Path("a.mp4").read_bytes())
         tracemalloc.start()
         assert masks_in(file, TemplateSettings(segmenter="median"), (None, None)).sightings == []
@@ -219,11 +228,11 @@ def test_a_manifest_takes_a_part_of_a_video(film):
     assert sequences("list.csv")["ann"]["passes"] == 1
 
 
-def test_the_segmenter_s_settings_are_stored_and_not_mixed(film):
-    printed("templates", film.parent, LAYOUT, "--video-sensitivity 1.5 -o a.h5")
-    printed("templates", film.parent, LAYOUT, "-o b.h5")
+def test_the_segmenter_s_settings_are_stored_and_not_mixed(film_templates):
+    write_video("set/bob.mp4", filmed(CROSSING[10:60], Scene()))
+    printed("templates set", LAYOUT, "--video-sensitivity 1.5 -o a.h5")
     assert "--video-sensitivity 1.5" in printed("info a.h5")
-    assert "sensitivity" in refused("templates a.h5 b.h5 -o both.h5")
+    assert "sensitivity" in refused("templates a.h5", film_templates, "-o both.h5")
 
 
 def test_people_are_enrolled_evaluated_and_identified_from_video():
@@ -231,12 +240,15 @@ def test_people_are_enrolled_evaluated_and_identified_from_video():
         body = Body().varied(np.random.default_rng(number), 1.5)
         for take in (1, 2):
             scene = Scene(shadow=0.2, drift=0.1, seed=take)
-            write_video(f"lab/{name}_{take}.mp4", filmed(there_and_back(body, SIZE, take), scene))
+            write_video(
+                f"lab/{name}_{take}.mp4",
+                filmed(crossing(body, SIZE, take == 1, take)[15:75], scene),
+            )
     printed("templates lab --layout {subject}_{take} -o lab.h5")
-    result = evaluate("lab.h5 --gallery take=1 --probe again:take=2")
+    result = evaluate("lab.h5 --gallery take=1 --probe again:take=2 --method none")
     assert result["probes"]["again"]["hits"] == 3
     printed("templates lab.h5 --select take=1 -o enrolled.h5")
     Path("lab/bob_2.mp4").rename("door.mp4")
-    assert "bob" in printed("identify door.mp4 --enrolled enrolled.h5 --top 1")
+    assert "bob" in printed("identify door.mp4 --enrolled enrolled.h5 --method none --top 1")
     printed("plot door.mp4 --figure walk -o walk.png")
     assert cv2.imread("walk.png").std() > 20

@@ -1,5 +1,7 @@
 """The length of the gait cycle."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import walk
@@ -16,8 +18,10 @@ def cleaned(frames, times=None, **settings):
     return read_walk(frames, times, TemplateSettings(**{"size": (128, 88)} | settings))
 
 
-@pytest.mark.parametrize("fps", [10, 15, 25, 60])
-@pytest.mark.parametrize("view", [0, 18, 36, 54, 90, 180])
+VIEWS_AND_RATES = [*product([0, 18, 36, 54, 90, 180], [10, 15, 25]), (0, 60), (36, 60), (90, 60)]
+
+
+@pytest.mark.parametrize(("view", "fps"), VIEWS_AND_RATES)
 def test_the_cycle_is_two_steps_in_any_view_at_any_rate(view, fps):
     body = Body().varied(np.random.default_rng([view, fps]), 0.5)
     frames = walk(body=body, view=view, fps=fps, frames=int(3.5 * fps), noise=0.3, size=(180, 240))

@@ -17,8 +17,8 @@ from helpers import evaluate, printed, read, refused, run, save, walk
 import gaitcli
 from benchmarks.films import Scene, crossing, filmed, write_video
 from benchmarks.walkers import Body
+from gaitcli.api import silhouettes
 from gaitcli.core.errors import GaitError
-from gaitcli.stages.silhouettes import silhouettes
 from gaitcli.store.export_folder import FrameFolder
 
 
@@ -116,7 +116,7 @@ WALK = "001/nm-01/090"
 
 
 def export(source, output="out", **options):
-    silhouettes((str(source),), output, **QUIET | options)
+    silhouettes(source, output=output, **QUIET | options)
 
 
 def load(source, **options):
@@ -211,11 +211,11 @@ def test_a_file_that_is_added_during_the_run_is_kept(data, monkeypatch, owner, s
 
 KILLED = """
 import os, sys
-from gaitcli.stages.silhouettes import silhouettes
+from gaitcli.api import silhouettes
 name, calls = sys.argv[1], iter(range(int(sys.argv[2])))
 proceed = getattr(os, name)
 setattr(os, name, lambda *a, **k: os._exit(9) if next(calls, None) is None else proceed(*a, **k))
-silhouettes(("data",), "out", select="subject=1", jobs=1, quiet=True)
+silhouettes("data", output="out", select="subject=1", jobs=1, quiet=True)
 """
 
 

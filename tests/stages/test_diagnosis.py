@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gaitcli.stages.finding import sequences_to_read
 from helpers import SAMPLE, info, refused, run, save, walk
 
 import gaitcli
@@ -13,6 +12,7 @@ from gaitcli.compute.machine import Machine
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.reports.data_plots import walk_figure
 from gaitcli.stages.reading import ReadOptions
+from gaitcli.stages.templates import take_inventory
 from gaitcli.stages.walks import trace
 
 
@@ -83,7 +83,7 @@ def test_the_figure_of_a_walk_shows_its_frames_cycles_and_templates():
     frames[20] = 0
     save("lone", frames)
     options = ReadOptions(lone_walk=True)
-    [sequence] = sequences_to_read([Path("lone")], options, Machine()).sequences
+    [sequence] = take_inventory([Path("lone")], options, Machine()).sequences
     traced = trace(sequence, TemplateSettings(size=(128, 88)), options)
     built = gaitcli.load("lone", layout="{subject}", quiet=True).array()
     assert np.array_equal(traced.made.templates, built)

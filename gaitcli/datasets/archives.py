@@ -9,6 +9,7 @@ import io
 import lzma
 import os
 import posixpath
+import re
 import stat
 import tarfile
 import zipfile
@@ -34,7 +35,10 @@ from gaitcli.datasets.files import (
 
 _BYTES_PER_ENTRY = 200  # What a listed member costs in memory, beside its name.
 _MOST_HOPS = 40  # A longer chain of links is a loop, as on Linux.
-_TAR_BUFFER_BYTES = 1 << 20  # Decompressors are slow when asked for one header at a time.
+_TAR_BUFFER_BYTES = 1 << 15  # Decompressors are slow when asked for one header at a time.
+_TAR_ENDING_BYTES = 1 << 20  # More than any tar program pads an archive with.
+# A pax header (type `x` at byte 156) and its one block of records, which give only times.
+_ONLY_TIMES = re.compile(rb".{124}0{8}[0-7]{3}.{21}x.{355}(\d+ [acm]time=[\d.]+\n)+\0+", re.DOTALL)
 _ZIP_END_MARK = b"PK\5\6"
 _ZIP_END_BYTES = 22 + 0xFFFF  # A zip's end record, with the longest comment.
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 1, 0x800  # Flags of a member.
@@ -95,7 +99,7 @@ class Tar:
 
     def members(self) -> Iterator[Member]:
         """Each file, folder and link."""
-        while entry := self._tar.next():
+        while entry := self._next_entry():
             if entry.size < 0:
                 raise _HeaderError("a size is negative")
             if entry.isdir():
@@ -109,11 +113,20 @@ class Tar:
                 yield entry.name, entry.offset_data, entry.size if entry.isfile() else 0, ""
         # tarfile takes a cut-off archive for a finished one. A whole one ends in zeros, and
         # reading them makes the decompressor verify its checksum.
-        ending = self._stream.read(_TAR_BUFFER_BYTES)
+        ending = self._stream.read(_TAR_ENDING_BYTES)
         if not ending.startswith(bytes(tarfile.BLOCKSIZE)):
             raise tarfile.ReadError("it ends too early")
         if b"ustar" in ending:
             raise tarfile.ReadError("a second archive follows; unpack it with tar --ignore-zeros")
+
+    def _next_entry(self) -> tarfile.TarInfo | None:
+        # Python and macOS put a pax header of times before each file. Parsing these would double
+        # the time to list an archive, so they are passed over.
+        if self._tar.firstmember is None:  # type: ignore[attr-defined]
+            self._stream.seek(self._tar.offset)
+            if _ONLY_TIMES.match(self._stream.peek(), 0, 2 * tarfile.BLOCKSIZE):
+                self._tar.offset += 2 * tarfile.BLOCKSIZE
+        return self._tar.next()
 
     def read(self, offset: int, size: int) -> bytes:
         """The first `size` bytes of the member at `offset`."""

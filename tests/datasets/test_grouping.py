@@ -1,5 +1,6 @@
 """Which folders or files a pattern describes, and who is heard of when there is no walk."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -134,9 +135,13 @@ def test_a_quiet_update_tells_of_a_person_without_a_template(path, capsys):
     assert set(gaitcli.load("lab.h5").labels["subject"]) == {"ada", "ben"}
 
 
-def test_archives_listed_by_workers_are_grouped_as_others_are():
+def test_archives_listed_by_workers_are_grouped_as_others_are(monkeypatch):
+    def as_from_workers(machine, function, items, small):
+        return (pickle.loads(pickle.dumps(function(item))) for item in items)
+
+    # Real workers would start too late for so little work.
+    monkeypatch.setattr(Machine, "units", as_from_workers)
     write("mp4", "all/ada/a", "all/ada/b", "all/ben/a", "all/ben/b")
     for name in ("ada", "ben"):
         shutil.make_archive(f"packed/all/{name}", "tar", "people/all", name)
-    contents = find_sequences(Path("packed"), named_layout(PATTERN), None, Machine(2))
-    assert [s.path for s in contents.sequences] == ["ada/a", "ada/b", "ben/a", "ben/b"]
+    assert walks("packed") == ["ada/a", "ada/b", "ben/a", "ben/b"]

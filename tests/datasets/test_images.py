@@ -1,4 +1,4 @@
-"""A file may hold several pictures."""
+"""Picture files are decoded within the limit, and may hold several pictures."""
 
 from pathlib import Path
 
@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from helpers import info, read, save, templates_of, walk
 from PIL import Image
+
+from gaitcli.core.errors import GaitError
+from gaitcli.datasets.images import decode
 
 
 def save_as_one(path, frames):
@@ -35,3 +38,13 @@ def test_a_range_counts_the_pictures_in_a_file_and_a_finished_image_has_one():
     templates_of("list.csv --kind image")
     assert [skip["frames"] for skip in info("made.h5")["skipped"]] == [19]
     assert read("made.h5", "sequences/frames_used").tolist() == [1]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp"])
+def test_a_picture_past_the_limit_is_refused_by_either_decoder(name, monkeypatch):
+    monkeypatch.setattr("gaitcli.core.limits.FRAME_PIXELS", 12)
+    Image.new("L", (4, 3), 7).save(name)
+    assert np.array_equal(decode(Path(name).read_bytes()), np.full((3, 4), 7))
+    Image.new("L", (4, 4)).save(name)
+    with pytest.raises(GaitError, match="past the limit"):
+        decode(Path(name).read_bytes())

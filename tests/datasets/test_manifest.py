@@ -84,3 +84,9 @@ def test_only_first_and_last_cut_frames():
     templates_of("list.csv")
     assert read("made.h5", "sequences/frames_found").tolist() == [20]
     assert (read("made.h5", "start")[0], read("made.h5", "last_frame")[0]) == ("9", "x")
+
+
+def test_a_first_column_without_a_name_is_an_index():
+    save("a", walk(frames=3))
+    Path("list.csv").write_text(",path,subject\n0,a,Ada\n")
+    assert info("list.csv")["labels"] == {"subject": ["Ada"]}

@@ -1,29 +1,35 @@
-"""The learning methods, one a file. `method.py` says what a method is."""
+"""The methods that learn features from templates, and the matching of those features.
 
-from typing import TYPE_CHECKING
+base.py says what a method is, and METHODS names the built-in ones. gallery.py and metrics.py turn
+features into distances. external.py and cloning.py take in a user's estimator.
+"""
 
-if TYPE_CHECKING:
-    from gaitcli.methods.base import Method
+from gaitcli.methods.base import BUILT_IN_NAMES, Method, Raw
+from gaitcli.methods.crossview import CrossView
+from gaitcli.methods.han_bhanu import HanBhanu
+from gaitcli.methods.lda import LDA, DirectLDA, TwoDLDA
+from gaitcli.methods.pca import PCA, TwoDPCA
+from gaitcli.methods.robust import Robust
+from gaitcli.methods.rsm import RandomSubspaces
 
-# Each is imported when it is first needed. Its class also becomes a name in `gaitcli`.
-METHODS = {
-    "robust": "gaitcli.methods.robust:Robust",
-    "crossview": "gaitcli.methods.crossview:CrossView",
-    "lda": "gaitcli.methods.lda:LDA",
-    "pca": "gaitcli.methods.pca:PCA",
-    "2dpca": "gaitcli.methods.pca:TwoDPCA",
-    "2dlda": "gaitcli.methods.lda:TwoDLDA",
-    "dlda": "gaitcli.methods.lda:DirectLDA",
-    "rsm": "gaitcli.methods.rsm:RandomSubspaces",
-    "han-bhanu": "gaitcli.methods.han_bhanu:HanBhanu",
-    "none": "gaitcli.methods.base:Raw",
+METHODS: dict[str, type[Method]] = {
+    "robust": Robust,
+    "crossview": CrossView,
+    "lda": LDA,
+    "pca": PCA,
+    "2dpca": TwoDPCA,
+    "2dlda": TwoDLDA,
+    "dlda": DirectLDA,
+    "rsm": RandomSubspaces,
+    "han-bhanu": HanBhanu,
+    "none": Raw,
 }
 DEFAULT_METHOD = "robust"
 DEFAULT_FOR_FEATURES = "lda"  # The default method needs pictures.
 
+BUILT_IN_NAMES.update({cls: name for name, cls in METHODS.items()})
 
-def method_class(name: str) -> "type[Method]":
-    """The class of the method called `name` in the table."""
-    from pkgutil import resolve_name
 
-    return resolve_name(METHODS[name])
+def method_class(name: str) -> type[Method]:
+    """The class with this name in METHODS."""
+    return METHODS[name]

@@ -23,7 +23,6 @@ from gaitcli.core import parsers, usercode
 from gaitcli.core.arrays import Array, checked_rows, flat, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, UsageError, plural
-from gaitcli.methods import METHODS
 from gaitcli.methods.cloning import Seeded, seed_throughout, stored_arguments, unfitted_copy
 from gaitcli.methods.gallery import Enrolment, Gallery, Matcher, MatchJob
 from gaitcli.methods.metrics import MetricChoice, choose_metric
@@ -32,6 +31,8 @@ from gaitcli.templates.kinds import KINDS
 Components = int | float | None  # A count, a share of the eigenvalue sum, or the method's default.
 # The keywords by which `fit` can ask for further labels of its rows.
 LABEL_KEYWORDS = {"conditions": "condition", "takes": "take", "views": "view"}
+# The inverse of METHODS, which fills it. A subclass of a listed class does not inherit the name.
+BUILT_IN_NAMES: dict[type, str] = {}
 
 
 class BeyondRankError(GaitError):
@@ -174,10 +175,8 @@ class Method(Seeded):
 
     @property
     def name(self) -> str:
-        """Its name in the table of methods, or else that of its class."""
-        reference = usercode.name_of(type(self))
-        listed = [name for name, place in METHODS.items() if place == reference]
-        return listed[0] if listed else reference
+        """Its name in METHODS, or else MODULE:CLASS."""
+        return BUILT_IN_NAMES.get(type(self)) or usercode.name_of(type(self))
 
     @property
     def is_built_in(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from gaitcli.core import usercode
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError
-from gaitcli.methods import METHODS, method_class
+from gaitcli.methods import METHODS
 from gaitcli.methods.base import Method, Training, json_value
 from gaitcli.methods.cloning import constructor_arguments, unfitted_copy
 
@@ -18,7 +18,7 @@ def as_method(given: Any, param: dict[str, Any]) -> Method:
     `param` goes to the constructor of a user's class.
     """
     if isinstance(given, str) and given in METHODS:
-        return method_class(given)()
+        return METHODS[given]()
     if isinstance(given, str):
         name, given = usercode.short_name(given), usercode.load(given)
     else:
@@ -46,7 +46,7 @@ def from_record(record: dict[str, Any]) -> Method:
         return Foreign(None, name, record.get("param", arguments), seed=seed)
     if name not in METHODS:
         raise GaitError(f"made with the method '{name}', which this gaitcli lacks; upgrade gaitcli")
-    method = method_class(name)()
+    method = METHODS[name]()
     for revision in method.revisions:
         setattr(method, revision, record.get(revision, False))
     # Older records lack some parameters, which None sets to their defaults, and have others.
@@ -56,7 +56,7 @@ def from_record(record: dict[str, Any]) -> Method:
 
 def chosen_settings(record: dict[str, Any]) -> dict[str, Any]:
     """The entries of a method's record that a user would give as options to get it again."""
-    method = method_class(record["method"])() if record["method"] in METHODS else Method()
+    method = METHODS.get(record["method"], Method)()
     defaults, chosen = method.get_params(), {}
     for name, value in record.items():
         is_unset = value in (None, {}) or (name, value) == ("seed", 0)

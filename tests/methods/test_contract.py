@@ -78,6 +78,13 @@ def test_it_works_in_a_grid_search(name):
     assert search.best_estimator_.predict(rows[:1]) == subjects[:1]
 
 
+def test_a_users_subclass_does_not_inherit_the_name():
+    class Mine(gaitcli.LDA):
+        pass
+
+    assert Mine().name == f"{__name__}:Mine"
+
+
 def test_a_pipeline_knows_its_inputs_and_names_its_outputs():
     rows, subjects = clusters(shape=(20,))
     steps = make_pipeline(gaitcli.PCA(5), StandardScaler(), gaitcli.LDA(2)).fit(rows, subjects)

@@ -118,6 +118,21 @@ def test_each_random_subspace_is_2dlda_on_two_2dpca_axes():
         )
 
 
+def test_random_subspaces_vote_and_their_distances_only_break_ties():
+    rows, subjects = clusters(spread=1.5)
+    takes = np.arange(len(rows)) % 5
+    data = gaitcli.from_arrays(templates=rows, subject=subjects, take=takes)
+    model = gaitcli.fit(data, method=gaitcli.RandomSubspaces(3, parts=6), train="take=0-2")
+    features = gaitcli.project(data, model).array()
+    means = np.array([features[(subjects == s) & (takes < 3)].mean(0) for s in range(6)])
+    distances = np.linalg.norm(features[takes == 3, None] - means, axis=3)  # Probe, subject, part.
+    best = distances.min(1, keepdims=True)
+    expected = ((distances > best).sum(2) + (1 - best / distances).mean(2)) / 7
+    gaitcli.evaluate(data, model=model, gallery="take=0-2", probe={"p": "take=3"}, output="r.h5")
+    assert np.diag(expected).max() > 0.2
+    assert read("r.h5", "runs/0/trials/mate_distance") == pytest.approx(np.diag(expected), abs=1e-5)
+
+
 @pytest.mark.parametrize("method", ["lda", "2dlda"])
 def test_a_singular_scatter_without_shrinkage_names_its_rank(method):
     rows, subjects = clusters(5, 1)

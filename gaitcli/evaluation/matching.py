@@ -1,10 +1,15 @@
-"""Matching a fold's probes against its galleries, block by block."""
+"""Matching a fold's probes against its galleries, and turning the distances into trials.
 
-from collections.abc import Iterator
+`match` cuts the probes into blocks. For each block, `_score_block` asks the method's gallery for
+the distances and keeps only what the trials need, so that the whole table is never held.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,40 +18,66 @@ from gaitcli.compute.rows import Subset
 from gaitcli.core.arrays import Array, slices
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import plural
-from gaitcli.evaluation import trials as trial
 from gaitcli.evaluation.folds import Fold, Plan
 from gaitcli.evaluation.leaks import Unscored
-from gaitcli.evaluation.trials import TRIAL
+from gaitcli.evaluation.trials import TRIAL, blank_trials
 from gaitcli.evaluation.verification import MOST_EXACT_SCORES, tally
 from gaitcli.methods.base import Method
-from gaitcli.methods.gallery import Enrolment, Matcher, MatchJob, Probes, least
+from gaitcli.methods.gallery import Enrolment, Matcher, MatchJob, Probes, count_rows, least
 from gaitcli.methods.metrics import metric_named
 
-_DOUBLE_UP_TO = 2e9  # Multiplications.
+_TIE = np.float32(1 + 1e-6)  # Distances within this ratio are equal: features are float32.
+_DOUBLE_UP_TO = 2e9  # Multiplications. So few cost next to nothing in float64.
 
-
-@dataclass(frozen=True)
-class MatchOptions:
-    """How to match, and what to keep of the distances beyond ranks."""
-
-    classifier: str
-    metric: str
-    probe_sets: dict[str, Array] = field(default_factory=dict)  # Masks, for verification.
-    exact_scores: bool = True
-    all_scores: bool = False
-    top: int = 0
-    ranks_sequences: bool = False  # Whether a rank counts gallery sequences, and not subjects.
-    # False where holding a walk out is what makes the gallery: a lone walk then has no mate.
-    marks_excluded: bool = False
+# The bytes that a run holds, measured and rounded up.
+_PER_SEQUENCE = 400  # Its path, labels and fingerprint.
+_PER_CELL = 600  # A cell of a view table, as numbers and as printed text.
+_PER_SUMMED_TRIAL = 100  # Working copies, for the one probe set that is being summed up...
+_PER_PAIRED_TRIAL = 150  # ...or compared between two runs.
 
 
 class Scored(NamedTuple):
     """What one block of probes gives against one gallery."""
 
-    trials: Array
-    impostors: dict[str, tuple[Array, Array | None]]
-    best: list[tuple[Array, Array]]  # For each trial, its nearest subjects and their distances.
-    scores: Array | None  # Every impostor distance; infinite at the mate.
+    trials: Array  # (probes,)
+    impostors: dict[str, tuple[Array, Array | None]]  # For each probe set, as `tally` gives them.
+    best: list[tuple[Array, Array]]  # For each trial, its `top` subjects and their distances.
+    scores: Array | None  # (probes, subjects), with `all_scores`. Infinite at the mate.
+
+
+@dataclass(frozen=True)
+class MatchOptions:
+    """How the user wants probes matched, and what to keep of the distances."""
+
+    classifier: Any = None  # A name, or None for the method's default.
+    metric: Any = None
+    ranks_only: bool = False  # Leaves out verification and mAP.
+    top: int = 0  # How many nearest subjects to keep for each trial.
+    all_scores: bool = False
+    # `evaluate` calls each of these with every block, to write distances to files.
+    listeners: list[Callable[[Scored], None]] = field(default_factory=list)
+
+
+class TrialRules(NamedTuple):
+    """What a protocol asks of each trial."""
+
+    ranks_sequences: bool = False  # Whether a rank counts gallery sequences, and not subjects.
+    # Whether a probe whose mates are all out of reach differs from a probe without a mate.
+    marks_excluded: bool = False
+    exact_scores: bool = True  # Whether impostor distances are kept, or counted in bins.
+
+
+_NO_RULES = TrialRules()
+
+
+class _Block(NamedTuple):
+    """What goes with a block of probe rows. Each array has an entry for each probe sequence."""
+
+    probes: Probes
+    wanted: dict[int, Array]  # By gallery: a mask of the probes to match against it.
+    probe_sets: dict[str, Array]  # Masks.
+    repeat: int
+    gallery_set: int
 
 
 def match(
@@ -57,151 +88,239 @@ def match(
     method: Method,
     options: MatchOptions,
     machine: Machine,
+    rules: TrialRules = _NO_RULES,
+    probe_sets: dict[str, Array] | None = None,
 ) -> Iterator[Scored]:
-    """`barred[place]` gives each of the fold's probes 0, or the reason not to score it there."""
-    usable = catalog.row_counts[fold.probes] > 0
-    reasons = {}
-    for place, gallery in fold.galleries.items():
-        reason = np.where(usable, barred.get(place, 0), Unscored.NO_TEMPLATE)
-        out = (reason != 0) | (len(gallery) == 0)
-        if out.any():
-            lost = trial.unscored(fold.probes[out], place, fold.repeat, fold.gallery_set)
-            lost["rank"] = reason[out]
-            yield Scored(lost, {}, [], None)
-        if not out.all():
-            reasons[place] = out
-    if not reasons:
+    """Yields the fold's trials, block by block.
+
+    `barred[gallery]` (probes,) holds 0, or the `Unscored` reason to skip that probe there.
+    Verification and mAP are prepared for the `probe_sets`, which are masks over the catalog.
+    """
+    has_template = catalog.row_counts[fold.probes] > 0
+    wanted = {}
+    for gallery, enrolled in fold.galleries.items():
+        reasons = np.where(has_template, barred.get(gallery, 0), Unscored.NO_TEMPLATE)
+        skipped = (reasons != 0) | (len(enrolled) == 0)
+        if skipped.any():
+            trials = _new_trials(fold.probes[skipped], gallery, fold.repeat, fold.gallery_set)
+            trials["rank"] = reasons[skipped]
+            yield Scored(trials, {}, [], None)
+        if not skipped.all():
+            wanted[gallery] = ~skipped[has_template]
+    if not wanted:
         return
 
-    rows = features.at(catalog.rows_of(fold.probes[usable]))
-    gallery_rows = [int(catalog.row_counts[fold.galleries[place]].sum()) for place in reasons]
-    double = options.top > 0 or len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
-    double |= options.ranks_sequences  # Close calls are settled between subjects only.
-    by_sequence = options.ranks_sequences or bool(options.probe_sets)
-
-    def match_together(group: dict[int, Array]) -> Iterator[list[Scored]]:
-        budget = machine.memory.gallery / len(group)
-        job = MatchJob(
-            options.classifier, metric_named(options.metric), machine, budget, double, by_sequence
-        )
-        matchers = {}
-        for place in group:
-            enrolment = Enrolment.of(catalog, fold.galleries[place], fold.groups)
-            enrolled = features.at(catalog.rows_of(enrolment.sequences))
-            matchers[place] = method.gallery(enrolled, enrolment, job)
-        held = all(matcher.held for matcher in matchers.values())
-        # Each probe gives its distances to one gallery at a time, and a trial for every gallery.
-        values = (3 + double) * max(gallery_rows) + len(group) * trial.TRIAL.itemsize // 4
-        per_block = rows.rows_per_block(machine, values)
-        # A gallery that is read again for every block calls for few, large blocks.
-        per_block *= 1 if held else 3
-        pieces = _pieces(catalog, fold, usable, group, options.probe_sets, per_block)
-        numbers = fold.repeat, fold.gallery_set
-        work = partial(_score_block, matchers, numbers, replace(options, probe_sets={}))
-        if not held:
-            return (work(rows.take(span).load(machine), extra) for span, extra in pieces)
-        portable = all(matcher.portable for matcher in matchers.values())
-        return rows.map(work, machine, pieces, local=not portable)
+    probes = fold.probes[has_template]
+    rows = features.at(catalog.rows_of(probes))
+    gallery_rows = [int(catalog.row_counts[fold.galleries[gallery]].sum()) for gallery in wanted]
+    is_cheap = len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
+    # In float32, only the close calls for the first rank and the mate's rank are computed again.
+    double = is_cheap or options.top > 0 or rules.ranks_sequences
+    job = MatchJob(
+        options.classifier or method.classifier,
+        metric_named(options.metric or method.metric),
+        machine,
+        machine.memory.gallery,
+        double,
+        rules.ranks_sequences or bool(probe_sets),
+    )
 
     # Galleries that fit in memory together share one pass over the probes.
-    largest = (12 if double else 4) * max(gallery_rows) * rows.width
+    bytes_per_value = 12 if double else 4  # A float64 copy is held beside the float32 values.
+    largest = bytes_per_value * max(gallery_rows) * rows.width
     at_once = max(1, int(machine.memory.gallery / (2 * largest)))
-    for span in slices(len(reasons), at_once):
-        for scored in match_together(dict(list(reasons.items())[span])):
-            yield from scored
+    for span in slices(len(wanted), at_once):
+        group = dict(list(wanted.items())[span])
+        group_job = replace(job, budget=job.budget / len(group))
+        matchers = {g: _enrol(features, catalog, fold, g, method, group_job) for g in group}
+        score = partial(_score_block, matchers, rules, options.top, options.all_scores)
+        # A probe needs room for its distances to one gallery, and for a trial in every gallery.
+        values_per_probe = (3 + double) * max(gallery_rows) + len(group) * TRIAL.itemsize // 4
+        block_rows = rows.rows_per_block(machine, values_per_probe)
+        if all(matcher.held for matcher in matchers.values()):
+            blocks = _blocks(catalog, fold, probes, group, probe_sets or {}, block_rows)
+            portable = all(matcher.portable for matcher in matchers.values())
+            for scored in rows.map(score, machine, blocks, local=not portable):
+                yield from scored
+        else:
+            # A gallery that is read again for every block calls for few, large blocks.
+            blocks = _blocks(catalog, fold, probes, group, probe_sets or {}, 3 * block_rows)
+            for row_span, block in blocks:
+                yield from score(rows.take(row_span).load(machine), block)
+        del matchers, score  # Makes room for the next galleries.
 
 
-_Extra = tuple[Probes, dict[int, Array], dict[str, Array]]
+def _enrol(
+    features: Subset, catalog: Catalog, fold: Fold, gallery: int, method: Method, job: MatchJob
+) -> Matcher:
+    enrolment = Enrolment.of(catalog, fold.galleries[gallery], fold.groups)
+    return method.gallery(features.at(catalog.rows_of(enrolment.sequences)), enrolment, job)
 
 
-def _pieces(
+def _blocks(
     catalog: Catalog,
     fold: Fold,
-    usable: Array,
-    left_out: dict[int, Array],
+    probes: Array,
+    wanted: dict[int, Array],
     probe_sets: dict[str, Array],
-    per_block: int,
-) -> Iterator[tuple[slice, _Extra]]:
-    """Blocks of whole sequences, of about equal size so that the cores finish together."""
-    places = np.flatnonzero(usable)
-    ends = np.cumsum(catalog.row_counts[fold.probes[places]])
-    count = -(-int(ends[-1]) // per_block)
-    count += count > 1 and count % 2
-    cuts = np.unique(np.searchsorted(ends, np.linspace(0, ends[-1], count + 1), "right"))
-    for first, last in pairwise(cuts.tolist()):
-        own = places[first:last]
-        sequences = fold.probes[own]
-        facts = (catalog.row_counts, fold.groups, catalog.subjects[1])
-        probes = Probes(sequences, *(fact[sequences] for fact in facts))
-        sets = {name: mask[sequences] for name, mask in probe_sets.items()}
-        span = slice(int(ends[first - 1]) if first else 0, int(ends[last - 1]))
-        yield span, (probes, {place: out[own] for place, out in left_out.items()}, sets)
+    block_rows: int,
+) -> Iterator[tuple[slice, _Block]]:
+    """The probes' rows in blocks of whole sequences, alike in size so that cores end together."""
+    bounds = np.r_[0, np.cumsum(catalog.row_counts[probes])]
+    count = math.ceil(bounds[-1] / block_rows)
+    if count > 1:
+        count += count % 2
+    cuts = np.unique(np.searchsorted(bounds[1:], np.linspace(0, bounds[-1], count + 1), "right"))
+    for start, stop in pairwise(cuts.tolist()):
+        sequences = probes[start:stop]
+        columns = catalog.row_counts, fold.groups, catalog.subjects[1]
+        block = _Block(
+            Probes(sequences, *(column[sequences] for column in columns)),
+            {gallery: mask[start:stop] for gallery, mask in wanted.items()},
+            {name: mask[sequences] for name, mask in probe_sets.items()},
+            fold.repeat,
+            fold.gallery_set,
+        )
+        yield slice(int(bounds[start]), int(bounds[stop])), block
 
 
 def _score_block(
     matchers: dict[int, Matcher],
-    numbers: tuple[int, int],
-    options: MatchOptions,
-    block: Array,
-    extra: _Extra,
+    rules: TrialRules,
+    top: int,
+    all_scores: bool,
+    rows: Array,
+    block: _Block,
 ) -> list[Scored]:
-    """`numbers` are the fold's repeat and gallery set."""
-    all_probes, left_out, all_sets = extra
+    """Matches the probes' features `rows` against each gallery. This may run in a worker."""
     results = []
-    for place, matcher in matchers.items():
-        kept = ~left_out[place]
-        if not kept.any():
+    for gallery, matcher in matchers.items():
+        wanted, enrolment = block.wanted[gallery], matcher.enrolment
+        if not wanted.any():
             continue
-        probes = Probes(*(column[kept] for column in all_probes))
-        rows = block if kept.all() else block[np.repeat(kept, all_probes.row_counts)]
-        distances, enrolment = matcher.distances(rows, probes), matcher.enrolment
-        table, mates = distances.subjects, enrolment.columns_of(probes.subjects)
-        trials = trial.unscored(probes.sequences, place, *numbers)
-        if options.ranks_sequences:
-            assert distances.sequences is not None
-            # A subject is as near as its nearest sequence, so that all figures agree on the best.
-            table = least(distances.sequences, enrolment.firsts)
-        nearest = trial.score(trials, table, mates, enrolment)
-        if distances.sequences is not None and options.ranks_sequences:
-            trial.rank_sequences(trials, distances.sequences, mates, enrolment)
-        if options.marks_excluded:
-            trial.mark_excluded(trials, mates)
-        if distances.sequences is not None and all_sets:
-            trial.score_retrieval(trials, distances.sequences, mates, nearest, enrolment)
-        best = []
-        for line, mate in zip(table, mates) if options.top else ():
-            columns = trial.ranking(line, mate, options.top)
-            best.append((enrolment.subjects[columns], line[columns]))
-        table[mates >= 0, mates[mates >= 0]] = np.inf
-        impostors = {
-            name: tally(table if own.all() else table[own], options.exact_scores)
-            for name, mask in all_sets.items()
-            if (own := mask[kept]).any()
-        }
-        results.append(Scored(trials, impostors, best, table if options.all_scores else None))
+        probes = Probes(*(column[wanted] for column in block.probes))
+        probe_rows = rows if wanted.all() else rows[np.repeat(wanted, block.probes.row_counts)]
+        to_subjects, to_sequences = matcher.distances(probe_rows, probes)
+
+        trials = _new_trials(probes.sequences, gallery, block.repeat, block.gallery_set)
+        mates = enrolment.columns_of(probes.subjects)
+        if to_sequences is not None and rules.ranks_sequences:
+            # A subject is as near as its nearest sequence, so that all rates agree on the best.
+            to_subjects = least(to_sequences, enrolment.firsts)
+        best = _rank_subjects(trials, to_subjects, mates, enrolment)
+        if to_sequences is not None and rules.ranks_sequences:
+            _rank_sequences(trials, to_sequences, mates, enrolment)
+        if rules.marks_excluded:
+            out_of_reach = (trials["rank"] == Unscored.NO_MATE) & (mates >= 0)
+            trials["rank"][out_of_reach] = Unscored.MATES_EXCLUDED
+        if to_sequences is not None and block.probe_sets:
+            _score_retrieval(trials, to_sequences, mates, best, enrolment)
+
+        nearest = []
+        if top:
+            for distances, mate in zip(to_subjects, mates):
+                columns = _nearest_columns(distances, mate, top)
+                nearest.append((enrolment.subjects[columns], distances[columns]))
+        to_subjects[mates >= 0, mates[mates >= 0]] = np.inf  # Leaves the impostors.
+        impostors = {}
+        for name, mask in block.probe_sets.items():
+            members = mask[wanted]
+            if members.any():
+                distances = to_subjects if members.all() else to_subjects[members]
+                impostors[name] = tally(distances, rules.exact_scores)
+        results.append(Scored(trials, impostors, nearest, to_subjects if all_scores else None))
     return results
 
 
-# The memory that runs take. Their trials and tables are held whole, and not in blocks.
-
-# These sizes in bytes are measured, and rounded up.
-_PER_SEQUENCE = 400  # Its path, labels and fingerprint.
-_PER_CELL = 600  # A cell of a view table, as numbers and as printed text.
-_PER_SUMMED_TRIAL = 100  # Working copies, for the one probe set that is being summed up...
-_PER_PAIRED_TRIAL = 150  # ...or compared between two runs.
+def _new_trials(sequences: Array, gallery: int, repeat: int, gallery_set: int) -> Array:
+    trials = blank_trials(len(sequences))
+    trials["sequence"], trials["gallery"], trials["repeat"] = sequences, gallery, repeat
+    trials["rank"], trials["gallery_set"] = Unscored.NO_MATE, gallery_set
+    return trials
 
 
-def _trial_counts(plan: Plan) -> tuple[int, list[int]]:
-    """The trials of one run, and those of each probe set."""
-    sets, total = plan.probe_sets(), 0
-    by_set = dict.fromkeys(sets, 0)
-    for fold in plan.folds(learns=False):
-        for part in plan.by_gallery_set(fold):
-            total += len(part.probes) * len(part.galleries)
-            for name, members in sets.items():
-                if plan.gallery_set(name) == part.gallery_set:
-                    by_set[name] += int(members[part.probes].sum()) * len(part.galleries)
-    return total, list(by_set.values())
+def _rank_subjects(trials: Array, distances: Array, mates: Array, enrolment: Enrolment) -> Array:
+    """Fills `trials` in from the `distances` (probes, subjects), and returns the best columns.
+
+    `mates` (probes,) is the column of each probe's subject, or -1. A tie counts against the probe.
+    """
+    rows = np.arange(len(mates))
+    to_mate = np.where(mates >= 0, distances[rows, mates], np.inf)
+    mated = np.isfinite(to_mate)
+    ranks = np.where(mated, count_rows(distances <= (to_mate * _TIE)[:, None]), Unscored.NO_MATE)
+    best = distances.argmin(1)
+    for row in np.flatnonzero((ranks > 1) & (best == mates)).tolist():
+        best[row] = _nearest_columns(distances[row], mates[row], 1)[0]
+    trials["rank"], trials["enrolled"] = ranks, distances.shape[1]
+    trials["mate_distance"] = np.where(mated, to_mate, np.nan)
+    trials["best_distance"] = distances[rows, best]
+    trials["best_subject"] = enrolment.subjects[best]
+    return np.asarray(best)
+
+
+def _rank_sequences(trials: Array, distances: Array, mates: Array, enrolment: Enrolment) -> None:
+    """Replaces the ranks among subjects by those among the `distances` (probes, sequences)."""
+    to_mates = _to_one_subject(distances, mates, enrolment)
+    limit = to_mates.min(1, keepdims=True) * _TIE
+    others_ahead = count_rows(distances <= limit) - count_rows(to_mates <= limit)
+    trials["rank"] = np.where(trials["rank"] > 0, others_ahead + 1, Unscored.NO_MATE)
+    trials["enrolled"] = count_rows(distances < np.inf)
+    trials["mates"] = count_rows(to_mates < np.inf)
+
+
+def _score_retrieval(
+    trials: Array, distances: Array, mates: Array, best: Array, enrolment: Enrolment
+) -> None:
+    """Adds the nearest sequences, AP and INP, from the `distances` (probes, sequences)."""
+    mated = trials["rank"] > 0
+    if len(enrolment.sequences) == len(enrolment.subjects):
+        trials["best_sequence"] = enrolment.sequences[best]
+        trials["mate_sequence"] = np.where(mated, enrolment.sequences[mates], -1)
+        for name in ("average_precision", "inverse_negative_penalty"):
+            trials[name][mated] = 1 / trials["rank"][mated]
+        return
+    nearest = enrolment.firsts[best] + _to_one_subject(distances, best, enrolment).argmin(1)
+    trials["best_sequence"] = enrolment.sequences[nearest]
+    distances, mates = distances[mated], mates[mated]
+    to_mates = _to_one_subject(distances, mates, enrolment)
+    nearest_mate = enrolment.firsts[mates] + to_mates.argmin(1)
+    trials["mate_sequence"][mated] = enrolment.sequences[nearest_mate]
+    to_mates.sort(axis=1)
+    distances.sort(axis=1)
+    # The share of mates among the sequences that are at least as near as each mate.
+    limits = to_mates * _TIE
+    precisions = _count_up_to(to_mates, limits) / _count_up_to(distances, limits)
+    is_mate = to_mates < np.inf
+    counts = is_mate.sum(1)
+    trials["average_precision"][mated] = (precisions * is_mate).sum(1) / counts
+    trials["inverse_negative_penalty"][mated] = precisions[np.arange(len(counts)), counts - 1]
+
+
+def _to_one_subject(distances: Array, subjects: Array, enrolment: Enrolment) -> Array:
+    """(probes, most sequences): the distances to one subject's sequences, padded with infinity."""
+    sizes = np.where(subjects >= 0, enrolment.sizes[subjects], 0)
+    steps = np.arange(sizes.max(initial=1))
+    columns = (enrolment.firsts[subjects, None] + steps).clip(max=distances.shape[1] - 1)
+    return np.where(steps < sizes[:, None], np.take_along_axis(distances, columns, 1), np.inf)
+
+
+def _count_up_to(ordered: Array, limits: Array) -> Array:
+    """A binary search in every row at once: how many entries are at most each of its `limits`."""
+    counts, width = np.zeros(limits.shape, np.intp), ordered.shape[1]
+    for bit in reversed(range(width.bit_length())):
+        more = np.minimum(counts + (1 << bit), width)
+        counts = np.where(np.take_along_axis(ordered, more - 1, 1) <= limits, more, counts)
+    return counts
+
+
+def _nearest_columns(distances: Array, mate: int, top: int) -> Array:
+    """The `top` nearest of `distances` (subjects,), in order. The mate loses every tie."""
+    is_mate = np.arange(len(distances)) == mate
+    distances = np.where(is_mate, distances * _TIE, distances)
+    limit = np.partition(distances, min(top, len(distances)) - 1)[:top].max()
+    near = np.flatnonzero(distances <= limit)
+    order = near[np.lexsort((is_mate[near], distances[near]))][:top]
+    return order[np.isfinite(distances[order])]
 
 
 def keeps_exact_scores(plan: Plan) -> bool:
@@ -211,13 +330,28 @@ def keeps_exact_scores(plan: Plan) -> bool:
 
 
 def require_room(plan: Plan, runs: int, ranks_only: bool, memory: Memory) -> None:
-    """Refuses `runs` runs of the plan if their trials cannot fit, before any is made."""
+    """Refuses `runs` runs of the plan if their trials, which are held whole, cannot fit."""
     trials, by_set = _trial_counts(plan)
     per_run = trials * TRIAL.itemsize + len(by_set) * len(plan.axis_values) ** 2 * _PER_CELL
     if not ranks_only and keeps_exact_scores(plan):
-        per_run += 4 * sum(by_set) * len(plan.catalog.subjects[0])
+        per_run += 4 * sum(by_set) * len(plan.catalog.subjects[0])  # A float32 for each subject.
     working = max(by_set) * (_PER_PAIRED_TRIAL if runs > 1 else _PER_SUMMED_TRIAL)
     size = runs * per_run + working + len(plan.catalog) * _PER_SEQUENCE
     if size > memory.small:
-        what = f"keeping {plural(trials, 'trial')}" + f" for each of {runs:,} runs" * (runs > 1)
-        memory.require(size, what, "fewer probes" + " or runs" * (runs > 1))
+        task, remedy = f"keeping {plural(trials, 'trial')}", "fewer probes"
+        if runs > 1:
+            task, remedy = f"{task} for each of {runs:,} runs", "fewer probes or runs"
+        memory.require(size, task, remedy)
+
+
+def _trial_counts(plan: Plan) -> tuple[int, list[int]]:
+    """The number of trials in one run, and in each of its probe sets."""
+    probe_sets, total = plan.probe_sets(), 0
+    by_set = dict.fromkeys(probe_sets, 0)
+    for fold in plan.folds(learns=False):
+        for part in plan.by_gallery_set(fold):
+            total += len(part.probes) * len(part.galleries)
+            for name, members in probe_sets.items():
+                if plan.gallery_set(name) == part.gallery_set:
+                    by_set[name] += int(members[part.probes].sum()) * len(part.galleries)
+    return total, list(by_set.values())

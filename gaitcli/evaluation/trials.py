@@ -1,27 +1,28 @@
-"""Reducing a block of distances to one trial a probe: its rank, its best match and so on."""
+"""A run: the trials of one method under one protocol, and the settings that they were made with.
+
+A trial is one probe sequence matched against one gallery. Every reported rate follows from them.
+"""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
-from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.protocol import gallery_set_of
-from gaitcli.methods.gallery import Enrolment, count_rows
+from gaitcli.evaluation.verification import Verification
 
-TIE = np.float32(1 + 1e-6)  # Distances this close are equal: features are float32.
-
-# One probe sequence against one gallery. Sequences and subjects are places in the catalog.
+# Sequences and subjects are indices into the catalog. A mate is a gallery entry of the probe's
+# subject.
 TRIAL = np.dtype(
     [
-        ("sequence", np.int32),
-        ("gallery", np.int32),
+        ("sequence", np.int32),  # The probe.
+        ("gallery", np.int32),  # An index into `RunInfo.axis_values`.
         ("repeat", np.int32),
-        ("rank", np.int32),
-        ("enrolled", np.int32),
+        ("rank", np.int32),  # Of the mate, from 1. Below that, an `Unscored` reason.
+        ("enrolled", np.int32),  # How many subjects, or sequences, were ranked.
         ("mate_distance", np.float32),
         ("best_distance", np.float32),
         ("best_subject", np.int32),
@@ -29,14 +30,15 @@ TRIAL = np.dtype(
         ("mate_sequence", np.int32),
         ("average_precision", np.float32),
         ("inverse_negative_penalty", np.float32),
-        ("mates", np.int32),  # Among the `enrolled`: 1 where those are subjects.
+        ("mates", np.int32),  # Among the `enrolled`: 1 where subjects are ranked.
         ("gallery_set", np.int16),
     ]
 )
+TRIAL_COLUMNS = TRIAL.names or ()
 
 
-def blank(count: int) -> Array:
-    """Trials (count,) without distances."""
+def blank_trials(count: int) -> Array:
+    """Trials (count,) without distances or matches."""
     trials = np.zeros(count, TRIAL)
     for name in ("mate_distance", "best_distance", "average_precision", "inverse_negative_penalty"):
         trials[name] = np.nan
@@ -46,130 +48,148 @@ def blank(count: int) -> Array:
     return trials
 
 
-def unscored(sequences: Array, gallery: int, repeat: int, gallery_set: int) -> Array:
-    """Trials (sequences,) that have no mate and no distances yet."""
-    trials = blank(len(sequences))
-    trials["sequence"], trials["gallery"], trials["repeat"] = sequences, gallery, repeat
-    trials["rank"], trials["gallery_set"] = Unscored.NO_MATE, gallery_set
-    return trials
-
-
 def in_probe_set(trials: Array, members: Array, gallery_set: int) -> Array:
-    """(trials,): whether each is of a probe in the mask `members`, against that gallery set."""
+    """(trials,): which match a probe in the mask `members` against that gallery set."""
     return np.asarray(members[trials["sequence"]] & (trials["gallery_set"] == gallery_set))
 
 
-def score(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> Array:
-    """Fills `trials` in from the distances (probes, subjects), and returns the best columns.
+@dataclass(frozen=True)
+class Counts:
+    """The size of a gallery or a training set."""
 
-    `mates` is each probe's own column, or -1.
-    """
-    rows = np.arange(len(mates))
-    mate = np.where(mates >= 0, table[rows, mates], np.inf)
-    mated = np.isfinite(mate)
-    ranks = np.where(mated, count_rows(table <= (mate * TIE)[:, None]), Unscored.NO_MATE)
-    best = table.argmin(1)
-    for row in np.flatnonzero((ranks > 1) & (best == mates)).tolist():
-        best[row] = ranking(table[row], mates[row], 1)[0]
-    trials["rank"], trials["enrolled"] = ranks, table.shape[1]
-    trials["mate_distance"] = np.where(mated, mate, np.nan)
-    trials["best_distance"], trials["best_subject"] = table[rows, best], enrolment.subjects[best]
-    return np.asarray(best)
+    subjects: int
+    sequences: int
+    templates: int
 
 
-def mark_excluded(trials: Array, mates: Array) -> None:
-    """Tells the trials whose subject is enrolled, but out of reach, from those without a mate."""
-    trials["rank"][(trials["rank"] == Unscored.NO_MATE) & (mates >= 0)] = Unscored.MATES_EXCLUDED
+@dataclass(frozen=True)
+class TrainingInfo:
+    """What a run's method was trained on."""
+
+    selector: str
+    how: str  # Such as "refitted without each probe". Empty for one fit.
+    counts: Counts
 
 
-def rank_sequences(trials: Array, table: Array, mates: Array, enrolment: Enrolment) -> None:
-    """Replaces the ranks among subjects by those in the distances `table` (probes, sequences)."""
-    own = _of_subjects(table, mates, enrolment)
-    limit = own.min(1, keepdims=True) * TIE
-    others_ahead = count_rows(table <= limit) - count_rows(own <= limit)
-    trials["rank"] = np.where(trials["rank"] > 0, others_ahead + 1, Unscored.NO_MATE)
-    trials["enrolled"] = count_rows(table < np.inf)
-    trials["mates"] = count_rows(own < np.inf)
+@dataclass(frozen=True)
+class ProtocolInfo:
+    """What results need to know of their `Protocol`. Its selectors stay text."""
+
+    record: dict[str, Any]  # All of `Protocol.record()`, which leaves out empty values.
+    name: str
+    split: str
+    unmated: str
+    axis: str = ""
+    test: str = ""
+    gallery: str = ""
+    probes: dict[str, str] = field(default_factory=dict)
+    galleries: dict[str, str] = field(default_factory=dict)
+    rank_by: str = "subject"
+    exclude_same: str = ""
+    needs: list[str] = field(default_factory=list)
+    subjects: int = 0
+    test_subjects: int = 0
+    per_subject: int = 0
+    repeats: int = 0
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "ProtocolInfo":
+        """From what `Protocol.record()` gives."""
+        return cls(record, **{f.name: record[f.name] for f in fields(cls) if f.name in record})
+
+    @property
+    def crosses_axis(self) -> bool:
+        """Whether a probe also meets the galleries of other views (values of the axis)."""
+        return bool(self.axis) and self.split != "leave-one-out"
 
 
-def score_retrieval(
-    trials: Array, table: Array, mates: Array, best: Array, enrolment: Enrolment
-) -> None:
-    """Adds what follows from the distances (probes, sequences) to trials that have their ranks."""
-    mated = trials["rank"] > 0
-    if len(enrolment.sequences) == len(enrolment.subjects):
-        trials["best_sequence"] = enrolment.sequences[best]
-        trials["mate_sequence"] = np.where(mated, enrolment.sequences[mates], -1)
-        for name in ("average_precision", "inverse_negative_penalty"):
-            trials[name][mated] = 1 / trials["rank"][mated]
-        return
-    nearest = enrolment.firsts[best] + _of_subjects(table, best, enrolment).argmin(1)
-    trials["best_sequence"] = enrolment.sequences[nearest]
-    table, mates = table[mated], mates[mated]
-    own = _of_subjects(table, mates, enrolment)
-    trials["mate_sequence"][mated] = enrolment.sequences[enrolment.firsts[mates] + own.argmin(1)]
-    own.sort(axis=1)
-    table.sort(axis=1)
-    # The share of mates among the sequences that are at least as near as each mate.
-    precisions = _count_up_to(own, own * TIE) / _count_up_to(table, own * TIE)
-    is_mate = own < np.inf
-    counts = is_mate.sum(1)
-    trials["average_precision"][mated] = (precisions * is_mate).sum(1) / counts
-    trials["inverse_negative_penalty"][mated] = precisions[np.arange(len(own)), counts - 1]
+@dataclass(frozen=True)
+class RunInfo:
+    """A run's settings and counts. The fields are keys of its JSON, in this order."""
+
+    source: str
+    value_columns: list[str]  # The CSV columns that imported features came from.
+    method: str
+    components: int | float | None
+    feature_length: int | None  # None if a sweep asked for more components than there are.
+    classifier: str
+    metric: str
+    replaced_metric: str | None  # The method's default metric, if it could not be used.
+    signs_only: bool  # Whether the cosine was taken of features with one dimension.
+    protocol: ProtocolInfo
+    subjects: int
+    training: TrainingInfo | None
+    gallery: Counts
+    sequences_without_template: int
+    sequences_unused: int | None
+    held_out_together: dict[str, int] | None  # The numbers of `sequences` and of their `walks`.
+    axis_values: list[str]
+    galleries_of_one_subject: list[str]
+    seed: int
+    template_settings: dict[str, Any]
+    method_settings: dict[str, Any]
+    earlier_methods: list[dict[str, Any]]  # The methods that made this method's input.
+    gaitcli_version: str
+    trained_on: list[str] = field(default_factory=list)  # The training set's sources.
+    unmatched: list[str] = field(default_factory=list)  # Selected values that the data lacks.
+    probes_with_walk_enrolled: int = 0
+    test_subjects: int = 0
+    ranks: list[int] = field(default_factory=lambda: [1, 5])
+    file: str | None = None  # Set only where runs of several sources are compared.
+    given_name: str | None = None
+    unrecorded: tuple[str, ...] = ()  # Fields with stand-in values, which the JSON leaves out.
+
+    def record(self) -> dict[str, Any]:
+        """As it stands in JSON and in a results file."""
+        record = {f.name: getattr(self, f.name) for f in fields(self)}
+        record |= {"protocol": self.protocol.record, "gallery": asdict(self.gallery)}
+        if training := self.training:
+            record["training"] = {"selector": training.selector, "how": training.how}
+            record["training"] |= asdict(training.counts)
+        unset = [name for name in ("file", "given_name") if record[name] is None]
+        left_out = {*unset, *self.unrecorded, "unrecorded"}
+        return {name: value for name, value in record.items() if name not in left_out}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "RunInfo":
+        """The inverse of `record`. Unknown keys are ignored."""
+        values = {f.name: record[f.name] for f in fields(cls) if f.name in record}
+        values["protocol"] = ProtocolInfo.from_record(record["protocol"])
+        values["gallery"] = Counts(**record["gallery"])
+        if record["training"]:
+            counts = dict(record["training"])
+            selector, how = counts.pop("selector"), counts.pop("how")
+            values["training"] = TrainingInfo(selector, how, Counts(**counts))
+        return cls(**values)
 
 
-def _of_subjects(table: Array, columns: Array, enrolment: Enrolment) -> Array:
-    """(probes, most sequences): the distances to one subject each, padded with infinity."""
-    sizes = np.where(columns >= 0, enrolment.sizes[columns], 0)
-    steps = np.arange(sizes.max(initial=1))
-    places = (enrolment.firsts[columns, None] + steps).clip(max=table.shape[1] - 1)
-    return np.where(steps < sizes[:, None], np.take_along_axis(table, places, 1), np.inf)
-
-
-def _count_up_to(ordered: Array, limits: Array) -> Array:
-    """A binary search in every row at once: the entries that are at most each of its `limits`."""
-    counts, width = np.zeros(limits.shape, np.intp), ordered.shape[1]
-    for bit in reversed(range(width.bit_length())):
-        more = np.minimum(counts + (1 << bit), width)
-        counts = np.where(np.take_along_axis(ordered, more - 1, 1) <= limits, more, counts)
-    return counts
-
-
-def ranking(line: Array, mate: int, top: int) -> Array:
-    """The nearest columns in order. The mate comes after any that tie with it."""
-    is_mate = np.arange(len(line)) == mate
-    line = np.where(is_mate, line * TIE, line)
-    near = np.flatnonzero(line <= np.partition(line, min(top, len(line)) - 1)[:top].max())
-    order = near[np.lexsort((is_mate[near], line[near]))][:top]
-    return order[np.isfinite(line[order])]
-
-
-# The outcome of one method under one protocol.
+def as_stored(value: Any) -> Any:
+    """`value` as it comes back from a file: tuples are lists, and unknown objects are text."""
+    return json.loads(json.dumps(value, default=repr))
 
 
 @dataclass(frozen=True)
 class Run:
-    """Every trial of one method under one protocol, from which all its figures follow."""
+    """Every trial of one method under one protocol."""
 
-    about: dict[str, Any]  # Its settings and counts, as they appear in JSON.
+    info: RunInfo
     catalog: Catalog
-    probe_sets: dict[str, Array]  # Masks over the catalog.
-    trials: Array  # Empty in a sweep's cell beyond the method's rank.
-    verification: dict[str, Any]  # By probe set.
-
-    def noting(self, **facts: Any) -> "Run":
-        """The same run, with `facts` added to `about`."""
-        if "trained_on" in facts and not self.about["training"]:
-            facts["trained_on"] = []
-        # Through JSON, so that a run is the same whether it is new or read from a file.
-        return replace(self, about=json.loads(json.dumps(self.about | facts, default=repr)))
+    probe_sets: dict[str, Array]  # Masks (sequences,) over the catalog.
+    trials: Array  # Empty if a sweep asked for more components than the method finds.
+    verification: dict[str, Verification | None]  # By probe set.
 
     @property
     def ranks(self) -> list[int]:
         """The ranks to report, unless others are asked for."""
-        return list(self.about.get("ranks", [1, 5]))
+        return self.info.ranks
+
+    def noting(self, **changes: Any) -> "Run":
+        """The same run, with these fields of its `info` changed."""
+        if "trained_on" in changes and not self.info.training:
+            changes["trained_on"] = []
+        return replace(self, info=replace(self.info, **as_stored(changes)))
 
     def in_set(self, probe_set: str) -> Array:
         """(trials,): a mask of the trials of that probe set."""
-        gallery_set = gallery_set_of(probe_set, self.about["protocol"].get("galleries", ()))
+        gallery_set = gallery_set_of(probe_set, self.info.protocol.galleries)
         return in_probe_set(self.trials, self.probe_sets[probe_set], gallery_set)

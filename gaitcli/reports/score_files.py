@@ -1,4 +1,4 @@
-"""Files written while distances flow past: best matches and raw scores."""
+"""The files of `--matches` and `--scores`, written block by block while probes are matched."""
 
 import csv
 import re
@@ -19,61 +19,62 @@ from gaitcli.store.outputs import check_outputs, whole_or_nothing
 Listener = Callable[[Scored], None]
 
 
-def _opened(stack: ExitStack, path: Path) -> TextIO:
-    partial = stack.enter_context(whole_or_nothing(path))
-    return stack.enter_context(partial.open("w", encoding="utf-8", newline=""))
-
-
 @contextmanager
 def matches(path: Path, plan: Plan) -> Iterator[Listener]:
     """A listener that writes each probe's nearest subjects to a CSV file."""
-    catalog, sets = plan.catalog, plan.probe_sets()
-    context = {f"gallery_{plan.protocol.axis}": "gallery"} if plan.protocol.axis else {}
-    context |= {"repeat": "repeat"} if plan.protocol.repeats else {}
+    catalog, protocol, probe_sets = plan.catalog, plan.protocol, plan.probe_sets()
+    header = ["probes", "probe", "probe_subject"]
+    if protocol.axis:
+        header.append(f"gallery_{protocol.axis}")
+    if protocol.repeats:
+        header.append("repeat")
 
     def write(scored: Scored) -> None:
-        members = {n: in_probe_set(scored.trials, sets[n], plan.gallery_set(n)) for n in sets}
-        for place, (trial, (subjects, distances)) in enumerate(zip(scored.trials, scored.best)):
-            probe = catalog.paths[trial["sequence"]]
-            own = catalog.labels["subject"][trial["sequence"]]
-            values = {"gallery": plan.axis_values[trial["gallery"]], "repeat": trial["repeat"] + 1}
-            where = [values[column] for column in context.values()]
-            for name in (name for name, mask in members.items() if mask[place]):
-                for rank, (subject, distance) in enumerate(zip(subjects, distances), 1):
-                    found = catalog.subjects[0][subject]
-                    row = [name, probe, own, *where, rank, found, distance, int(found == own)]
+        members = {
+            name: in_probe_set(scored.trials, mask, plan.gallery_set(name))
+            for name, mask in probe_sets.items()
+        }
+        for index, (trial, (subjects, distances)) in enumerate(zip(scored.trials, scored.best)):
+            true_subject = catalog.labels["subject"][trial["sequence"]]
+            probe = [catalog.paths[trial["sequence"]], true_subject]
+            if protocol.axis:
+                probe.append(plan.axis_values[trial["gallery"]])
+            if protocol.repeats:
+                probe.append(trial["repeat"] + 1)
+            for name in (name for name, mask in members.items() if mask[index]):
+                for rank, (code, distance) in enumerate(zip(subjects, distances), 1):
+                    subject = catalog.subjects[0][code]
+                    row = [name, *probe, rank, subject, distance, int(subject == true_subject)]
                     writer.writerow(map(csv_cell, row))
 
     with ExitStack() as stack:
-        writer = csv.writer(_opened(stack, path), lineterminator="\n")
-        writer.writerow(
-            ["probes", "probe", "probe_subject", *context, "rank", "subject", "distance", "correct"]
-        )
+        writer = csv.writer(_open(stack, path), lineterminator="\n")
+        writer.writerow([*header, "rank", "subject", "distance", "correct"])
         yield write
 
 
 @contextmanager
 def scores(folder: Path, plan: Plan, inputs: list[Path]) -> Iterator[Listener]:
-    """Both tools take a higher score as more alike, so a score is minus the distance."""
-    sets = {name: mask for name, mask in plan.probe_sets().items() if mask.any()}
-    stems = {name: re.sub(r"[^\w+-]", "_", name) for name in sets}
+    """A listener that writes each probe set's genuine and impostor scores, for pyeer and bob.
+
+    Both tools take a higher score as more alike, so a score is minus the distance.
+    """
+    probe_sets = {name: mask for name, mask in plan.probe_sets().items() if mask.any()}
+    stems = {name: re.sub(r"[^\w+-]", "_", name) for name in probe_sets}
     if len({stem.lower() for stem in stems.values()}) < len(stems):
         raise GaitError(f"{folder}: two probe sets would share a file name; rename one")
 
     def write(scored: Scored) -> None:
         if scored.scores is None:
             return
-        for name, mask in sets.items():
-            own = in_probe_set(scored.trials, mask, plan.gallery_set(name))
-            kinds = (
-                ("genuine", 1, scored.trials["mate_distance"]),
-                ("impostor", -1, scored.scores),
-            )
-            for kind, label, distances in kinds:
-                values = distances[own][np.isfinite(distances[own])]
-                lines = [f"{0 - value:.9g}\n" for value in values.tolist()]
+        kinds = ("genuine", 1, scored.trials["mate_distance"]), ("impostor", -1, scored.scores)
+        for name, mask in probe_sets.items():
+            members = in_probe_set(scored.trials, mask, plan.gallery_set(name))
+            for kind, bob_label, distances in kinds:
+                values = distances[members][np.isfinite(distances[members])]
+                lines = [f"{0 - value:.9g}\n" for value in values.tolist()]  # 0 - 0 is not "-0".
                 files[name, kind].writelines(lines)
-                files[name, "bob"].writelines(f"{label} {line}" for line in lines)
+                files[name, "bob"].writelines(f"{bob_label} {line}" for line in lines)
 
     folder.mkdir(exist_ok=True)
     paths = {
@@ -83,5 +84,10 @@ def scores(folder: Path, plan: Plan, inputs: list[Path]) -> Iterator[Listener]:
     }
     check_outputs([(path, "text") for path in paths.values()], inputs)
     with ExitStack() as stack:
-        files = {key: _opened(stack, path) for key, path in paths.items()}
+        files = {key: _open(stack, path) for key, path in paths.items()}
         yield write
+
+
+def _open(stack: ExitStack, path: Path) -> TextIO:
+    partial = stack.enter_context(whole_or_nothing(path))
+    return stack.enter_context(partial.open("w", encoding="utf-8", newline=""))

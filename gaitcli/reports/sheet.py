@@ -1,6 +1,6 @@
 """What a command has to say, before it takes the shape of text, Markdown, LaTeX, CSV or HTML."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
@@ -9,31 +9,31 @@ EMPTY = "-"
 
 
 class Best(str):
-    """A cell that holds the best value of those that it is compared with."""
+    """A cell that holds the best value among the runs that are compared."""
 
 
 @dataclass
 class Table:
-    """Cells that are already text."""
+    """A table whose cells are already formatted as text."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
-    text_columns: int = 1  # Those on the left; the others hold numbers.
+    text_columns: int = 1  # How many columns on the left hold text; the others hold numbers.
     legend: str = ""  # What its terms mean, in plain words.
     in_blocks: bool = False  # Whether neighbouring rows with the same first cell belong together.
 
     def with_columns(self, kept: list[int]) -> "Table":
-        """Only the columns at the places `kept`, which begin with those of text."""
-        header, *rows = ([row[place] for place in kept] for row in (self.header, *self.rows))
+        """Only the columns at the indices `kept`, which begin with all columns of text."""
+        header, *rows = ([row[index] for index in kept] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows)
 
     def without_empty_columns(self) -> "Table":
         """The first column of numbers stays in any case."""
         kept = [
-            place
-            for place in range(len(self.header))
-            if place <= self.text_columns or any(row[place] != EMPTY for row in self.rows)
+            index
+            for index in range(len(self.header))
+            if index <= self.text_columns or any(row[index] != EMPTY for row in self.rows)
         ]
         return self.with_columns(kept)
 
@@ -50,11 +50,20 @@ class Sheet:
     """A title, the settings, some tables and the notes under them."""
 
     title: str
-    facts: list[tuple[str, str]]
+    facts: list[tuple[str, str]]  # The settings: a name and a value for each line.
     tables: list[Table]
     notes: list[str] = field(default_factory=list)
     records: Iterable[dict[str, Any]] = ()  # Unrounded, for CSV, which goes through them twice.
     headlines: int = 0  # How many of the tables come before the settings.
+
+
+def with_best(cells: list[str], lowest: bool = False) -> list[str]:
+    """A column of rates, with the best marked. Rates that print alike share the mark."""
+    if len(cells) - cells.count(EMPTY) < 2:
+        return cells
+    rates = {cell: float(cell.split()[0]) for cell in cells if cell != EMPTY}
+    best = min(rates.values()) if lowest else max(rates.values())
+    return [Best(cell) if rates.get(cell) == best else cell for cell in cells]
 
 
 def percent(rate: float | None, sign: str = "") -> str:
@@ -67,7 +76,7 @@ def error_rate(rate: float | None) -> str:
     return EMPTY if rate is None else f"{100 * rate:.2f}"
 
 
-def interval(ends: list[float] | None, sign: str = "") -> str:
+def interval(ends: Sequence[float] | None, sign: str = "") -> str:
     """Both ends as percentages, in brackets."""
     return f"[{percent(ends[0], sign)}, {percent(ends[1], sign)}]" if ends else EMPTY
 

@@ -1,10 +1,13 @@
-"""From the features of each fold to the record of a run."""
+"""From data and a protocol to runs: fit in every fold, match the probes, and gather the trials.
+
+The way to a distance is `evaluate_methods`, `_score_fold`, `_Experiment.match`, and then
+`evaluation.matching.match`.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +18,17 @@ from gaitcli.core.arrays import Array, run_starts
 from gaitcli.core.catalog import Catalog
 from gaitcli.evaluation.folds import Fold, Plan, held_out
 from gaitcli.evaluation.leaks import LeakGuard
-from gaitcli.evaluation.matching import MatchOptions, Scored, keeps_exact_scores, match
-from gaitcli.evaluation.trials import TRIAL, Run
+from gaitcli.evaluation.matching import MatchOptions, Scored, TrialRules, keeps_exact_scores, match
+from gaitcli.evaluation.trials import (
+    TRIAL,
+    TRIAL_COLUMNS,
+    Counts,
+    ProtocolInfo,
+    Run,
+    RunInfo,
+    TrainingInfo,
+    as_stored,
+)
 from gaitcli.evaluation.verification import Impostors, verification
 from gaitcli.methods.base import BeyondRankError, Components, Method, Training
 from gaitcli.methods.metrics import MetricChoice
@@ -26,206 +38,30 @@ from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.store.spool import reusable
 
+Scoring = MatchOptions
 
-@dataclass(frozen=True)
-class Scoring:
-    """What the user asked of the matching. None stands for the method's own choice."""
-
-    classifier: str | None = None
-    metric: str | None = None
-    ranks_only: bool = False
-    top: int = 0  # The nearest subjects to keep for each trial.
-    all_scores: bool = False
-    listeners: list[Callable[[Scored], None]] = field(default_factory=list)
-    default_metric: str | None = None  # Where imported features bring one.
-
-
-class Outcome(NamedTuple):
-    """What one fold gives. Its blocks of trials are matched as they are asked for."""
-
-    feature_length: int
-    metric: MetricChoice
-    blocks: Iterable[Scored]
-
-    def finished(self) -> "Outcome":
-        """With all the matching done."""
-        return self._replace(blocks=list(self.blocks))
-
-
-class Scorer:
-    """Matches the folds of a plan, less the probes that the leak guard bars."""
-
-    def __init__(self, plan: Plan, scoring: Scoring, card: ModelCard | None) -> None:
-        """`card` is that of an already fitted model that the features pass through."""
-        self.plan, self.scoring, self._card = plan, scoring, card
-        self.probe_sets = plan.probe_sets()
-        self._guard = LeakGuard(plan, card.seen if card else None)
-        self._exact = keeps_exact_scores(plan)
-
-    def classifier_for(self, method: Method) -> str:
-        """The user's, or else the method's."""
-        return self.scoring.classifier or method.classifier
-
-    def default_metric_for(self, method: Method) -> str:
-        """That of imported features, or else the method's."""
-        return self.scoring.default_metric or method.metric
-
-    def score(self, method: Method, features: Rows, fold: Fold, machine: Machine) -> Outcome:
-        """`features` are the rows of `plan.matched(fold)`."""
-        catalog, seen = self.plan.catalog, fold.train
-        if self._card:
-            seen = np.r_[seen, self._guard.saved_training(self._card.seen_by(fold.branch))]
-        parts = list(self.plan.by_gallery_set(fold))
-        barred = [self._guard.barred(replace(part, train=seen)) for part in parts]
-        if features.transforms:
-            features = features.cached(machine, machine.memory.features)
-            # A gallery that is too large to hold is read many times, so it is computed only once.
-            enrolled = sum(catalog.row_counts[own].sum() for own in fold.galleries.values())
-            if 4 * enrolled * features.width > machine.memory.features / 2:
-                features = reusable(features, machine)
-        subset = Subset(features, catalog.rows_of(self.plan.matched(fold)))
-        default = self.default_metric_for(method)
-        metric = method.metric_for(self.scoring.metric, default, features.shape)
-        blocks = []
-        for part, reasons in zip(parts, barred):
-            options = self._options_in(part, self.classifier_for(method), metric.name)
-            blocks.append(match(subset, catalog, part, reasons, method, options, machine))
-        return Outcome(features.width, metric, chain.from_iterable(blocks))
-
-    def _options_in(self, fold: Fold, classifier: str, metric: str) -> MatchOptions:
-        """With only those probe sets that use the fold's gallery set."""
-        sets = {
-            name: mask
-            for name, mask in self.probe_sets.items()
-            if self.plan.gallery_set(name) == fold.gallery_set
-        }
-        return MatchOptions(
-            classifier,
-            metric,
-            {} if self.scoring.ranks_only else sets,
-            self._exact,
-            self.scoring.all_scores,
-            self.scoring.top,
-            self.plan.protocol.rank_by == "sequence",
-            marks_excluded=not self.plan.protocol.refits,
-        )
-
-    def unused(self, train: Array) -> int:
-        """The sequences that neither `train` nor an earlier model nor the matching has used."""
-        if self._card:
-            saved = self._guard.saved_training(np.arange(len(self._card.seen)))
-            train = np.r_[train, self._guard.trained_here(saved)]
-        return self.plan.unused(train)
-
-
-class RunRecorder:
-    """Gathers the trials of one method with one choice of components, as its folds come in."""
-
-    def __init__(
-        self, data: Data, scorer: Scorer, method: Method, earlier: ModelCard | None
-    ) -> None:
-        """`earlier` is the card of the features that `method` is fitted to, if they are such."""
-        self._data, self._scorer, self._method, self._earlier = data, scorer, method, earlier
-        self._trials = bytearray()  # It grows in place, where joining blocks would hold them twice.
-        self._impostors: dict[str, Impostors] = defaultdict(Impostors)
-        self._feature_length = 0
-        self._metrics: set[MetricChoice] = set()  # Folds may differ in their number of axes.
-        self.beyond_rank: BeyondRankError | None = None
-
-    def add(self, outcome: Outcome | BeyondRankError) -> None:
-        """Takes one fold in."""
-        if isinstance(outcome, BeyondRankError):
-            self.beyond_rank = outcome
-            return
-        self._feature_length = max(self._feature_length, outcome.feature_length)
-        self._metrics.add(outcome.metric)
-        for scored in outcome.blocks:
-            self._trials += scored.trials.tobytes()
-            for name, tally in scored.impostors.items():
-                self._impostors[name].add(*tally)
-            for listener in self._scorer.scoring.listeners:
-                listener(scored)
-
-    def run(self, train: Array, trained: Catalog, selector: str, how: str) -> Run:
-        """The finished run. `train` was fitted to here; `trained` is the training set to report."""
-        trials = np.frombuffer(bytearray() if self.beyond_rank else self._trials, TRIAL)
-        order = np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))
-        for column in TRIAL.names or ():
-            trials[column] = trials[column][order]
-        del order
-        training = {"selector": selector, "how": how, **trained.counts()} if len(trained) else None
-        about = self._about(training, self._scorer.unused(train))
-        run = Run(about, self._data.catalog, self._scorer.probe_sets, trials, {})
-        for name in list(self._impostors):
-            genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
-            run.verification[name] = verification(genuine, *self._impostors.pop(name).counted())
-        return run.noting()
-
-    def _about_metric(self) -> dict[str, Any]:
-        used, scorer = self._metrics, self._scorer
-        if self.beyond_rank or not used:
-            used = {MetricChoice(scorer.scoring.metric or scorer.default_metric_for(self._method))}
-        return {
-            "metric": " and ".join(sorted({choice.name for choice in used})),
-            "replaced_metric": next((choice.replaced for choice in used if choice.replaced), None),
-            "signs_only": any(choice.signs_only for choice in used),
-        }
-
-    def _about(self, training: dict[str, Any] | None, unused: int) -> dict[str, Any]:
-        plan, catalog, method = self._scorer.plan, self._data.catalog, self._method
-        gallery = plan.gallery()
-        if plan.protocol.split == "repeated":
-            gallery = np.concatenate(list(next(plan.folds(learns=False)).galleries.values()))
-        earlier: list[dict[str, Any]] = []
-        card = self._earlier
-        while card:
-            if card.method.learns:
-                earlier.insert(0, card.method.record())
-            card = card.earlier
-        return {
-            "source": ", ".join(sorted(set(self._data.sources))),
-            "value_columns": list(self._data.value_columns),
-            "method": method.name,
-            "components": getattr(method, "components", None),
-            "feature_length": None if self.beyond_rank else self._feature_length,
-            "classifier": self._scorer.classifier_for(method),
-            **self._about_metric(),
-            "protocol": plan.protocol.record(),
-            "subjects": len(catalog.subjects[0]),
-            "training": training,
-            "gallery": catalog.take(gallery).counts(),
-            "sequences_without_template": int((catalog.row_counts == 0).sum()),
-            "sequences_unused": unused,
-            "held_out_together": plan.held_out_together(),
-            "axis_values": plan.axis_values,
-            "galleries_of_one_subject": plan.passed_over(),
-            "seed": plan.seed,
-            "template_settings": asdict(self._data.settings),
-            "method_settings": method.record(),
-            "earlier_methods": earlier,
-            "gaitcli_version": __version__,
-        }
-
-
-# The evaluate stage: features for every fold, matched and gathered into runs.
-
-Outcomes = Iterator[Outcome | BeyondRankError]  # For each choice of components, each scorer's.
+# One method's runs: a row for each choice of components, and a column for each scoring.
+_Grid = list[list["_RunBuilder"]]
+# A block of trials and the run that it belongs to, or the reason why that run has no features.
+_Result = tuple["_RunBuilder", Scored | BeyondRankError]
 
 
 def evaluate_model(
-    data: Data, model: Model | None, plan: Plan, scoring: Scoring, machine: Machine
+    data: Data, model: Model | None, plan: Plan, scoring: MatchOptions, machine: Machine
 ) -> Run:
-    """Scores `model`, or else the model that made the features in `data`."""
+    """Scores `model`, or else the model that made the features in `data`. Nothing is fitted."""
     card = card_of(data, model)
     assert card
-    scorer = Scorer(plan, replace(scoring, default_metric=card.metric), _of_this_data(card, data))
-    recorder = RunRecorder(data, scorer, card.method, card.earlier)
+    experiment = _Experiment(data, plan, card)
+    builder = _RunBuilder(card.method, scoring, card.metric or card.method.metric)
     for fold in plan.branched(plan.folds(learns=False), card.axis):
-        rows = features_of(data, model, fold.branch, machine)
-        matched = rows.take(data.catalog.rows_of(plan.matched(fold)))
-        recorder.add(scorer.score(card.method, matched, fold, machine))
+        features = features_of(data, model, fold.branch, machine)
+        matched = features.take(data.catalog.rows_of(plan.matched(fold)))
+        for scored in experiment.match(card.method, matched, fold, builder, machine):
+            builder.add(scored)
     how = f"one part for each gallery {card.axis}" if card.axis else ""
-    return recorder.run(np.zeros(0, int), card.trained, card.train, how)
+    training = _training_info(card.trained, card.train, how)
+    return builder.finish(experiment, training, np.zeros(0, int), card.earlier)
 
 
 def evaluate_methods(
@@ -233,107 +69,254 @@ def evaluate_methods(
     methods: list[Method],
     choices: Sequence[Components],
     plan: Plan,
-    scorings: Sequence[Scoring],
+    scorings: Sequence[MatchOptions],
     machine: Machine,
     is_sweep: bool = False,
 ) -> list[Run]:
     """Fits in every fold, and gives a run for each method, choice of components and scoring.
 
-    The `scorings` share their fits, and a method without components passes over the `choices`.
+    One fit serves all `choices` and `scorings`. A method without components ignores the `choices`.
     Asking for more components than a method finds is an error, but in a sweep only an empty run.
     """
-    earlier = _of_this_data(data.card, data)
-    scorers, runs = [Scorer(plan, scoring, earlier) for scoring in scorings], []
     if len(methods) > 1:
         data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
+    experiment, runs = _Experiment(data, plan, data.card), []
     for method in machine.console.progress(methods, len(methods), "methods"):
         variants = [method]
         if choices and "components" in method.get_params():
             variants = [method.unfitted(components=choice) for choice in choices]
-        own = [getattr(variant, "components", None) for variant in variants]
-        recorders = [
-            RunRecorder(data, scorer, variant, data.card)
-            for variant in variants
-            for scorer in scorers
-        ]
+        grid = [[_RunBuilder(v, scoring, v.metric) for scoring in scorings] for v in variants]
         folds = list(plan.folds(method.learns))
-        for outcomes in _all_folds(data, method, own, folds, scorers, machine):
-            for recorder, outcome in zip(recorders, outcomes):
-                recorder.add(outcome)
-        if not is_sweep and recorders[0].beyond_rank:
-            raise recorders[0].beyond_rank
+        for fold, pool in _with_inputs(folds, method, len(variants), experiment, machine):
+            refitted, others = _probes_that_train(fold, plan)
+            if len(refitted.probes):
+                for builder, scored in _leave_each_out(method, pool, refitted, experiment, grid):
+                    builder.add(scored)
+            if len(others.probes):
+                for builder, scored in _score_fold(method, pool, others, experiment, grid):
+                    builder.add(scored)
+        if grid[0][0].beyond_rank and not is_sweep:
+            raise grid[0][0].beyond_rank
         train, how = _training_of(plan, folds)
-        words = plan.protocol.training_in_words()
-        runs += [own.run(train, data.catalog.take(train), words, how) for own in recorders]
+        training = _training_info(data.catalog.take(train), plan.protocol.training_in_words(), how)
+        runs += [b.finish(experiment, training, train, data.card) for row in grid for b in row]
     return runs
 
 
-def _of_this_data(card: ModelCard | None, data: Data) -> ModelCard | None:
-    """The leak guard compares subjects' names, which mean nothing between two data sets."""
-    return card if card and data.is_known_to(card) else None
+def _with_inputs(
+    folds: list[Fold], method: Method, variants: int, experiment: "_Experiment", machine: Machine
+) -> Iterator[tuple[Fold, Training]]:
+    """Each fold, with a pool that holds the method's inputs for all of the fold's sequences.
 
-
-def _all_folds(
-    data: Data,
-    method: Method,
-    choices: Sequence[Components],
-    folds: list[Fold],
-    scorers: list[Scorer],
-    machine: Machine,
-) -> Iterator[Outcomes]:
-    """The folds that read the same rows share their preparation."""
-    plan, by_branch = scorers[0].plan, defaultdict(list)
+    Folds that read the same branch of the data share a pool, so that it is prepared only once.
+    """
+    data, plan, by_branch = experiment.data, experiment.plan, defaultdict(list)
     for fold in plan.branched(folds, data.card.axis if data.card else ""):
         by_branch[fold.branch].append(fold)
-    for branch, own in machine.console.progress(by_branch.items(), len(by_branch), "models"):
-        pool = training_set(method, data, plan.used(own), branch, machine)
-        if len(own) > 1 or len(choices) > 1 or plan.protocol.refits or pool.inputs.transforms:
+    for branch, sharing in machine.console.progress(by_branch.items(), len(by_branch), "models"):
+        pool = training_set(method, data, plan.used(sharing), branch, machine)
+        if len(sharing) > 1 or variants > 1 or plan.protocol.refits or pool.inputs.transforms:
             inputs = pool.inputs.cached(machine, machine.memory.inputs)
-            pool = replace(pool, inputs=reusable(inputs, machine) if len(own) > 1 else inputs)
-        for fold in machine.console.progress(own, len(own), "splits"):
-            if plan.protocol.split == "leave-one-out":
-                trains = np.isin(fold.groups[fold.probes], fold.groups[fold.train])
-                trains &= data.catalog.row_counts[fold.probes] > 0
-                if trains.any():
-                    refitted = replace(fold, probes=fold.probes[trains])
-                    yield from _leave_each_out(method, choices, pool, refitted, scorers)
-                fold = replace(fold, probes=fold.probes[~trains])
-            if len(fold.probes):
-                yield _fit_and_score(method, choices, pool, fold, scorers)
+            pool = replace(pool, inputs=reusable(inputs, machine) if len(sharing) > 1 else inputs)
+        for fold in machine.console.progress(sharing, len(sharing), "splits"):
+            yield fold, pool
 
 
-def _fit_and_score(
-    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorers: list[Scorer]
-) -> Outcomes:
-    matched = pool.of_sequences(scorers[0].plan.matched(fold)).inputs
-    for features in method.sweep(pool.of_sequences(fold.train), choices, matched):
-        for scorer in scorers:
-            if isinstance(features, Rows):
-                yield scorer.score(method, features, fold, pool.machine)
-            else:
-                yield features
+def _probes_that_train(fold: Fold, plan: Plan) -> tuple[Fold, Fold]:
+    """The fold twice: with the probes that leave-one-out must refit without, and with the rest."""
+    trains = np.zeros(len(fold.probes), bool)
+    if plan.protocol.split == "leave-one-out":
+        trains = np.isin(fold.groups[fold.probes], fold.groups[fold.train])
+        trains &= plan.catalog.row_counts[fold.probes] > 0
+    return replace(fold, probes=fold.probes[trains]), replace(fold, probes=fold.probes[~trains])
+
+
+def _score_fold(
+    method: Method, pool: Training, fold: Fold, experiment: "_Experiment", grid: _Grid
+) -> Iterator[_Result]:
+    """Fits once, and matches for every run of the `grid`."""
+    matched = pool.of_sequences(experiment.plan.matched(fold)).inputs
+    choices = [row[0].components for row in grid]
+    for row, features in zip(grid, method.sweep(pool.of_sequences(fold.train), choices, matched)):
+        for builder in row:
+            if isinstance(features, BeyondRankError):
+                yield builder, features
+                continue
+            for scored in experiment.match(method, features, fold, builder, pool.machine):
+                yield builder, scored
 
 
 def _leave_each_out(
-    method: Method, choices: Sequence[Components], pool: Training, fold: Fold, scorers: list[Scorer]
-) -> Iterator[Outcomes]:
-    """A fit for each walk among the probes, without that walk."""
+    method: Method, pool: Training, fold: Fold, experiment: "_Experiment", grid: _Grid
+) -> Iterator[_Result]:
+    """`_score_fold` for each walk among the probes, with a fit that has not seen that walk."""
     machine = pool.machine
-    pool = method.for_refits(pool.of_sequences(scorers[0].plan.used([fold])))
-    # Small folds run side by side; large ones use the cores one at a time.
-    at_once = min(machine.jobs + 1, int(machine.memory.features / pool.inputs.nbytes))
-    at_once = max(1, at_once) if method.parallel else 1
+    pool = method.for_refits(pool.of_sequences(experiment.plan.used([fold])))
+    # Small fits run side by side; large ones take all the cores in turn.
+    fitting_in_memory = int(machine.memory.features / pool.inputs.nbytes)
+    at_once = max(1, min(machine.jobs + 1, fitting_in_memory)) if method.parallel else 1
     pool = replace(pool, machine=machine if at_once == 1 else machine.alone())
 
-    def without(walk: Array) -> Outcomes:
-        outcomes = _fit_and_score(method, choices, pool, held_out(fold, walk), scorers)
-        return iter([own.finished() if isinstance(own, Outcome) else own for own in outcomes])
+    def score_walk(walk: Array) -> list[_Result]:
+        return list(_score_fold(method, pool, held_out(fold, walk), experiment, grid))
 
     probes = fold.probes[np.argsort(fold.groups[fold.probes], kind="stable")]
     walks = np.split(probes, run_starts(fold.groups[probes])[1:])
-    yield from machine.console.progress(
-        machine.threads(without, walks, at_once), len(walks), "folds"
-    )
+    by_walk = machine.threads(score_walk, walks, at_once)
+    for results in machine.console.progress(by_walk, len(walks), "folds"):
+        yield from results
+
+
+class _Experiment:
+    """What all runs on one data set under one protocol share."""
+
+    def __init__(self, data: Data, plan: Plan, card: ModelCard | None) -> None:
+        """`card` is that of an already fitted model that the features pass through."""
+        self.data, self.plan, self.probe_sets = data, plan, plan.probe_sets()
+        # The leak guard compares subjects' names, which mean nothing between two data sets.
+        self._card = card if card and data.is_known_to(card) else None
+        self._guard = LeakGuard(plan, self._card.seen if self._card else None)
+        self._rules = TrialRules(
+            ranks_sequences=plan.protocol.rank_by == "sequence",
+            # Where holding a walk out is what makes the gallery, a lone walk has no mate.
+            marks_excluded=not plan.protocol.refits,
+            exact_scores=keeps_exact_scores(plan),
+        )
+
+    def match(
+        self, method: Method, features: Rows, fold: Fold, builder: "_RunBuilder", machine: Machine
+    ) -> Iterator[Scored]:
+        """The fold's trials. `features` are the rows of the sequences `plan.matched(fold)`."""
+        plan, catalog, trained = self.plan, self.plan.catalog, fold.train
+        if self._card:
+            trained = np.r_[trained, self._guard.saved_training(self._card.seen_by(fold.branch))]
+        parts = list(plan.by_gallery_set(fold))
+        barred = [self._guard.barred(replace(part, train=trained)) for part in parts]
+        if features.transforms:
+            features = features.cached(machine, machine.memory.features)
+            # A gallery that is too large to hold is read many times, so it is computed only once.
+            enrolled = sum(catalog.row_counts[gallery].sum() for gallery in fold.galleries.values())
+            if 4 * enrolled * features.width > machine.memory.features / 2:
+                features = reusable(features, machine)
+        subset = Subset(features, catalog.rows_of(plan.matched(fold)))
+        options = builder.options_for(method, features)
+        for part, reasons in zip(parts, barred):
+            probe_sets = {
+                name: mask
+                for name, mask in self.probe_sets.items()
+                if plan.gallery_set(name) == part.gallery_set and not options.ranks_only
+            }
+            yield from match(
+                subset, catalog, part, reasons, method, options, machine, self._rules, probe_sets
+            )
+
+    def count_unused(self, train: Array) -> int:
+        """How many sequences neither `train` nor an earlier model nor the matching has used."""
+        if self._card:
+            saved = self._guard.saved_training(np.arange(len(self._card.seen)))
+            train = np.r_[train, self._guard.trained_here(saved)]
+        return self.plan.unused(train)
+
+
+class _RunBuilder:
+    """Gathers the trials of one run, as its folds come in."""
+
+    def __init__(self, method: Method, options: MatchOptions, default_metric: str) -> None:
+        self._method, self._default_metric = method, default_metric
+        self._options = replace(options, classifier=options.classifier or method.classifier)
+        self._trials = bytearray()  # It grows in place, where joining blocks would hold them twice.
+        self._impostors: dict[str, Impostors] = defaultdict(Impostors)
+        # Folds may differ in their number of axes. Several threads add to these sets.
+        self._feature_lengths: set[int] = set()
+        self._metrics: set[MetricChoice] = set()
+        self.components: Components = getattr(method, "components", None)
+        self.beyond_rank: BeyondRankError | None = None
+
+    def options_for(self, fitted: Method, features: Rows) -> MatchOptions:
+        """The options with the metric for one fold's `features`, which is noted for the report."""
+        metric = fitted.metric_for(self._options.metric, self._default_metric, features.shape)
+        self._metrics.add(metric)
+        self._feature_lengths.add(features.width)
+        return replace(self._options, metric=metric.name)
+
+    def add(self, scored: Scored | BeyondRankError) -> None:
+        if isinstance(scored, BeyondRankError):
+            self.beyond_rank = scored
+            return
+        self._trials += scored.trials.tobytes()
+        for name, tallied in scored.impostors.items():
+            self._impostors[name].add(*tallied)
+        for listener in self._options.listeners:
+            listener(scored)
+
+    def finish(
+        self,
+        experiment: _Experiment,
+        training: TrainingInfo | None,
+        train: Array,
+        earlier: ModelCard | None,
+    ) -> Run:
+        """`train` are the sequences that were fitted to, and `earlier` made the method's input."""
+        trials = np.frombuffer(bytearray() if self.beyond_rank else self._trials, TRIAL)
+        order = np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))
+        for column in TRIAL_COLUMNS:  # One at a time, to save memory.
+            trials[column] = trials[column][order]
+        del order
+        info = self._info(experiment, training, experiment.count_unused(train), earlier)
+        run = Run(info, experiment.data.catalog, experiment.probe_sets, trials, {})
+        for name in list(self._impostors):
+            genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
+            run.verification[name] = verification(genuine, *self._impostors.pop(name).counted())
+        return run
+
+    def _info(
+        self,
+        experiment: _Experiment,
+        training: TrainingInfo | None,
+        unused: int,
+        earlier: ModelCard | None,
+    ) -> RunInfo:
+        data, plan, metrics = experiment.data, experiment.plan, self._metrics
+        if self.beyond_rank or not metrics:
+            metrics = {MetricChoice(self._options.metric or self._default_metric)}
+        gallery = plan.gallery()
+        if plan.protocol.split == "repeated":
+            gallery = np.concatenate(list(next(plan.folds(learns=False)).galleries.values()))
+        return RunInfo(
+            source=", ".join(sorted(set(data.sources))),
+            value_columns=list(data.value_columns),
+            method=self._method.name,
+            components=as_stored(self.components),
+            feature_length=None if self.beyond_rank else max(self._feature_lengths, default=0),
+            classifier=str(self._options.classifier),
+            metric=" and ".join(sorted({metric.name for metric in metrics})),
+            replaced_metric=next((metric.replaced for metric in metrics if metric.replaced), None),
+            signs_only=any(metric.signs_only for metric in metrics),
+            protocol=ProtocolInfo.from_record(as_stored(plan.protocol.record())),
+            subjects=len(data.catalog.subjects[0]),
+            training=training,
+            gallery=Counts(**data.catalog.take(gallery).counts()),
+            sequences_without_template=int((data.catalog.row_counts == 0).sum()),
+            sequences_unused=unused,
+            held_out_together=plan.held_out_together(),
+            axis_values=plan.axis_values,
+            galleries_of_one_subject=plan.passed_over(),
+            seed=plan.seed,
+            template_settings=as_stored(asdict(data.settings)),
+            method_settings=as_stored(self._method.record()),
+            earlier_methods=as_stored(_chain_of_methods(earlier)),
+            gaitcli_version=__version__,
+        )
+
+
+def _chain_of_methods(card: ModelCard | None) -> list[dict[str, Any]]:
+    """The settings of the fitted methods that lead up to `card`'s features, the first one first."""
+    chain: list[dict[str, Any]] = []
+    while card:
+        if card.method.learns:
+            chain.insert(0, card.method.record())
+        card = card.earlier
+    return chain
 
 
 def _training_of(plan: Plan, folds: list[Fold]) -> tuple[Array, str]:
@@ -346,3 +329,7 @@ def _training_of(plan: Plan, folds: list[Fold]) -> tuple[Array, str]:
     if protocol.split == "repeated" and protocol.train is None:
         return folds[0].train, "refitted on each split's gallery"
     return train, f"one part for each gallery {protocol.axis}" if protocol.fits_each_gallery else ""
+
+
+def _training_info(trained: Catalog, selector: str, how: str) -> TrainingInfo | None:
+    return TrainingInfo(selector, how, Counts(**trained.counts())) if len(trained) else None

@@ -1,33 +1,37 @@
-"""Results files: every trial of every run, from which all figures can be computed again."""
+"""Results files: every trial of every run, from which all rates can be computed again."""
 
 import json
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
+from gaitcli.core.catalog import Catalog
 from gaitcli.evaluation.protocol import OTHERS
-from gaitcli.evaluation.trials import TRIAL, Run, blank
+from gaitcli.evaluation.trials import TRIAL_COLUMNS, Run, RunInfo, blank_trials
+from gaitcli.evaluation.verification import Verification
 from gaitcli.store import hdf5
-
-_COLUMNS = TRIAL.names or ()
 
 
 def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> None:
-    """Writes the runs, and the summary that was made of them."""
+    """Writes the runs, and the JSON of their summary."""
     with hdf5.writing(output, "results") as file:
-        for name in ("template_settings", "method_settings"):
-            file.attrs[name] = json.dumps(runs[0].about[name])
-        file.attrs["protocol"] = runs[0].about["protocol"]["name"]
+        first = runs[0].info
+        file.attrs["template_settings"] = json.dumps(first.template_settings)
+        file.attrs["method_settings"] = json.dumps(first.method_settings)
+        file.attrs["protocol"] = first.protocol.name
         hdf5.write_json(file, "summary", summary)
         for number, run in enumerate(runs):
             group = file.create_group(f"runs/{number}")
-            hdf5.write_json(group, "about", run.about)
-            hdf5.write_json(group, "verification", run.verification)
-            hdf5.write_columns(group.create_group("trials"), {c: run.trials[c] for c in _COLUMNS})
+            hdf5.write_json(group, "about", run.info.record())
+            records = {name: v.record() if v else None for name, v in run.verification.items()}
+            hdf5.write_json(group, "verification", records)
+            columns = {name: run.trials[name] for name in TRIAL_COLUMNS}
+            hdf5.write_columns(group.create_group("trials"), columns)
             group["probe_sets"] = np.array(list(run.probe_sets.values()), np.uint8)
             if number and run.catalog is runs[number - 1].catalog:
-                group["sequences"] = file[f"runs/{number - 1}/sequences"]
+                group["sequences"] = file[f"runs/{number - 1}/sequences"]  # A link, not a copy.
             else:
                 hdf5.write_catalog(group.create_group("sequences"), run.catalog)
 
@@ -45,18 +49,50 @@ def read_results(path: Path) -> list[Run]:
     with hdf5.reading(path, "results") as file:
         for number in range(len(file["runs"])):
             group = file[f"runs/{number}"]
-            columns = group["trials"]
-            trials = blank(len(columns["rank"]))  # Older files lack some columns.
-            for name in set(columns) & set(_COLUMNS):
-                trials[name] = columns[name][:]
-            shared = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
-            catalog = runs[-1].catalog if shared else hdf5.read_catalog(group["sequences"])
-            about = hdf5.read_json(group, "about")
-            about.setdefault("gaitcli_version", file.attrs["gaitcli_version"])  # Format 1.
-            about.setdefault("replaced_metric", None)  # Formats 1 and 2 never replaced it.
-            is_sign = about["metric"] == "cosine" and about["feature_length"] == 1
-            about.setdefault("signs_only", is_sign)
-            names = about["protocol"].get("probes", [OTHERS])
-            sets = dict(zip(names, group["probe_sets"][:].astype(bool)))
-            runs.append(Run(about, catalog, sets, trials, hdf5.read_json(group, "verification")))
+            is_link = number and group["sequences"] == file[f"runs/{number - 1}/sequences"]
+            catalog = runs[-1].catalog if is_link else hdf5.read_catalog(group["sequences"])
+            runs.append(_read_run(group, catalog))
     return runs
+
+
+def _read_run(group: h5py.Group, catalog: Catalog) -> Run:
+    record, records = hdf5.read_json(group, "about"), hdf5.read_json(group, "verification")
+    columns = {name: group["trials"][name] for name in TRIAL_COLUMNS if name in group["trials"]}
+    upgrade_run(record, records, columns, group.file.attrs["gaitcli_version"])
+
+    info = RunInfo.from_record(record)
+    trials = blank_trials(len(columns["rank"]))
+    for name in TRIAL_COLUMNS:
+        trials[name] = columns[name][:]
+    probe_sets = dict(zip(info.protocol.probes or [OTHERS], group["probe_sets"][:].astype(bool)))
+    verification = {name: Verification.from_record(r) if r else None for name, r in records.items()}
+    return Run(info, catalog, probe_sets, trials, verification)
+
+
+def upgrade_run(
+    info: dict[str, Any], verification: dict[str, Any], columns: dict[str, Any], version: str
+) -> None:
+    """Fills in, in place, what a run lacks in a file of format 1 or 2, written by `version`."""
+    info.setdefault("gaitcli_version", version)
+    info.setdefault("replaced_metric", None)  # These formats never replaced it.
+    info.setdefault("signs_only", info["metric"] == "cosine" and info["feature_length"] == 1)
+    # These cannot be worked out any more, so their stand-ins stay out of the JSON.
+    stand_ins: dict[str, Any] = {
+        "source": "",
+        "value_columns": [],
+        "sequences_unused": None,
+        "held_out_together": None,
+        "earlier_methods": [],
+        "trained_on": [],
+        "unmatched": [],
+        "probes_with_walk_enrolled": 0,
+        "test_subjects": 0,
+    }
+    missing = {name: value for name, value in stand_ins.items() if name not in info}
+    info |= missing | {"unrecorded": tuple(missing)}
+    for record in filter(None, verification.values()):
+        record.setdefault("genuine_histogram", None)
+        record.setdefault("impostor_histogram", None)
+    for name in TRIAL_COLUMNS:
+        blank = np.broadcast_to(blank_trials(1)[name], len(columns["rank"]))
+        columns.setdefault(name, blank)

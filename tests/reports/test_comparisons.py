@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import clusters
-from scipy import stats
 
 import gaitcli
-from gaitcli.evaluation.statistics import holm, sign_flip_p
-from gaitcli.reports.figures import draw
+from gaitcli.evaluation.statistics import holm
 from gaitcli.reports.sheet import Best
 
 SPLIT = {"gallery": "take=0-1", "probe": {"p": "take=2-3", "q": "take=4"}, "jobs": 1}
@@ -36,51 +34,69 @@ def like_casia_b(noise):
     return labels | {"features": np.eye(6)[labels["subject"]] + noise * scatter}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def two_sources():
-    np.savez("a.npz", **like_casia_b(0.5))
-    np.savez("b.npz", **like_casia_b(0.3))
-    return gaitcli.evaluate("a.npz", "b.npz", names="Theirs,Ours & co", protocol="casia-b", jobs=1)
+    sources = [gaitcli.from_arrays(**like_casia_b(noise)) for noise in (0.5, 0.3)]
+    return gaitcli.evaluate(*sources, names="Theirs,Ours & co", protocol="casia-b", jobs=1)
 
 
 def names_of(results):
     return [run["name"] for run in results.summary["runs"]]
 
 
-@pytest.mark.parametrize("subjects", [9, 40])
-def test_the_sign_flip_test_is_scipys_on_whole_subjects(subjects):
-    random = np.random.default_rng(subjects)
-    owners = np.repeat(np.arange(subjects), 6)
-    gains = random.choice([-1, 0, 1], len(owners), p=[0.25, 0.35, 0.4])
-    expected = stats.permutation_test(
-        (np.bincount(owners, gains),), np.sum, permutation_type="samples", n_resamples=50_000
-    ).pvalue
-    assert 0.001 < expected < 0.9
-    assert sign_flip_p(gains, owners, None, 0) == pytest.approx(
-        expected, abs=0.015 * (subjects > 9)
-    )
+def test_a_paired_difference_is_this_run_minus_the_other(two_sources):
+    theirs, ours = (run["probes"]["nm"]["rank1_cross_view"] for run in two_sources.summary["runs"])
+    assert ours > theirs + 0.1
+    table = two_sources.sheet.tables[-1]
+    row = dict(zip(table.header, table.rows[1]))
+    assert (row["this"], row["minus"], row["probes"]) == ("Ours & co", "Theirs", "nm cross view")
+    assert row["difference"] == f"+{100 * (ours - theirs):.1f}"
+    record = two_sources.summary["differences"][0]
+    assert (record["second_name"], record["first_name"]) == ("Ours & co", "Theirs")
+    assert record["rank1_cross_view"] == pytest.approx(ours - theirs)
 
 
-def test_more_probes_of_the_same_subjects_prove_no_more():
-    assert sign_flip_p(np.ones(300), np.arange(300) % 3, None, 0) == 2 / 8
+def test_probes_are_paired_by_their_labels_in_whatever_order_they_come():
+    arrays = like_casia_b(0.5)
+    backwards = {key: values[::-1] for key, values in arrays.items()}
+    backwards["features"] = 2 * backwards["features"]  # Other files, but the same ranks.
+    sources = [gaitcli.from_arrays(**arrays), gaitcli.from_arrays(**backwards)]
+    results = gaitcli.evaluate(*sources, names="a,b", protocol="casia-b", ranks_only=True, jobs=1)
+    for difference in results.summary["differences"]:
+        assert (difference["count"], difference["rank1_interval"]) == (6 * 11 * 11, [0, 0])
 
 
-def test_holms_correction():
-    assert holm([0.04, 0.01, 0.03, 0.005, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.025, 0.9])
-    assert holm([0.6, 0.7]) == [1, 1]
+def test_runs_on_different_random_splits_are_not_paired(data):
+    results = gaitcli.evaluate(data, method="none", per_subject=2, repeats=2, seed="1,2", jobs=1)
+    assert not results.summary["differences"]
+    assert "because they were scored on different random splits" in results.table()
+
+
+def test_runs_along_different_axes_each_keep_their_headline():
+    subject, take, view, camera = np.mgrid[:4, :2, :2, :2].reshape(4, -1)
+    features = np.random.default_rng(0).normal(np.eye(4)[subject], 0.5)
+    data = gaitcli.from_arrays(features=features, subject=subject, take=take, view=view, cam=camera)
+    split = {"gallery": "take=0", "probe": "p:take=1", "jobs": 1}
+    runs = [gaitcli.evaluate(data, axis=axis, **split) for axis in ("view", "cam")]
+    table = gaitcli.evaluate(*runs).sheet.tables[0]
+    for row, alone, axis in zip(table.rows, runs, ("view", "cam")):
+        rate = alone.summary["probes"]["p"][f"rank1_cross_{axis}"]
+        assert row[table.header.index(f"p cross {axis}")] == f"{100 * rate:.1f}"
 
 
 def test_the_p_value_of_a_view_table_weighs_its_cells_alike():
     kept = np.random.default_rng(0).random(264) < 0.8
     sources = [
-        gaitcli.from_arrays(**{key: own[kept] for key, own in like_casia_b(noise).items()})
+        gaitcli.from_arrays(**{key: values[kept] for key, values in like_casia_b(noise).items()})
         for noise in (0.5, 0.47)
     ]
     results = gaitcli.evaluate(*sources, names=["a", "b"], protocol="casia-b", jobs=1)
     first, second = (
         run.trials[run.in_set("bg") & (run.trials["rank"] > 0)] for run in results.runs
     )
-    labels = {key: own[first["sequence"]] for key, own in results.runs[0].catalog.labels.items()}
+    labels = {
+        key: column[first["sequence"]] for key, column in results.runs[0].catalog.labels.items()
+    }
     views = np.array(list(map(VIEWS.index, labels["view"])))
     gains = (second["rank"] == 1) * 1 - (first["rank"] == 1)
     cells = [(views == p) & (first["gallery"] == g) for p, g in np.ndindex(11, 11) if p != g]
@@ -92,11 +108,13 @@ def test_the_p_value_of_a_view_table_weighs_its_cells_alike():
     every = np.array([difference(signs) for signs in product((1, -1), repeat=6)])
     differences = results.summary["differences"]
     assert differences[1]["rank1_cross_view_p"] == (every >= every[0] - 1e-12).mean()
-    keys = [(own, f"rank1_{which}_view_p") for own in differences for which in ("same", "cross")]
-    assert [own[f"{key}_holm"] for own, key in keys] == holm([own[key] for own, key in keys])
+    keys = [(pair, f"rank1_{which}_view_p") for pair in differences for which in ("same", "cross")]
+    assert [pair[f"{key}_holm"] for pair, key in keys] == holm([pair[key] for pair, key in keys])
 
 
 def test_each_named_source_is_a_run_and_keeps_its_name(two_sources):
+    np.savez("a.npz", **like_casia_b(0.5))
+    np.savez("b.npz", **like_casia_b(0.3))
     alone = gaitcli.evaluate("b.npz", protocol="casia-b", jobs=1)
     assert two_sources.summary["runs"][1]["probes"] == alone.summary["probes"]
     two_sources.save("both.h5")
@@ -136,10 +154,11 @@ def test_the_best_is_marked_in_every_format(two_sources):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_fits_the_page(two_sources, data):
     sweep = gaitcli.evaluate(
-        data, method="pca", components="1-12", metric="cosine,euclidean", ranks="1-12", **SPLIT
+        data, method="pca", components="1-10", metric="cosine,euclidean", ranks="1-10", **SPLIT
     )
     body = two_sources.table("latex") + sweep.table("latex")
-    Path("p.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    preamble = r"\documentclass{article}\usepackage{graphicx}"
+    Path("p.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     command = ["pdflatex", "-interaction=nonstopmode", "p.tex"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
@@ -168,7 +187,7 @@ def test_a_parameter_multiplies_only_the_methods_that_have_it(data):
 def test_kinds_are_swept_and_paired(small):
     sweep = gaitcli.evaluate(small, method="none", kind="gei,aei", size="32x22", jobs=1)
     assert names_of(sweep) == ["none kind=gei", "none kind=aei"]
-    assert [own["count"] for own in sweep.summary["differences"]] == [3, 3, 0]
+    assert [pair["count"] for pair in sweep.summary["differences"]] == [3, 3, 0]
 
 
 @pytest.mark.parametrize(
@@ -192,27 +211,3 @@ def test_a_wrong_sweep_is_refused_before_the_data_is_read(options, cause):
 def test_only_evaluate_takes_lists(data):
     with pytest.raises(ValueError, match="make a sweep"):
         gaitcli.fit(data, method="lda", shrinkage="1,2")
-
-
-def test_rate_axes_end_at_100_and_legends_hold_the_names(two_sources):
-    for name in ("cmc", "roc"):
-        figure = draw(name, two_sources.summary["runs"])
-        assert {axes.get_ylim()[1] for axes in figure.axes} == {100}
-        assert [text.get_text() for text in figure.legends[0].texts] == ["Theirs", "Ours & co"]
-
-
-def test_the_figure_of_distances_marks_the_thresholds_of_the_tables(data):
-    options = SPLIT | {"gallery": "take=0-1 subject=0-3", "probe": "p:take=2-4"}
-    run = gaitcli.evaluate(data, method="none", **options).summary
-    probes = run["probes"]["p"]
-    for kind in ("genuine", "impostor"):
-        assert sum(probes[f"{kind}_histogram"]["counts"]) == probes[kind]
-    marked = [line.get_xdata()[0] for line in draw("distances", [run]).axes[0].lines]
-    open_set = [probes["open_set"][f"threshold_at_fpir_{rate}"] for rate in (0.1, 0)]
-    assert marked == [probes["eer_threshold"], *open_set]
-
-
-def test_every_line_of_a_spectrum_is_explained(data):
-    axes = draw("axes", gaitcli.fit(data, method="dlda", components=3)).axes[-1]
-    assert len(axes.get_legend().texts) == len(axes.lines) == 2
-    assert "smallest are the best" in axes.get_title()

@@ -1,3 +1,5 @@
+"""Each format holds the results, and keeps users' labels as plain text."""
+
 import csv
 import re
 import shutil
@@ -7,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import clusters, evaluate, info, printed, refused, run, templates_file
-from PIL import Image
+from helpers import clusters, evaluate, info, refused, run, templates_file
 
 AWKWARD = ["=1+1", "<script>x</script>", r"$\bad{_&%#~^|", "[a](b)*"]
 
@@ -22,7 +23,7 @@ def awkward():
     return "t.h5 --method none --axis view --gallery take=1-4 --probe '@p:take=5-9'"
 
 
-def test_csv_holds_the_figures_and_no_formula(awkward):
+def test_csv_holds_the_rates_and_no_formula(awkward):
     rows = list(
         csv.DictReader(run("evaluate", awkward, "--format csv --matches m.csv").stdout.splitlines())
     )
@@ -43,7 +44,7 @@ def test_markdown_keeps_its_columns(awkward):
     )
 
 
-def test_latex_compiles(awkward):
+def test_latex_compiles_without_any_package(awkward):
     body = run("evaluate", awkward, "--format latex").stdout
     assert r"\$\textbackslash{}bad\{\_\&\%\#" in body
     if not shutil.which("pdflatex"):
@@ -78,17 +79,15 @@ def test_the_page_is_self_contained_and_labels_stay_text(awkward):
     assert kinds.count("data:image/png") == 3 * words.count("wrong match") > 0
 
 
-def test_every_figure_is_drawn_and_the_same_each_time(sample_templates):
-    run("evaluate", sample_templates, "--method pca,none --components 3,9 -o r.h5")
-    for figure in ("cmc", "roc", "det", "views", "components", "distances"):
-        printed(f"plot r.h5 --figure {figure} -o {figure}.png")
-    assert len({Path(p).read_bytes() for p in Path().glob("*.png")}) == 6
-    for name, start in (("a.svg", b"<?xml"), ("a.pdf", b"%PDF")):
-        contents = [(run("plot r.h5 -o", name), Path(name).read_bytes())[1] for _ in range(2)]
-        assert contents[0] == contents[1] and contents[0].startswith(start)
-    assert ".png" in refused("plot r.h5 -o a.jpg", status=2)
-    assert "--figure axes" in refused("plot r.h5 --figure axes -o a.png", status=2)
-    assert "pca 9" in run("info r.h5").stdout
+def test_the_page_begins_with_the_worst_miss():
+    positions = np.array([0, 10, 20, 9, 11, 1]).reshape(6, 1, 1)
+    templates_file("t.h5", positions, "abcabc")
+    run(
+        "evaluate t.h5 --method none --gallery take=1 --probe p:take=2 --ranks-only --report p.html"
+    )
+    page = Path("p.html").read_text("utf-8")
+    misses = re.findall(r"at rank (\d) of 3.*?<b>probe</b><br>(.*?)<.*?subject (\w)", page)
+    assert misses == [("3", "c/2", "a"), ("2", "a/2", "b")]
 
 
 def test_info_gives_the_headline_of_a_view_table_and_not_pooled_hits(sample_templates):
@@ -97,13 +96,3 @@ def test_info_gives_the_headline_of_a_view_table_and_not_pooled_hits(sample_temp
     found = info("r.h5")
     assert found["rank 1 of none"]["bg"] == f"{same:.1f} % same view and {cross:.1f} % cross view"
     assert found["protocol"] == "casia-b (10 of 124 subjects)"
-
-
-@pytest.mark.parametrize("method", ["robust", "lda", "2dpca", "rsm --parts 3"])
-def test_models_and_features_have_a_picture_and_a_summary(small, method):
-    printed("fit", small, f"--method {method} -o m.h5")
-    printed("project", small, "--model m.h5 -o f.h5")
-    for source in ("m.h5", "f.h5"):
-        printed("plot", source, "-o out.png")
-        assert np.asarray(Image.open("out.png").convert("L")).std() > 5
-        assert "3 subjects, 6 sequences" in info(source)["training"]

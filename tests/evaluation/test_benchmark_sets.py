@@ -10,12 +10,11 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 import pytest
-from helpers import evaluate, refused, save
+from helpers import evaluate, refused, run, save
 
 import gaitcli
 from gaitcli.core.errors import GaitError
 from gaitcli.datasets.layouts import presets
-from gaitcli.stages.silhouettes import silhouettes
 from gaitcli.store.array_files import StoredArray, read_arrays
 
 AS_THEY_ARE = {"method": "none", "metric": "euclidean", "classifier": "nearest", "jobs": 1}
@@ -433,9 +432,9 @@ def test_ou_isir_b_fits_its_real_names_and_on_request_a_folder_an_outfit(path, l
     assert presets()["ou-isir-b"].match("00001/9") is None
 
 
-def pickled_folders(source, **options):
+def pickled_folders(source, options=""):
     """Exports `source` to `out`, and returns the folders of the pickles."""
-    silhouettes((source,), "out", format="opengait", jobs=1, quiet=True, **options)
+    run("silhouettes", source, "--format opengait -o out", options)
     files = list(Path("out").rglob("*.pkl"))
     assert {pickle.loads(file.read_bytes()).shape[1:] for file in files} == {(64, 64)}
     return sorted(file.parent.relative_to("out").as_posix() for file in files)
@@ -457,7 +456,7 @@ def test_exported_pickles_lie_in_the_folders_that_opengait_expects(name, write):
     expected = sorted("/".join(walk[:3]) for walk in walks)
     assert pickled_folders("data") == expected
     assert label_rows("out") == label_rows("data")
-    silhouettes(("data",), "png", jobs=1, quiet=True)
+    run("silhouettes data -o png")
     assert pickled_folders("png") == expected
 
 
@@ -490,7 +489,7 @@ def test_a_layout_file_can_name_opengaits_folders():
     save("data/ada/monday_3", masks(0))
     layout = 'pattern = "{subject}/{day}_{take}"\nopengait = "{subject}/{take:2}/{%s}"'
     Path("lab.toml").write_text(layout % "day")
-    assert pickled_folders("data", layout="lab.toml") == ["ada/03/monday"]
+    assert pickled_folders("data", "--layout lab.toml") == ["ada/03/monday"]
     Path("lab.toml").write_text(layout % "view")
-    with pytest.raises(GaitError, match="three folders by the layout's labels"):
-        pickled_folders("data", layout="lab.toml")
+    message = refused("silhouettes data --format opengait -o out --layout lab.toml")
+    assert "three folders by the layout's labels" in message

@@ -94,6 +94,12 @@ def test_frontal_and_treadmill_walks_are_never_mirrored(seed):
         assert (result.mirrored, len(result.passes)) == (0, 1)
 
 
+def test_one_misplaced_frame_is_no_turn():
+    frames = walk(frames=24, size=(120, 320))
+    frames[12] = frames[0]
+    assert len(cleaned(frames).passes) == 1
+
+
 def test_approaching_off_centre_is_not_moving_right():
     frames = walk(view=0, travel=2, frames=30, size=(120, 320))
     shifted = [np.roll(f, np.ptp(np.nonzero(f)[0]), axis=1) for f in frames]
@@ -195,3 +201,11 @@ def test_a_stack_of_plain_masks_gives_what_its_frames_give_one_by_one(soft):
         assert np.array_equal(all_frames(in_turn), all_frames(at_once))
         assert in_turn.frame_hashes == at_once.frame_hashes
     assert np.array_equal(all_frames(at_once), frames if soft else 255 * (frames > 127))
+
+
+def test_a_thinned_stack_reports_its_blank_frames_by_their_original_index():
+    frames = all_frames(cleaned(walk(frames=12), size=(64, 44)))
+    frames[6] = 0
+    result = cleaned(frames, aligned=True, size=None, frame_step=2)
+    assert result.skipped == [(6, "blank")]
+    assert result.indices.tolist() == [0, 2, 4, 8, 10]

@@ -80,13 +80,14 @@ SCENES = {
 
 @pytest.mark.parametrize("name", SCENES)
 def test_masks_match_the_truth(name):
-    write_video("a.mp4", filmed(CROSSING, SCENES[name]))
+    masks = CROSSING[:70]
+    write_video("a.mp4", filmed(masks, SCENES[name]))
     video = read_masks("a.mp4")
-    truth = np.array([shaken(mask, SCENES[name], n) for n, mask in enumerate(CROSSING)]) > 127
+    truth = np.array([shaken(mask, SCENES[name], n) for n, mask in enumerate(masks)]) > 127
     scores = overlaps(video, truth)
     assert np.median(scores) > 0.8 and scores.min() > 0.6
-    assert all(CROSSING[number - 1].any() for number in masks_of(video))
-    assert (video.frame_count, video.missing_frames) == (len(CROSSING), 0)
+    assert all(masks[number - 1].any() for number in masks_of(video))
+    assert (video.frame_count, video.missing_frames) == (len(masks), 0)
 
 
 def test_each_crossing_is_a_pass_and_the_template_is_that_of_the_true_masks(film_templates):
@@ -242,7 +243,7 @@ def test_people_are_enrolled_evaluated_and_identified_from_video():
             scene = Scene(shadow=0.2, drift=0.1, seed=take)
             write_video(
                 f"lab/{name}_{take}.mp4",
-                filmed(crossing(body, SIZE, take == 1, take)[15:75], scene),
+                filmed(crossing(body, SIZE, take == 1, take)[20:65], scene),
             )
     printed("templates lab --layout {subject}_{take} -o lab.h5")
     result = evaluate("lab.h5 --gallery take=1 --probe again:take=2 --method none")

@@ -156,14 +156,16 @@ def test_a_hand_worked_case_with_a_tie_a_stranger_and_a_lost_walk():
     assert found["map"] == pytest.approx((1 + 1 / 2 + 1 + 1 / 3) / 4)
     # The stranger comes within 2 of b, and of the right answers only one is nearer than that.
     assert found["open_set"]["dir_at_fpir_0"] == 0.25
-    assert evaluate(*command, "--unmated miss")["probes"]["p"]["rank1"] == pytest.approx(2 / 6)
+    with_misses = evaluate(*command, "--unmated miss")["probes"]["p"]
+    assert with_misses["rank1"] == pytest.approx(2 / 6)
+    assert with_misses["map"] == pytest.approx(found["map"] * 4 / 6)
     assert "left out; counted as misses, rank 1 is 33.3 (2/6)" in run("evaluate", *command).stdout
     run("evaluate", *command, "--matches m.csv --top 2")
     listed = [
-        (r["subject"], float(r["distance"]))
+        (r["subject"], float(r["distance"]), int(r["correct"]))
         for r in csv.DictReader(Path("m.csv").read_text().splitlines())
     ]
-    assert listed[:4] == [("a", 1), ("b", 9), ("b", 5), ("a", 5)]
+    assert listed[:4] == [("a", 1, 1), ("b", 9, 0), ("b", 5, 0), ("a", 5, 1)]
 
 
 @pytest.mark.parametrize("method", ["none", "pca", "rsm --parts 5"])

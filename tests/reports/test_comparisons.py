@@ -130,6 +130,15 @@ def test_each_named_source_is_a_run_and_keeps_its_name(two_sources):
     assert not mixed.summary["tuned_on_probes"]
 
 
+def test_csv_has_a_row_for_each_cell_of_a_view_table(two_sources):
+    table = two_sources.summary["runs"][0]["probes"]["nm"]["table"]
+    rows = list(csv.DictReader(two_sources.table("csv").splitlines()))[3 : 3 + 11 * 11]
+    for row, (down, across) in zip(rows, np.ndindex(11, 11), strict=True):
+        assert (row["probe_view"], row["gallery_view"]) == (VIEWS[down], VIEWS[across])
+        for key in ("rank1", "hits", "count"):
+            assert float(row[key]) == table[key][down][across]
+
+
 def test_the_standard_table_leaves_the_identical_view_out(two_sources):
     table = two_sources.sheet.tables[1]
     assert table.header == ["probes", "run", *VIEWS, "mean"]

@@ -18,7 +18,7 @@ from gaitcli.core.arrays import Array, texts
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.evaluation.protocol import named_protocol
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.walk import read_walk
 from gaitcli.store.data import Data, write_data
 
 OU_MVLP_VIEWS = (0, 15, 30, 45, 60, 75, 90, 180, 195, 210, 225, 240, 255, 270)

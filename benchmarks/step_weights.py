@@ -1,4 +1,4 @@
-"""Fits the weights with which gaitcli/silhouettes/cycles.py tells one step from a whole cycle.
+"""Fits the weights with which gaitcli/masks/cycles.py tells one step from a whole cycle.
 
 python -m benchmarks.step_weights FOLDER
 
@@ -24,8 +24,8 @@ from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.frame_order import frame_times, in_frame_order
 from gaitcli.datasets.images import decode
 from gaitcli.datasets.pickles import pickled_arrays
-from gaitcli.silhouettes.cycles import StepSigns, cycle_length, find_rhythm
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.cycles import StepSigns, cycle_length, find_rhythm
+from gaitcli.masks.walk import read_walk
 
 _LAST_TRAINING_SUBJECT = 74
 _USF_CYCLE = 20  # The set is resampled to this.

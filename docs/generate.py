@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import gaitcli
-from gaitcli import api
 from gaitcli.cli.commands import gaitcli as command_line
 from gaitcli.cli.options import StageCommand, as_typed
 from gaitcli.core.declarations import Option, Options
 
 ROOT = Path(__file__).parent.parent
 MARK = "<!-- `make docs` writes the rest of this page from gaitcli/stages/options.py. -->\n"
-PUBLIC = {name: getattr(api, name) for name in gaitcli.__all__}
+PUBLIC = {name: getattr(gaitcli, name) for name in gaitcli.__all__}
 FUNCTIONS = {
     name: thing
     for name, thing in PUBLIC.items()

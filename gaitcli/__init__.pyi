@@ -115,12 +115,10 @@ def fit(
     scheduler: str | None = None,
     quiet: bool = False,
     shrinkage: float | None = None,
-    by_strip: bool | None = None,
     pca_components: float | None = None,
     whiten: bool | None = None,
     between_axes: float | None = None,
     parts: float | None = None,
-    whole_pixels: bool | None = None,
 ) -> Model:
     """Learns a model from the training set. `method` may also be a class or an estimator."""
 
@@ -222,12 +220,10 @@ def evaluate(
     scheduler: str | None = None,
     quiet: bool = False,
     shrinkage: float | Iterable[float] | str | None = None,
-    by_strip: bool | Iterable[bool] | str | None = None,
     pca_components: float | Iterable[float] | str | None = None,
     whiten: bool | Iterable[bool] | str | None = None,
     between_axes: float | Iterable[float] | str | None = None,
     parts: float | Iterable[float] | str | None = None,
-    whole_pixels: bool | Iterable[bool] | str | None = None,
 ) -> Results:
     """Scores probes against a gallery, or compares runs. Lists of values make a sweep."""
 
@@ -276,12 +272,10 @@ def identify(
     scheduler: str | None = None,
     quiet: bool = False,
     shrinkage: float | None = None,
-    by_strip: bool | None = None,
     pca_components: float | None = None,
     whiten: bool | None = None,
     between_axes: float | None = None,
     parts: float | None = None,
-    whole_pixels: bool | None = None,
 ) -> Identification:
     """Ranks the enrolled subjects for each new sequence. A match is a candidate, not a proof."""
 

@@ -42,6 +42,7 @@ MEASURES = {
 }
 # What a model keeps of the sequences that trained it.
 IDENTIFYING_FACTS = ("path", "fingerprint", "signature", "rows")
+LOW_QUALITY = 0.6  # A sequence whose silhouettes have a quality below this is flagged.
 
 
 class Skip(NamedTuple):

@@ -48,7 +48,9 @@ class TemplateSettings:
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":
         """The inverse of `asdict` followed by JSON."""
-        sizes = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}
+        sizes: dict[str, Any] = {
+            name: tuple(value) for name, value in record.items() if isinstance(value, list)
+        }
         return TemplateSettings(**record | sizes)
 
     def stretch(self) -> float | None:

@@ -189,7 +189,7 @@ def labels_of(sequences: list[SourceSequence]) -> Catalog:
     return Catalog.unread(texts(sequence.path for sequence in sequences), labels)
 
 
-def with_archived_files(
+def read_archived_files(
     sequences: list[SourceSequence],
 ) -> Iterator[tuple[int, list[bytes] | None]]:
     """Each sequence's index, with its files' bytes if they are archived, in the fastest order."""
@@ -231,7 +231,7 @@ def _spread(items: list[Any]) -> list[Any]:
 
 def usual_content(files: list[SourceSequence]) -> Content | None:
     """What most of the files hold; None if none can be read."""
-    from gaitcli.silhouettes.threshold import NOT_A_MASK, foreground
+    from gaitcli.masks.threshold import NOT_A_MASK, foreground
 
     contents = [Content.WALK for file in files if file.reader.whole_sequence]
     for frames in _readable_frames([file for file in files if not file.reader.whole_sequence]):
@@ -249,7 +249,7 @@ def usual_content(files: list[SourceSequence]) -> Content | None:
 
 def _readable_frames(files: list[SourceSequence]) -> Iterator[Frames]:
     """The frames of each file that can be read. The others are reported later, in their turn."""
-    for index, archived in with_archived_files(files):
+    for index, archived in read_archived_files(files):
         file = files[index]
         [content] = archived or file.read_from_disk(file.frames().files)
         with suppress(UnusableFrameError, GaitError):
@@ -266,7 +266,7 @@ def are_aligned(sequences: list[SourceSequence]) -> bool:
     return True
 
 
-def need_segmenting(sequences: list[SourceSequence]) -> bool:
+def videos_need_segmenting(sequences: list[SourceSequence]) -> bool:
     """Whether there are videos among them, and the first few do not all show masks already."""
     videos = [s for s in sequences if s.reader.is_video and s.frames().files][:_VIDEOS_OPENED]
     if not videos:
@@ -274,7 +274,7 @@ def need_segmenting(sequences: list[SourceSequence]) -> bool:
     from gaitcli.video.track import shows_silhouettes
 
     answers = []
-    for index, archived in with_archived_files(videos):
+    for index, archived in read_archived_files(videos):
         video = videos[index]
         file = io.BytesIO(archived[0]) if archived else video.open_on_disk(video.frames().files[0])
         with file, suppress(UnusableFrameError):

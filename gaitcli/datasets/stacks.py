@@ -215,8 +215,8 @@ def _frame_axis(stack: Array, is_opengait: bool) -> str:
 
 def _likeness_to_people(frames: Array) -> float:
     """From 0 to 1: the share of sampled `frames` that show something upright, with a head."""
-    from gaitcli.silhouettes.fragments import is_human_shape
-    from gaitcli.silhouettes.threshold import foreground
+    from gaitcli.masks.fragments import is_human_shape
+    from gaitcli.masks.threshold import foreground
 
     scores = []
     for index in np.linspace(0, len(frames) - 1, min(len(frames), _SLICES_JUDGED)):

@@ -314,7 +314,7 @@ class Plan:
             units = len(np.unique(np.column_stack([self.groups[pool], self.axis[pool]]), axis=0))
         return {"sequences": len(pool), "walks": walks} if units < len(pool) else None
 
-    def passed_over(self) -> list[str]:
+    def galleries_without_model(self) -> list[str]:
         """The axis values whose gallery has one subject, and so gets no model."""
         kept = self._galleries()
         return [self.axis_values[i] for i in self._by_axis(self.gallery()) if i not in kept]

@@ -69,7 +69,7 @@ class LeakGuard:
         index_of = {file: index for index, file in enumerate(files[: self._data_count])}
         return np.array([index_of.get(file, -1) for file in files[self._data_count :]], int)
 
-    def trained_here(self, train: Array) -> Array:
+    def training_in_data(self, train: Array) -> Array:
         """The data's sequences in `train`, and a copy in the data for each other one, if any."""
         recordings = self._catalog.recordings
         in_data = train[train < self._data_count]
@@ -102,7 +102,7 @@ class LeakGuard:
         """
         subjects, probes = self._catalog.subjects[1].astype(np.int64), fold.probes
         gallery = fold.galleries[gallery_index]
-        train = np.concatenate([fold.train, self.trained_here(fold.train)])
+        train = np.concatenate([fold.train, self.training_in_data(fold.train)])
         withheld = np.zeros(len(probes), bool)
         for name, views in self._views.items():
             subject_views = subjects * (views.max() + 1) + views

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,8 @@ class Scored(NamedTuple):
 class MatchOptions:
     """How the user wants probes matched, and what to keep of the distances."""
 
-    classifier: Any = None  # A name, or None for the method's default.
-    metric: Any = None
+    classifier: str | None = None  # None: the method's default.
+    metric: str | None = None
     ranks_only: bool = False  # Leaves out verification and mAP.
     top: int = 0  # How many nearest subjects to keep for each trial.
     all_scores: bool = False

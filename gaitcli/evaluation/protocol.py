@@ -94,7 +94,7 @@ class Protocol:
             if value or (value == "" and key in _RECORDED_IF_EMPTY)
         }
 
-    def own_selectors(self, with_train: bool = True) -> list[Selector]:
+    def user_selectors(self, with_train: bool = True) -> list[Selector]:
         """The selectors that the user wrote, in which a value that matches nothing may be a typo.
 
         A built-in protocol's selectors are left out, since partial data lacks some of their values.
@@ -190,7 +190,7 @@ def named_protocol(text: str) -> Protocol:
     protocol = protocol_from({"name": path.stem, **record}, text, path.parent)
     if not protocol.probes:
         raise GaitError(f"{text}: a fixed split needs the key 'probes'")
-    lists = [file for selector in protocol.own_selectors() for file in selector.files]
+    lists = [file for selector in protocol.user_selectors() for file in selector.files]
     return replace(protocol, files=(path, *protocol.files, *lists))
 
 

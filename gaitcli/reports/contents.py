@@ -1,16 +1,16 @@
 """What `info` prints: a source's summary, its table of sequences, and who is in which file."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from math import isnan
 from pathlib import Path
 from typing import Any
 
+from gaitcli.core.catalog import LOW_QUALITY
 from gaitcli.core.errors import ROUTINE, UsageError, plural, some
 from gaitcli.core.labels import printable
 from gaitcli.reports.notes import typed
 from gaitcli.reports.sheet import EMPTY, Sheet, Table
-from gaitcli.silhouettes.fragments import LOW_QUALITY
 from gaitcli.store.data import Data
 from gaitcli.store.holders import sequences_held
 
@@ -44,7 +44,7 @@ class Doubt:
     message: str
 
 
-def as_lines(record: dict[str, Any]) -> str:
+def summary_text(record: dict[str, Any]) -> str:
     """A source's record as aligned lines, followed by its skips."""
     record = dict(record)
     lines = [f"{record.pop('source')}: {record.pop('kind')}"]
@@ -94,7 +94,7 @@ def _shown(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def holdings_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, Any], Sheet]:
+def files_holding_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, Any], Sheet]:
     """The record and the sheet that say what each of gaitcli's files holds of `subjects`."""
     records, rows = [], []
     for path in paths:
@@ -112,7 +112,7 @@ def holdings_sheet(paths: list[Path], subjects: list[str]) -> tuple[dict[str, An
     return {"subjects": subjects, "files": records}, sheet
 
 
-def sequence_sheet(data: Data, doubts: list[dict[str, Any]]) -> tuple[dict[str, Any], Sheet]:
+def sequence_sheet(data: Data, doubts: list[Doubt]) -> tuple[dict[str, Any], Sheet]:
     """The record and the sheet of `info --sequences`, each with an entry for every sequence."""
     labels = [name for name, values in data.catalog.labels.items() if values.any()]
     records = _sequence_records(data, labels, doubts)
@@ -129,7 +129,7 @@ def sequence_sheet(data: Data, doubts: list[dict[str, Any]]) -> tuple[dict[str, 
     flags = Counter(flag for record in records for flag in record["flags"].split("; ") if flag)
     facts = [("templates", typed(data.settings.chosen()))]
     facts.append(("flags", ", ".join(f"{n:,} {flag}" for flag, n in flags.most_common()) or "none"))
-    notes = [f"Doubtful: {doubt['message']}." for doubt in doubts]
+    notes = [f"Doubtful: {doubt.message}." for doubt in doubts]
     notes.append(
         f"A cycle's length is in frames. Quality runs from 0 to 1, and is low below {LOW_QUALITY}. "
         "'gaitcli plot FOLDER --figure walk' shows what became of one sequence's frames."
@@ -137,16 +137,19 @@ def sequence_sheet(data: Data, doubts: list[dict[str, Any]]) -> tuple[dict[str, 
     sheet = Sheet(
         f"{data.name}: {plural(len(records), 'sequence')}", facts, [table], notes, records
     )
-    return {"source": data.name, "kind": data.kind, "sequences": records, "doubts": doubts}, sheet
+    summary = {
+        "source": data.name,
+        "kind": data.kind,
+        "sequences": records,
+    }
+    return summary | {"doubts": list(map(asdict, doubts))}, sheet
 
 
-def _sequence_records(
-    data: Data, labels: list[str], doubts: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
+def _sequence_records(data: Data, labels: list[str], doubts: list[Doubt]) -> list[dict[str, Any]]:
     catalog, doubt_flags = data.catalog, defaultdict(list)
     for doubt in doubts:
-        for path in doubt["sequences"]:
-            doubt_flags[path].append(_DOUBT_FLAGS[doubt["kind"]])
+        for path in doubt.sequences:
+            doubt_flags[path].append(_DOUBT_FLAGS[doubt.kind])
     facts = {name: column.tolist() for name, column in catalog.facts.items()}
     measures = {name: column.tolist() for name, column in catalog.measures.items()}
     records = []

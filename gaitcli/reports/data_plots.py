@@ -14,6 +14,7 @@ from gaitcli.compute.machine import Machine
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, plural
 from gaitcli.datasets.images import as_grey
+from gaitcli.masks.cycles import step_signal
 from gaitcli.methods.lda import DirectLDA
 from gaitcli.methods.linear import Subspace
 from gaitcli.reports.canvas import (
@@ -24,7 +25,6 @@ from gaitcli.reports.canvas import (
     Canvas,
     curve_style,
 )
-from gaitcli.silhouettes.cycles import step_signal
 from gaitcli.store.data import Data
 from gaitcli.store.model import Model
 from gaitcli.templates.energy import Trace
@@ -162,13 +162,6 @@ def walk(canvas: Canvas, trace: Trace) -> None:
     _signal(middle, trace)
     _templates(bottom, trace)
     figure.suptitle(f"{trace.path}: {_walk_in_brief(trace)}", fontsize=10)
-
-
-def walk_figure(trace: Trace) -> Any:
-    """The figure `walk`, on a new canvas."""
-    canvas = Canvas()
-    walk(canvas, trace)
-    return canvas.figure
 
 
 def _walk_in_brief(trace: Trace) -> str:

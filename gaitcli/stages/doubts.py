@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from gaitcli.evaluation.matching import MatchOptions, match
 from gaitcli.methods.base import Raw
 from gaitcli.reports.contents import Doubt
 from gaitcli.store.data import Data
-from gaitcli.store.spool import reusable
+from gaitcli.store.spool import computed_once
 from gaitcli.templates import descriptor
 from gaitcli.templates.kinds import kind_of
 
@@ -29,14 +29,14 @@ _FAR_NEARER = 3
 _CLEAR_LEAD = 1.5
 
 
-def doubts_about(data: Data, machine: Machine, look_closely: bool = True) -> list[dict[str, Any]]:
-    """Recordings filed under two people and, with `look_closely`, walks like another person's."""
+def doubts_about(data: Data, machine: Machine, compare_walks: bool = True) -> list[Doubt]:
+    """Recordings filed under two people and, with `compare_walks`, walks like another person's."""
     doubts = list(_filed_twice(data.catalog))
-    if look_closely and len(data) and data.catalog.labels["subject"].all():
+    if compare_walks and len(data) and data.catalog.labels["subject"].all():
         doubted = {path for doubt in doubts for path in doubt.sequences}
         nearer = _nearer_to_another(data, machine)
         doubts += [doubt for doubt in nearer if doubt.sequences[0] not in doubted]
-    return [asdict(doubt) for doubt in doubts]
+    return doubts
 
 
 def _filed_twice(catalog: Catalog) -> Iterator[Doubt]:
@@ -83,7 +83,7 @@ def _described(data: Data, row_counts: Array, machine: Machine) -> Rows:
 
 def _centred(rows: Rows, machine: Machine) -> Rows:
     """`rows` less their mean."""
-    rows = reusable(rows, machine)
+    rows = computed_once(rows, machine)
     mean = rows.means(np.array([len(rows)]), machine).load(machine)[0]
     return rows.then(partial(np.add, -mean), rows.shape).cached(machine, machine.memory.features)
 

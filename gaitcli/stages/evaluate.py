@@ -14,7 +14,7 @@ from gaitcli.core.declarations import require_few_runs
 from gaitcli.core.errors import GaitError, RefitNeededError, UsageError, plural
 from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.leaks import TrainedOnProbesError
-from gaitcli.evaluation.matching import require_room
+from gaitcli.evaluation.matching import MatchOptions, require_room
 from gaitcli.evaluation.protocol import LISTS, PROBE_SET, TEST_SET, Protocol, named_protocol
 from gaitcli.evaluation.summary import as_json, summarise
 from gaitcli.evaluation.trials import Run
@@ -35,7 +35,7 @@ from gaitcli.stages.reading import (
     kind_of_source,
 )
 from gaitcli.stages.results import Results, kind_of_anything, runs_in
-from gaitcli.stages.scoring import Scoring, evaluate_methods, evaluate_model
+from gaitcli.stages.scoring import evaluate_methods, evaluate_model
 from gaitcli.stages.skips import require_whole
 from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
@@ -149,7 +149,7 @@ class _Evaluation:
         model_seed = card.method.seed if card else 0
         plan = Plan(protocol, data.catalog, model_seed if options.seed is None else options.seed)
         plan.probe_sets()  # A term that matches nothing at all is an error, and comes first.
-        selectors = protocol.own_selectors(with_train=fits)
+        selectors = protocol.user_selectors(with_train=fits)
         facts = {
             "unmatched": split.check_selectors(selectors, data, options, machine.console),
             "probes_with_walk_enrolled": plan.probes_with_walk_enrolled(),
@@ -182,9 +182,9 @@ class _Evaluation:
         training_data = card.trained_on if card and not fits else data.sources
         return [run.noting(trained_on=list(training_data), **facts) for run in runs]
 
-    def scoring(self, sources: list[Any], plan: Plan, options: EvaluateOptions) -> Scoring:
+    def scoring(self, sources: list[Any], plan: Plan, options: EvaluateOptions) -> MatchOptions:
         """How to match, and which files to write while the distances flow past."""
-        scoring = Scoring(options.classifier, options.metric, options.ranks_only)
+        scoring = MatchOptions(options.classifier, options.metric, options.ranks_only)
         if options.matches:
             scoring = replace(scoring, top=options.top or DEFAULT_TOP)
             writer = score_files.matches(options.matches, plan)

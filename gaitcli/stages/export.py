@@ -18,10 +18,10 @@ from gaitcli.core.errors import UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.exports import Export
 from gaitcli.datasets.layouts import Layout, opengait_folders
-from gaitcli.datasets.sequences import Original, SourceSequence, with_archived_files
-from gaitcli.silhouettes.align import resize
-from gaitcli.silhouettes.passes import spaced_apart
-from gaitcli.silhouettes.threshold import foreground, isolate
+from gaitcli.datasets.sequences import Original, SourceSequence, read_archived_files
+from gaitcli.masks.align import resize
+from gaitcli.masks.passes import spaced_apart
+from gaitcli.masks.threshold import foreground, isolate
 from gaitcli.stages.skips import report_skips
 from gaitcli.stages.templates import Inventory
 from gaitcli.stages.walks import (
@@ -78,7 +78,7 @@ def export_silhouettes(
     else:
         folders = [path.split("/") for path in paths]
 
-    tasks = ((index, sequences[index], files) for index, files in with_archived_files(sequences))
+    tasks = ((index, sequences[index], files) for index, files in read_archived_files(sequences))
     run_task = partial(_run_task, recipe, pickles)
     results = machine.units(run_task, tasks, len(sequences) < _SEQUENCES_WORTH_WORKERS)
     skips = list(found.unmatched)

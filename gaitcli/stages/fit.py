@@ -45,7 +45,7 @@ def fit(sources: list[Any], options: FitOptions, machine: Machine) -> Model:
 
     console = machine.console
     protocol = split.protocol_for(data, data.card, options, console)
-    split.check_selectors(protocol.own_selectors() if protocol else [], data, options, console)
+    split.check_selectors(protocol.user_selectors() if protocol else [], data, options, console)
     if protocol and Plan.applies(protocol, data.catalog):
         suggest_method(Plan(protocol, data.catalog), data, options, console)
     return fit_model(data, method, protocol, machine, options.output)

@@ -13,7 +13,7 @@ from typing import Any
 
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import SEGMENTER, TemplateSettings, mention
-from gaitcli.datasets.sequences import SourceContents, SourceSequence, need_segmenting
+from gaitcli.datasets.sequences import SourceContents, SourceSequence, videos_need_segmenting
 from gaitcli.stages.reading import ReadOptions, TemplateSpec
 from gaitcli.stages.walks import glance_at
 from gaitcli.templates.kinds import KINDS, kind_of, with_options
@@ -144,7 +144,7 @@ def _for_frames(
     if "segmenter" in user_settings:
         if not any(sequence.reader.is_video for sequence in source.sequences):
             raise UsageError(f"`segmenter` does not apply to {path}, which holds no videos")
-    elif need_segmenting(source.sequences):
+    elif videos_need_segmenting(source.sequences):
         segmenter = SEGMENTER
     settings = with_options(replace(defaults, segmenter=segmenter), user_settings)
     if settings.segmenter and settings.aligned:

@@ -3,7 +3,7 @@
 `verdicts.py` ranks the subjects and gives the answers, and `strangers.py` serves `fpir`.
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,16 +56,16 @@ def identify(sources: list[Any], options: IdentifyOptions, machine: Machine) -> 
     elif method:
         model = fit_model(enrolled, method, None, machine)
     matching = options.given("top", "threshold", "fpir", "classifier", "metric")
-    summary = verdicts.identify(new, enrolled, model, machine, **matching)
-    if caution := too_few_enrolled(summary):
+    answers = verdicts.identify(new, enrolled, model, machine, **matching)
+    if caution := too_few_enrolled(answers):
         machine.console.warn(caution)
 
-    answers = Identification(summary, candidate_sheet(summary))
+    result = Identification(asdict(answers), candidate_sheet(answers))
     if output:
         format = options.format or _FORMAT_OF_ENDING.get(output.suffix.lower(), "text")
         with whole_or_nothing(output) as path:
-            path.write_bytes(answers.table(format).encode())
-    return answers
+            path.write_bytes(result.table(format).encode())
+    return result
 
 
 def _is_empty_folder(source: Source, machine: Machine) -> bool:

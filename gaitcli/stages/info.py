@@ -3,6 +3,7 @@
 Each description is a dictionary, which is printed as JSON or as aligned lines.
 """
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,13 @@ import numpy as np
 
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import encode
-from gaitcli.core.catalog import Catalog, Skip
+from gaitcli.core.catalog import LOW_QUALITY, Catalog, Skip
 from gaitcli.core.errors import UsageError
 from gaitcli.core.settings import shown
 from gaitcli.datasets.sequences import labels_of
 from gaitcli.methods.external import chosen_settings
-from gaitcli.reports.contents import as_lines, holdings_sheet, sequence_sheet
+from gaitcli.reports.contents import files_holding_sheet, sequence_sheet, summary_text
 from gaitcli.reports.notes import counts, describe_results, typed
-from gaitcli.silhouettes.fragments import LOW_QUALITY
 from gaitcli.stages.doubts import doubts_about
 from gaitcli.stages.fit import as_model
 from gaitcli.stages.load import open_sources
@@ -45,13 +45,13 @@ def info(sources: list[Any], options: InfoOptions, machine: Machine) -> Descript
         options.refuse([*Finding.declared(), *for_frames], "with `holding`")
         if not all(isinstance(source, str | Path) for source in sources):
             raise UsageError("`holding` looks into files, so give their paths")
-        return Description(*holdings_sheet(list(map(Path, sources)), options.holding))
+        return Description(*files_holding_sheet(list(map(Path, sources)), options.holding))
 
     for_frames.remove("kind")  # It says whether a picture is a frame or a template.
     options.refuse(for_frames, "without `sequences`, since no frame is read")
     reading = ReadOptions.of(options, lone_walk=True)
     records = [_describe(source, reading, machine) for source in sources]
-    lines = "\n".join(map(as_lines, records))
+    lines = "\n".join(map(summary_text, records))
     return Description(records[0] if len(records) == 1 else records, lines)
 
 
@@ -69,7 +69,8 @@ def _describe(source: Any, options: ReadOptions, machine: Machine) -> dict[str, 
     else:
         data = open_sources([source], options, machine)
         kind, record = data.kind, _rows(data)
-        record["doubts"] = doubts_about(data, machine, look_closely=len(data) <= _QUICKLY_COMPARED)
+        doubts = doubts_about(data, machine, compare_walks=len(data) <= _QUICKLY_COMPARED)
+        record["doubts"] = list(map(asdict, doubts))
     return {"source": name, "kind": kind} | record
 
 

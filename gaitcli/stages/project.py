@@ -22,8 +22,8 @@ from gaitcli.stages.options import ProjectOptions
 from gaitcli.stages.reading import ReadOptions, TemplateSpec
 from gaitcli.store.data import Data, read_data, side_by_side, write_data, write_features
 from gaitcli.store.model import Model
-from gaitcli.store.spool import reusable
-from gaitcli.store.upgrade import escapes_guard
+from gaitcli.store.spool import computed_once
+from gaitcli.store.upgrade import escapes_leak_check
 
 LARGE_FEATURES_BYTES = 1 << 30  # Larger features may be stored as the rows that give them.
 
@@ -74,7 +74,9 @@ def _require_input(data: Data, model: Model) -> None:
     if data.card and not earlier:
         raise GaitError(f"{data.name} holds features, but {model.name} takes templates")
     data.require_columns(model.card.value_columns, model.name)
-    if data.settings.kind in ("imported", "image") and escapes_guard(data.catalog, model.card.seen):
+    if data.settings.kind in ("imported", "image") and escapes_leak_check(
+        data.catalog, model.card.seen
+    ):
         raise GaitError(
             f"{model.name} knows its training rows by their names alone, as gaitcli 0.2 did for "
             f"short rows, so it cannot keep those in {data.name} out of the probes; fit it again"
@@ -99,7 +101,9 @@ def _store_inputs(features: Data, machine: Machine, output: Path | None) -> Data
         write_data(output, features, machine)
         return read_data(output)
     assert features.projector
-    return features.projected_on_reading(features.projector, reusable(features.unfiltered, machine))
+    return features.projected_on_reading(
+        features.projector, computed_once(features.unfiltered, machine)
+    )
 
 
 def _feature_blocks(

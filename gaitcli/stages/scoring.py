@@ -36,9 +36,7 @@ from gaitcli.stages.fit import training_set
 from gaitcli.stages.project import features_of
 from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
-from gaitcli.store.spool import reusable
-
-Scoring = MatchOptions
+from gaitcli.store.spool import computed_once
 
 # One method's runs: a row for each choice of components, and a column for each scoring.
 _Grid = list[list["_RunBuilder"]]
@@ -117,7 +115,9 @@ def _with_inputs(
         pool = training_set(method, data, plan.used(sharing), branch, machine)
         if len(sharing) > 1 or variants > 1 or plan.protocol.refits or pool.inputs.transforms:
             inputs = pool.inputs.cached(machine, machine.memory.inputs)
-            pool = replace(pool, inputs=reusable(inputs, machine) if len(sharing) > 1 else inputs)
+            pool = replace(
+                pool, inputs=computed_once(inputs, machine) if len(sharing) > 1 else inputs
+            )
         for fold in machine.console.progress(sharing, len(sharing), "splits"):
             yield fold, pool
 
@@ -197,7 +197,7 @@ class _Experiment:
             # A gallery that is too large to hold is read many times, so it is computed only once.
             enrolled = sum(catalog.row_counts[gallery].sum() for gallery in fold.galleries.values())
             if 4 * enrolled * features.width > machine.memory.features / 2:
-                features = reusable(features, machine)
+                features = computed_once(features, machine)
         subset = Subset(features, catalog.rows_of(plan.matched(fold)))
         options = builder.options_for(method, features)
         for part, reasons in zip(parts, barred):
@@ -214,7 +214,7 @@ class _Experiment:
         """How many sequences neither `train` nor an earlier model nor the matching has used."""
         if self._card:
             saved = self._guard.saved_training(np.arange(len(self._card.seen)))
-            train = np.r_[train, self._guard.trained_here(saved)]
+            train = np.r_[train, self._guard.training_in_data(saved)]
         return self.plan.unused(train)
 
 
@@ -300,7 +300,7 @@ class _RunBuilder:
             sequences_unused=unused,
             held_out_together=plan.held_out_together(),
             axis_values=plan.axis_values,
-            galleries_of_one_subject=plan.passed_over(),
+            galleries_of_one_subject=plan.galleries_without_model(),
             seed=plan.seed,
             template_settings=as_stored(asdict(data.settings)),
             method_settings=as_stored(self._method.record()),

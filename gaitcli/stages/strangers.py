@@ -34,7 +34,7 @@ from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
 
 _MOST_TURNS = 15  # Each may fit a model, so in a larger lab several people are strangers at once.
-_FARTHEST_PEER = 1.5  # Times the usual distance. docs/identify.md has what it was chosen on.
+_FARTHEST_PEER = 1.5  # Times the usual distance. docs/results.md has what it was chosen on.
 _SAMPLED_PEOPLE, _SAMPLED_WALKS = 100, 5  # The sample that gives the usual distances.
 
 

@@ -24,7 +24,7 @@ from gaitcli.datasets.sequences import (
     SourceContents,
     SourceSequence,
     labels_of,
-    with_archived_files,
+    read_archived_files,
 )
 from gaitcli.evaluation.protocol import Protocol, named_protocol
 from gaitcli.stages.framing import framed_sequences, settings_of_sources
@@ -79,7 +79,7 @@ def build_templates(
     data = replace(data, origins=source_names(paths))
 
     console = machine.console
-    earlier.account_for_losses(data, inventory.all_paths, console)
+    earlier.compare_with_last_output(data, inventory.all_paths, console)
     report_skips(data, options.strict, console, needs_rows=options.needs_rows)
     if inventory.by_measure:
         indices, _ = selected(data.catalog, ReadOptions(select=inventory.by_measure), [], console)
@@ -178,7 +178,7 @@ def _first_fingerprint(sequences: list[SourceSequence], selection: Array) -> fro
             break
         if sequence.original:
             return frozenset([sequence.original.fingerprint])
-        [(_, archived)] = with_archived_files([sequence])
+        [(_, archived)] = read_archived_files([sequence])
         return frozenset([Files(sequence, archived).fingerprint()])
     return frozenset()
 
@@ -249,7 +249,7 @@ def _cost(sequence: SourceSequence) -> int:
 def _tasks(sequences: list[SourceSequence], earlier: EarlierWork) -> Iterator[list[Task]]:
     """Batches of sequences, in the order in which their files are quickest to read."""
     batch, cost = [], 0
-    for index, archived in with_archived_files(sequences):
+    for index, archived in read_archived_files(sequences):
         sequence = sequences[index]
         batch.append(Task(index, sequence, archived, earlier.keys.get(sequence.path, ())))
         cost += _cost(sequence)

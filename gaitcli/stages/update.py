@@ -18,7 +18,7 @@ from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.store.data import Data, read_data
 from gaitcli.store.outputs import companions
-from gaitcli.store.spool import RESUME, Built, Spool
+from gaitcli.store.spool import RESUME, BuiltSequence, Spool
 
 _READ_FAILURES = ("unreadable", "broken link")  # How the reasons of such skips begin.
 
@@ -31,7 +31,7 @@ class EarlierWork:
 
     def __init__(self, output: Path | None = None) -> None:
         self.keys: dict[str, tuple[str, ...]] = {}  # The build keys for each sequence's path.
-        self._readers: dict[str, Callable[[], Built | None]] = {}  # By build key.
+        self._readers: dict[str, Callable[[], BuiltSequence | None]] = {}  # By build key.
         self._spools: list[Spool] = []
         self._last_catalog: Catalog | None = None
         self._last_skips: set[Skip] = set()
@@ -52,12 +52,12 @@ class EarlierWork:
             if skip.files:
                 skipped_frames[skip.path].append(skip)
 
-        def read(index: int) -> Built:
+        def read(index: int) -> BuiltSequence:
             rows = catalog.rows_of(np.array([index]))
             facts = {name: column.item(index) for name, column in catalog.facts.items()}
             frame_counts = data.frame_counts[rows].tolist()
             templates = data.unfiltered.take(rows).load(machine)
-            return Built(facts, skipped_frames[facts["path"]], frame_counts, templates)
+            return BuiltSequence(facts, skipped_frames[facts["path"]], frame_counts, templates)
 
         for index, (path, key) in enumerate(zip(catalog.paths, catalog.facts["build_key"])):
             self._add(path, key, partial(read, index))
@@ -67,11 +67,11 @@ class EarlierWork:
         for offset, built in spool.records():
             self._add(built.facts["path"], built.facts["build_key"], partial(spool.record, offset))
 
-    def _add(self, path: str, key: str, reader: Callable[[], Built | None]) -> None:
+    def _add(self, path: str, key: str, reader: Callable[[], BuiltSequence | None]) -> None:
         self.keys[path] = (*self.keys.get(path, ()), key)
         self._readers[key] = reader
 
-    def take(self, key: str) -> Built:
+    def take(self, key: str) -> BuiltSequence:
         """The templates and facts of the sequence with this build key."""
         built = self._readers[key]()
         assert built is not None, "a spool only grows"
@@ -83,7 +83,7 @@ class EarlierWork:
         for spool in self._spools:
             spool.file.close()
 
-    def account_for_losses(self, data: Data, present: set[str], console: Console) -> None:
+    def compare_with_last_output(self, data: Data, present: set[str], console: Console) -> None:
         """Compares the new `data` with the last output. `present` has every path in the source.
 
         A recording that was deleted is reported. One that is still there but can no longer be read

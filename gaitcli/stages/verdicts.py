@@ -1,8 +1,6 @@
 """From the distances of new sequences to the verdicts of `identify`."""
 
-from dataclasses import asdict
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -34,8 +32,8 @@ def identify(
     fpir: float | None = None,
     classifier: str | None = None,
     metric: str | None = None,
-) -> dict[str, Any]:
-    """A verdict and the `top` candidates for each new sequence; `Answers` lists what is returned.
+) -> Answers:
+    """A verdict and the `top` candidates for each new sequence.
 
     Without `model`, both must hold features. Strangers are turned away by a `threshold` on the
     distance, or by one that is set for the rate `fpir`. With neither, the nearest is named.
@@ -60,7 +58,8 @@ def identify(
             "the cosine of a single value is only its sign, so many distances tie; keep more axes"
         )
     # A limit on the ratio needs the second candidate, even if only one is shown.
-    options = MatchOptions(classifier or method.classifier, metric, top=max(top, 2))
+    classifier = classifier or method.classifier
+    options = MatchOptions(classifier, metric, top=max(top, 2))
 
     ranked = rankings(new, enrolled, model, options, machine)
     calibration: Calibration | None = None
@@ -74,15 +73,15 @@ def identify(
         limits = dict(zip(probes.tolist(), calibration.limits_among(peers)))
 
     is_short = _too_short(new, enrolled).tolist()
-    answers = Answers(
+    return Answers(
         sequences=[
             _answer(new, index, candidates, top, threshold, limits.get(index), is_short[index])
             for index, candidates in enumerate(ranked)
         ],
         method=method.name,
         trained_on=list(card.trained_on),
-        classifier=options.classifier,
-        metric=options.metric,
+        classifier=classifier,
+        metric=metric,
         threshold=calibration.limit().ratio if calibration else threshold,
         fpir=fpir,
         calibration=calibration.sample() if calibration else None,
@@ -92,7 +91,6 @@ def identify(
         enrolled_digest=enrolled.catalog.digest,
         enrolled_subjects=len(set(enrolled.labels["subject"])),
     )
-    return asdict(answers)
 
 
 def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:

@@ -37,16 +37,16 @@ from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.files import BROKEN_LINK, StackChoice
 from gaitcli.datasets.frame_order import frame_times
 from gaitcli.datasets.images import as_grey, decode, pictures_in
-from gaitcli.datasets.sequences import NOT_A_FRAME, SourceSequence, with_archived_files
-from gaitcli.silhouettes.align import median_columns, resize
-from gaitcli.silhouettes.cycles import cycle_length
-from gaitcli.silhouettes.fragments import quality
-from gaitcli.silhouettes.hashes import patch_hashes
-from gaitcli.silhouettes.passes import facing
-from gaitcli.silhouettes.threshold import BLANK
-from gaitcli.silhouettes.walk import Walk, exported_walk, read_walk
+from gaitcli.datasets.sequences import NOT_A_FRAME, SourceSequence, read_archived_files
+from gaitcli.masks.align import median_columns, resize
+from gaitcli.masks.cycles import cycle_length
+from gaitcli.masks.fragments import quality
+from gaitcli.masks.hashes import patch_hashes
+from gaitcli.masks.passes import facing
+from gaitcli.masks.threshold import BLANK
+from gaitcli.masks.walk import Walk, exported_walk, read_walk
 from gaitcli.stages.reading import ReadOptions
-from gaitcli.store.spool import Built
+from gaitcli.store.spool import BuiltSequence
 from gaitcli.templates.energy import FrameAndMask, Trace, WalkTemplates, cycle_templates
 from gaitcli.templates.kinds import OwnKind, kind_of
 
@@ -140,7 +140,7 @@ class Extraction(NamedTuple):
     skip_reason: str  # Why the sequence gives no template. Empty if it gives one.
 
 
-def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]]:
+def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, BuiltSequence | str]]:
     """Each task's position and templates. A sequence that was built before gives its build key."""
     # Once it has freed so large a block, glibc keeps freed memory instead of giving it back after
     # every sequence and faulting it in again, which took a third of the time.
@@ -150,7 +150,7 @@ def build_all(recipe: Recipe, tasks: list[Task]) -> list[tuple[int, Built | str]
     return [(task.position, _build(task, recipe, recipe_key)) for task in tasks]
 
 
-def _build(task: Task, recipe: Recipe, recipe_key: str) -> Built | str:
+def _build(task: Task, recipe: Recipe, recipe_key: str) -> BuiltSequence | str:
     sequence, original = task.sequence, task.sequence.original
     files = Files(sequence, task.contents)
     fingerprint = files.fingerprint()
@@ -183,7 +183,7 @@ def _build_key(files: Files, fingerprint: str, recipe_key: str) -> str:
     return xxhash.xxh3_128_hexdigest(key.encode())
 
 
-def _build_from_frames(files: Files, recipe: Recipe) -> Built:
+def _build_from_frames(files: Files, recipe: Recipe) -> BuiltSequence:
     recording, walk, frames_found, skips, skip_reason = extract_walk(files, recipe)
     if recording is None or skip_reason:
         return _skipped(skip_reason, frames_found, skips)
@@ -197,10 +197,10 @@ def _build_from_frames(files: Files, recipe: Recipe) -> Built:
         "quality": _quality(walk, result.mean),
         "signature": walk_signature(files.sequence, recording, walk),
     }
-    return Built(facts, skips, result.frame_counts, result.templates)
+    return BuiltSequence(facts, skips, result.frame_counts, result.templates)
 
 
-def _build_from_picture(files: Files, settings: TemplateSettings) -> Built:
+def _build_from_picture(files: Files, settings: TemplateSettings) -> BuiltSequence:
     """The kind `image`: the file is the template."""
     first, *further = pictures_in(files.contents[0])
     try:
@@ -217,12 +217,12 @@ def _build_from_picture(files: Files, settings: TemplateSettings) -> Built:
     facts["signature"] = signature([shape_hash], [exact_hash])
     reason = "after the first picture of a finished image"
     skip = Skip(files.sequence.path, reason, len(further), as_label(files.names[0]))
-    return Built(facts, [skip] if further else [], [1], grey[None])
+    return BuiltSequence(facts, [skip] if further else [], [1], grey[None])
 
 
-def _skipped(reason: str, frames_found: int = 0, skips: list[Skip] | None = None) -> Built:
+def _skipped(reason: str, frames_found: int = 0, skips: list[Skip] | None = None) -> BuiltSequence:
     facts = {"skipped": reason, "frames_found": frames_found}
-    return Built(facts, skips or [], [], np.zeros((0, 0, 0), np.float32))
+    return BuiltSequence(facts, skips or [], [], np.zeros((0, 0, 0), np.float32))
 
 
 @contextmanager
@@ -391,7 +391,7 @@ def _quality(walk: Walk, mean_frame: Array) -> float:
 
 def trace(sequence: SourceSequence, settings: TemplateSettings, options: ReadOptions) -> Trace:
     """Builds the templates of `sequence`, and keeps every step for the plot of one walk."""
-    [(_, archived)] = with_archived_files([sequence])
+    [(_, archived)] = read_archived_files([sequence])
     files, recipe = Files(sequence, archived), Recipe(settings, options.own_kind, options.stacks)
     recording, walk, _, _, skip_reason = extract_walk(files, recipe)
     if recording is None:
@@ -444,7 +444,7 @@ def glance_at(sequences: list[SourceSequence], stacks: StackChoice) -> Glance:
     recipe = Recipe(TemplateSettings(aligned=True, size=(64, 64), isolate=False), stacks=stacks)
     sizes, sides = set(), Counter[str | None]()
     columns: list[float] = []
-    for index, archived in with_archived_files(sample):
+    for index, archived in read_archived_files(sample):
         with suppress(UnusableFrameError, GaitError):
             recording = read_recording(Files(sample[index], archived), recipe)
             frames, times = recording.frames[:_GLANCE_FRAMES], recording.times[:_GLANCE_FRAMES]

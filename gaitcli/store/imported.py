@@ -26,13 +26,12 @@ from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.core.labels import canonical
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.layouts import Layout, presets
-from gaitcli.evaluation.protocol import Protocol, named_protocol
+from gaitcli.evaluation.protocol import named_protocol
 from gaitcli.methods.base import Raw
 from gaitcli.store.array_files import ROW_ARRAYS, Arrays, StoredArray, is_table, read_arrays
 from gaitcli.store.data import Data, source_names
 from gaitcli.store.feature_table import read_features
 from gaitcli.store.model import ModelCard
-from gaitcli.store.upgrade import escapes_guard as escapes_guard
 
 # Other programs' names for our labels.
 _SYNONYMS = {
@@ -40,7 +39,6 @@ _SYNONYMS = {
     **{"views": "view", "conditions": "condition", "takes": "take", "sequences": "sequence"},
 }
 _OPENGAIT_TYPE = re.compile(r"([^\W\d]+)-(\d+)")  # A condition and a take, such as `nm-01`.
-_UNLABELLED = "probe"  # GREW's folder of probes whose subjects are secret.
 _BLOCK_VALUES = 1 << 20  # Rows are checked in blocks, since they may not fit in memory.
 _HELD_BYTES = 16 << 20  # The copy of a larger array goes to a scratch file.
 # A row is a code, which two people may share by chance, if it has fewer distinct values than
@@ -83,9 +81,10 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
         )
     [kind] = row_names
     rows, white = _copy_rows(arrays.pop(kind), kind)
-    labels, protocol = _read_labels(arrays, len(rows), name, console), None
+    labels, layout = _read_labels(arrays, len(rows), name, console), None
     if "types" in labels and "subject" in labels:
-        labels, protocol = _from_opengait_labels(labels)
+        labels, layout = _from_opengait_labels(labels)
+    protocol = named_protocol(layout.protocol) if layout and layout.protocol else None
     catalog, order = _group_into_sequences(labels, len(rows))
     rows = rows.take(order)
     catalog.fingerprints[:] = _fingerprints(catalog, rows)
@@ -106,7 +105,9 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
         )
     frame_counts = np.ones(len(rows), np.int32)
     data = Data(name, catalog, rows, rows, frame_counts, settings, protocol, [], card=card)
-    return _without_unlabelled(data, console) if protocol else data
+    if layout and layout.unlabelled:
+        return _without_unlabelled(data, layout.unlabelled, console)
+    return data
 
 
 def _copy_rows(array: Any, name: str) -> tuple[Rows, int]:
@@ -159,8 +160,8 @@ def _read_labels(arrays: Arrays, count: int, name: str, console: Console) -> dic
     return labels
 
 
-def _from_opengait_labels(labels: dict[str, Array]) -> tuple[dict[str, Array], Protocol | None]:
-    """Our labels for OpenGait's, and the protocol if they are those of a known data set.
+def _from_opengait_labels(labels: dict[str, Array]) -> tuple[dict[str, Array], Layout | None]:
+    """Our labels for OpenGait's, and the layout if they are those of a known data set.
 
     OpenGait's labels are the folders SUBJECT/TYPE/VIEW of its pickles, which a preset may fit.
     """
@@ -174,7 +175,7 @@ def _from_opengait_labels(labels: dict[str, Array]) -> tuple[dict[str, Array], P
     for layout in presets().values():
         if layout.recognise and not layout.kind and (matched := _match_layout(layout, paths)):
             labels.pop("view", None)
-            return labels | matched, named_protocol(layout.protocol) if layout.protocol else None
+            return labels | matched, layout
     conditions, takes = zip(*map(_condition_and_take, types))
     return labels | {"condition": texts(conditions), "take": texts(takes)}, None
 
@@ -256,12 +257,12 @@ def _digits(value: np.float32) -> int:
     return len(np.format_float_positional(abs(value)).replace(".", "").strip("0"))
 
 
-def _without_unlabelled(data: Data, console: Console) -> Data:
+def _without_unlabelled(data: Data, folder: str, console: Console) -> Data:
     """A benchmark's unlabelled probes share a folder, but they are not one subject."""
-    unlabelled = data.catalog.labels["subject"] == _UNLABELLED
+    unlabelled = data.catalog.labels["subject"] == folder
     if unlabelled.all() or not unlabelled.any():
         return data
     count, reason = int(unlabelled.sum()), "in a folder of unlabelled probes"
     console.note(f"skipped {plural(count, 'sequence')} {reason}")
     labelled = data.take(np.flatnonzero(~unlabelled))
-    return replace(labelled, skips=[Skip(_UNLABELLED, reason, count, "")])
+    return replace(labelled, skips=[Skip(folder, reason, count, "")])

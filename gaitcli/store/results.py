@@ -12,6 +12,7 @@ from gaitcli.evaluation.protocol import OTHERS
 from gaitcli.evaluation.trials import TRIAL_COLUMNS, Run, RunInfo, blank_trials
 from gaitcli.evaluation.verification import Verification
 from gaitcli.store import hdf5
+from gaitcli.store.upgrade import upgrade_run
 
 
 def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> None:
@@ -67,32 +68,3 @@ def _read_run(group: h5py.Group, catalog: Catalog) -> Run:
     probe_sets = dict(zip(info.protocol.probes or [OTHERS], group["probe_sets"][:].astype(bool)))
     verification = {name: Verification.from_record(r) if r else None for name, r in records.items()}
     return Run(info, catalog, probe_sets, trials, verification)
-
-
-def upgrade_run(
-    info: dict[str, Any], verification: dict[str, Any], columns: dict[str, Any], version: str
-) -> None:
-    """Fills in, in place, what a run lacks in a file of format 1 or 2, written by `version`."""
-    info.setdefault("gaitcli_version", version)
-    info.setdefault("replaced_metric", None)  # These formats never replaced it.
-    info.setdefault("signs_only", info["metric"] == "cosine" and info["feature_length"] == 1)
-    # These cannot be worked out any more, so their stand-ins stay out of the JSON.
-    stand_ins: dict[str, Any] = {
-        "source": "",
-        "value_columns": [],
-        "sequences_unused": None,
-        "held_out_together": None,
-        "earlier_methods": [],
-        "trained_on": [],
-        "unmatched": [],
-        "probes_with_walk_enrolled": 0,
-        "test_subjects": 0,
-    }
-    missing = {name: value for name, value in stand_ins.items() if name not in info}
-    info |= missing | {"unrecorded": tuple(missing)}
-    for record in filter(None, verification.values()):
-        record.setdefault("genuine_histogram", None)
-        record.setdefault("impostor_histogram", None)
-    for name in TRIAL_COLUMNS:
-        blank = np.broadcast_to(blank_trials(1)[name], len(columns["rank"]))
-        columns.setdefault(name, blank)

@@ -30,7 +30,7 @@ _MAX_STORED_VALUES = 4096  # Wider rows, such as Gabor's, would fill a disk to s
 _HEADER = struct.Struct("<IQQ")  # The sizes of the description and the templates, and a checksum.
 
 
-class Built(NamedTuple):
+class BuiltSequence(NamedTuple):
     """The templates of one sequence, and what is recorded of it."""
 
     facts: dict[str, Any]  # Its entries in the catalog.
@@ -42,7 +42,7 @@ class Built(NamedTuple):
 class Spool(RowFile):
     """An open file of records."""
 
-    def append(self, built: Built) -> int:
+    def append(self, built: BuiltSequence) -> int:
         """Adds a record, and returns the offset of its templates in the file."""
         facts = built.facts | {"signature": built.facts.get("signature", b"").hex()}
         record = [facts, built.skips, built.frame_counts, built.templates.shape]
@@ -52,7 +52,7 @@ class Spool(RowFile):
         self.write(header + description, values)
         return self.file.tell() - len(values)
 
-    def record(self, position: int) -> Built | None:
+    def record(self, position: int) -> BuiltSequence | None:
         """The record at the offset `position`, or None if the file ends or is damaged there."""
         size = self.file.seek(0, os.SEEK_END)
         self.file.seek(position)
@@ -68,9 +68,9 @@ class Spool(RowFile):
         facts = upgrade_spooled_facts(facts)
         facts["signature"] = bytes.fromhex(facts["signature"])
         templates = np.frombuffer(values, np.float32).reshape(shape)
-        return Built(facts, [Skip(*skip) for skip in skips], frame_counts, templates)
+        return BuiltSequence(facts, [Skip(*skip) for skip in skips], frame_counts, templates)
 
-    def records(self) -> Iterator[tuple[int, Built]]:
+    def records(self) -> Iterator[tuple[int, BuiltSequence]]:
         """Each whole record from the start, with its position."""
         position = 0
         while built := self.record(position):
@@ -105,7 +105,7 @@ def _checksum(description: bytes, values: bytes) -> int:
     return xxhash.xxh3_64_intdigest(values, xxhash.xxh3_64_intdigest(description))
 
 
-def reusable(rows: Rows, machine: Machine) -> Rows:
+def computed_once(rows: Rows, machine: Machine) -> Rows:
     """The same rows, computed once into a scratch file for repeated reading, unless too wide."""
     if not rows.transforms or rows.width > _MAX_STORED_VALUES:
         return rows

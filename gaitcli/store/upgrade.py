@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from gaitcli.core.catalog import Catalog
+from gaitcli.evaluation.trials import TRIAL_COLUMNS, blank_trials
 
 
 def upgrade_catalog(entries: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +48,36 @@ def upgrade_spooled_facts(facts: dict[str, Any]) -> dict[str, Any]:
     return {"signature": ""} | facts
 
 
-def escapes_guard(catalog: Catalog, trained: Catalog) -> bool:
+def upgrade_run(
+    info: dict[str, Any], verification: dict[str, Any], columns: dict[str, Any], version: str
+) -> None:
+    """Fills in, in place, what a run lacks in a file of format 1 or 2, written by `version`."""
+    info.setdefault("gaitcli_version", version)
+    info.setdefault("replaced_metric", None)  # These formats never replaced it.
+    info.setdefault("signs_only", info["metric"] == "cosine" and info["feature_length"] == 1)
+    # These cannot be worked out any more, so their stand-ins stay out of the JSON.
+    stand_ins: dict[str, Any] = {
+        "source": "",
+        "value_columns": [],
+        "sequences_unused": None,
+        "held_out_together": None,
+        "earlier_methods": [],
+        "trained_on": [],
+        "unmatched": [],
+        "probes_with_walk_enrolled": 0,
+        "test_subjects": 0,
+    }
+    missing = {name: value for name, value in stand_ins.items() if name not in info}
+    info |= missing | {"unrecorded": tuple(missing)}
+    for record in filter(None, verification.values()):
+        record.setdefault("genuine_histogram", None)
+        record.setdefault("impostor_histogram", None)
+    for name in TRIAL_COLUMNS:
+        blank = np.broadcast_to(blank_trials(1)[name], len(columns["rank"]))
+        columns.setdefault(name, blank)
+
+
+def escapes_leak_check(catalog: Catalog, trained: Catalog) -> bool:
     """Whether `catalog` may hold training rows that the leak check would not recognise.
 
     Format 2 made the fingerprint of a short imported row from its path instead of its values.

@@ -14,7 +14,7 @@ from gaitcli.core.arrays import Array, flat
 from gaitcli.core.settings import TemplateSettings
 
 if TYPE_CHECKING:
-    from gaitcli.silhouettes.walk import Walk
+    from gaitcli.masks.walk import Walk
 
 # From unbroken runs of aligned frames, each uint8 (frames, height, width), to one 2D template.
 TemplateFunction = Callable[[list[Array]], Array]

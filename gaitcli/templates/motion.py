@@ -54,7 +54,7 @@ def motion_template(runs: list[Array]) -> Array:
 
 def outlines(templates: Array) -> Array:
     """From templates (n, 20, 1080) to pictures (n, 64, 44) of their mean edges, to look at."""
-    from gaitcli.silhouettes.align import resize
+    from gaitcli.masks.align import resize
 
     means = templates.reshape(len(templates), GRID[0], -1, 2 * len(_ANGLES), GRID[1])[:, :, 0]
     return np.array([resize(cells, (HEIGHT, WIDTH)) for cells in means.mean(2)])
@@ -62,7 +62,7 @@ def outlines(templates: Array) -> Array:
 
 def _standardised(frames: Array) -> Array:
     """Float32 frames (frames, 64, 44) in 0..1, centred on the head, which a bag does not move."""
-    from gaitcli.silhouettes.align import centred, resize
+    from gaitcli.masks.align import centred, resize
 
     _, height, width = frames.shape
     if height != HEIGHT:

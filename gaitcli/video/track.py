@@ -15,8 +15,8 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import NOT_CROSSING, GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.hashes import shape_hashes
-from gaitcli.silhouettes.threshold import foreground
+from gaitcli.masks.hashes import shape_hashes
+from gaitcli.masks.threshold import foreground
 from gaitcli.video.background import CAMERA_MOVES, Camera, with_backgrounds
 from gaitcli.video.decode import Video, open_video
 from gaitcli.video.segment import SEVERAL, Figure, figure_in

@@ -16,7 +16,7 @@ from benchmarks.walkers import Body
 from gaitcli.core import duplicates
 from gaitcli.core.arrays import texts
 from gaitcli.core.duplicates import walk_keys
-from gaitcli.silhouettes.hashes import shape_hashes
+from gaitcli.masks.hashes import shape_hashes
 
 COPIES = {
     "re-saved": (slice(None), "bmp", "RGB"),

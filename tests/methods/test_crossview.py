@@ -15,9 +15,9 @@ from gaitcli.compute.eigen import leading_span
 from gaitcli.compute.machine import Machine
 from gaitcli.compute.rows import Rows
 from gaitcli.core.settings import TemplateSettings
+from gaitcli.masks.walk import read_walk
 from gaitcli.methods import crossview
 from gaitcli.methods.crossview import StripSums
-from gaitcli.silhouettes.walk import read_walk
 
 UNSEEN = "--train subject=1-5 --test subject=6-10"
 SOME_WALKS = "condition=nm take=1,2,5"

@@ -10,7 +10,7 @@ from helpers import SAMPLE, info, refused, run, save, walk
 import gaitcli
 from gaitcli.compute.machine import Machine
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.reports.data_plots import walk_figure
+from gaitcli.reports.figures import draw
 from gaitcli.stages.reading import ReadOptions
 from gaitcli.stages.templates import take_inventory
 from gaitcli.stages.walks import trace
@@ -88,7 +88,7 @@ def test_the_figure_of_a_walk_shows_its_frames_cycles_and_templates():
     built = gaitcli.load("lone", layout="{subject}", quiet=True).array()
     assert np.array_equal(traced.made.templates, built)
 
-    figure = walk_figure(traced)
+    figure = draw("walk", traced)
     assert any(text.get_text() == "dropped: blank" for axes in figure.axes for text in axes.texts)
     [signal] = [axes for axes in figure.axes if axes.get_xlabel()]
     bounds = [line for line in signal.lines if line.get_linestyle() == ":"]

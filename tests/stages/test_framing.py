@@ -11,7 +11,7 @@ from helpers import printed, refused, run, save, walk
 
 import gaitcli
 from benchmarks.walkers import Body
-from gaitcli.silhouettes.passes import facing
+from gaitcli.masks.passes import facing
 
 QUIETLY = {"layout": "{subject}/{take}", "jobs": 1, "quiet": True}
 

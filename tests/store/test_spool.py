@@ -17,7 +17,7 @@ from helpers import (
 )
 
 from gaitcli.core.catalog import Skip
-from gaitcli.store.spool import Built, Spool
+from gaitcli.store.spool import BuiltSequence, Spool
 
 pytest.importorskip("resource", reason="signals and process groups need POSIX")
 
@@ -90,7 +90,9 @@ def test_a_spool_is_read_up_to_its_last_sound_record(damage):
     with open("spool", "w+b") as file:
         spool = Spool(file)
         for path in ("a", "b"):
-            spool.append(Built({"path": path, "signature": b"\xff"}, skips, [5, 6], templates))
+            spool.append(
+                BuiltSequence({"path": path, "signature": b"\xff"}, skips, [5, 6], templates)
+            )
         file.truncate(file.seek(-1, os.SEEK_END))
         if damage == "changed":
             file.write(b"\0")

@@ -6,7 +6,7 @@ from helpers import walk
 from scipy import ndimage
 
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.walk import read_walk
 from gaitcli.templates.descriptor import MOTION_SHAPE
 from gaitcli.templates.motion import motion_template
 

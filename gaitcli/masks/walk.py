@@ -16,10 +16,10 @@ from gaitcli.core import limits
 from gaitcli.core.arrays import Array, Frames, flat
 from gaitcli.core.errors import CUT, FRAGMENT, GREY, GaitError, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings, shown
-from gaitcli.silhouettes.align import align, mirrored, reframed, resize
-from gaitcli.silhouettes.fragments import find_fragments
-from gaitcli.silhouettes.hashes import mask_hashes, patch_hashes
-from gaitcli.silhouettes.passes import (
+from gaitcli.masks.align import align, mirrored, reframed, resize
+from gaitcli.masks.fragments import find_fragments
+from gaitcli.masks.hashes import mask_hashes, patch_hashes
+from gaitcli.masks.passes import (
     Boxes,
     Pass,
     are_crops,
@@ -30,7 +30,7 @@ from gaitcli.silhouettes.passes import (
     split_tracks,
     touches_side,
 )
-from gaitcli.silhouettes.threshold import BLANK, NOT_A_MASK, Patch, foreground, isolate, plain_masks
+from gaitcli.masks.threshold import BLANK, NOT_A_MASK, Patch, foreground, isolate, plain_masks
 
 # After so many grey frames, a sample decides whether the rest are worth decoding.
 _GREY_BEFORE_SAMPLING, _SAMPLE_FRAMES = 8, 24

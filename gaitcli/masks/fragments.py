@@ -33,7 +33,6 @@ _SHORTEST_PASS = 4  # Frames.
 _LEAST_OVERLAP = 0.62  # Intersection over union, with the usual profile.
 _SAME_HEAD = 1.3  # The largest ratio of the heads' widths.
 
-LOW_QUALITY = 0.6  # A sequence below this is flagged.
 # Bands of rows, in body heights from the top.
 _UPPER_BODY, _TRUNK, _KNEES = (0, 0.45), (0.2, 0.6), (0.65, 0.8)
 # Each measure's value in a ruined sequence, and in a sound one.

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from gaitcli.core.arrays import Array, flat
-from gaitcli.silhouettes.passes import Pass
+from gaitcli.masks.passes import Pass
 
 # Long lags rest on a few frames at the ends of a pass, and are left out.
 _LEAST_PAIRS = 8

@@ -7,7 +7,7 @@ from helpers import walk
 
 from gaitcli.core.errors import FRAGMENT
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.walk import read_walk
 
 
 def cleaned(frames, times=None, **settings):

@@ -10,8 +10,8 @@ from benchmarks.stick_walkers import stick_walker
 from gaitcli.core.arrays import LazyFrames
 from gaitcli.core.errors import CUT, GREY, UnusableFrameError
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.threshold import NOT_A_MASK, plain_masks
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.threshold import NOT_A_MASK, plain_masks
+from gaitcli.masks.walk import read_walk
 
 
 def cleaned(frames, times=None, **settings):
@@ -110,7 +110,7 @@ def test_approaching_off_centre_is_not_moving_right():
 def test_the_size_of_a_batch_changes_nothing(monkeypatch, aligned):
     frames = list(walk(frames=20))
     at_once = cleaned(frames, aligned=aligned)
-    monkeypatch.setattr("gaitcli.silhouettes.walk._BATCH_BYTES", 5000)
+    monkeypatch.setattr("gaitcli.masks.walk._BATCH_BYTES", 5000)
     in_batches = cleaned(frames, aligned=aligned)
     assert np.array_equal(all_frames(in_batches), all_frames(at_once))
     assert in_batches.frame_hashes == at_once.frame_hashes

@@ -9,8 +9,8 @@ from helpers import walk
 from benchmarks.stick_walkers import stick_walker
 from benchmarks.walkers import Body
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.silhouettes.cycles import cycle_length
-from gaitcli.silhouettes.walk import read_walk
+from gaitcli.masks.cycles import cycle_length
+from gaitcli.masks.walk import read_walk
 
 
 def cleaned(frames, times=None, **settings):

@@ -4,8 +4,8 @@
 
 1. `Files` reads its bytes, and `_build_key` tells whether an update can reuse its templates.
 2. `extract_walk` lists its frames (`read_recording`), then cleans and aligns them
-   (`silhouettes.walk`), and accounts for the frames that were dropped.
-3. `walk_templates` finds the gait cycle (`silhouettes.cycles`) and makes a template of each cycle
+   (`masks.walk`), and accounts for the frames that were dropped.
+3. `walk_templates` finds the gait cycle (`masks.cycles`) and makes a template of each cycle
    (`templates.energy`).
 
 The command `silhouettes` stops after step 2, and `trace` keeps every step for a plot.

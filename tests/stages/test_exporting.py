@@ -17,7 +17,7 @@ from helpers import evaluate, printed, read, refused, run, save, walk
 import gaitcli
 from benchmarks.films import Scene, crossing, filmed, write_video
 from benchmarks.walkers import Body
-from gaitcli.api import silhouettes
+from gaitcli import silhouettes
 from gaitcli.core.errors import GaitError
 from gaitcli.store.export_folder import FrameFolder
 
@@ -211,7 +211,7 @@ def test_a_file_that_is_added_during_the_run_is_kept(data, monkeypatch, owner, s
 
 KILLED = """
 import os, sys
-from gaitcli.api import silhouettes
+from gaitcli import silhouettes
 name, calls = sys.argv[1], iter(range(int(sys.argv[2])))
 proceed = getattr(os, name)
 setattr(os, name, lambda *a, **k: os._exit(9) if next(calls, None) is None else proceed(*a, **k))

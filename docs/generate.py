@@ -72,7 +72,9 @@ def option_tables() -> str:
     for command_name, command in command_line.commands.items():
         assert isinstance(command, StageCommand)
         for name, option in command.options_class.declared().items():
-            title = f"Options of {command_name}" if option.group == Options.title else option.group
+            title = (
+                f"Options of {command_name}" if option.group == Options.heading else option.group
+            )
             groups[title][name] = option
             users[title, name].append(command_name)
 

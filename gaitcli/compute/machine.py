@@ -90,7 +90,7 @@ def allowed_cores() -> int:
 class Machine:
     """The cores, memory and console of one job.
 
-    `threads`, `blocks` and `units` work like the built-in `map`: they give their results in order.
+    `threads`, `blocks` and `map_in_workers` give their results in order, as `map` does.
     Work is cut up by the memory alone, so the number of jobs never changes a result.
 
     Use a machine of several jobs in a `with` block. Inside it BLAS runs on one thread, and a
@@ -165,7 +165,7 @@ class Machine:
         at_once = min(self.jobs, self.memory.blocks_at_once(copies=6))
         return self.threads(function, items, at_once + 1)
 
-    def units(
+    def map_in_workers(
         self, function: Callable[[Item], Result], items: Iterable[Item], small: bool = False
     ) -> Iterator[Result]:
         """Maps in worker processes or on the cluster, which suits work in Python code.

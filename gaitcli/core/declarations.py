@@ -30,6 +30,10 @@ class Option:
     short: str = ""  # Such as "-o".
     sweeps: bool = False  # Whether `evaluate` takes a list, and makes a run for each value.
     ranges: bool = False  # Whether that list may hold ranges such as 1-14.
+    parse_list: parsers.Parser | None = None  # For a list that commas alone cannot take apart.
+    # Whether it holds values by name, as in NAME=VALUE. `parse` then gives a list for each name,
+    # and each name is swept as an option of its own, called OPTION.NAME.
+    keyed: bool = False
     repeatable: bool = False  # Whether the command line takes it several times.
     only_once: bool = False  # Whether it refuses a second one, where click would keep the last.
     required: bool = False
@@ -46,6 +50,16 @@ class Option:
     def typed_name(self, name: str) -> str:
         """The option `name` as it is typed on the command line."""
         return ("--no-" if self.turns_off else "--") + name.replace("_", "-")
+
+    def values_of(self, name: str, given: Any) -> dict[str, list[Any]]:
+        """The parsed values of the option `name`, under that name or, if `keyed`, by NAME.KEY."""
+        if self.keyed:
+            by_key = parsers.parsed(name, given, self.parse)
+            return {f"{name}.{key}": values for key, values in by_key.items()}
+        if not self.sweeps:
+            return {name: [parsers.parsed(name, given, self.parse)]}
+        parse_list = self.parse_list or parsers.several(self.parse, self.ranges)
+        return {name: parsers.parsed(name, given, parse_list)}
 
     def description(self) -> str:
         """Its help, with the names of its choices in the place of {}."""
@@ -75,7 +89,7 @@ def switch(help: str, default: bool) -> Any:
 class Options:
     """A group of options, checked and parsed. A stage's options derive from all its groups."""
 
-    title: ClassVar[str] = "Options"
+    heading: ClassVar[str] = "Options"  # Under which the help lists the group.
     runs_sweeps: ClassVar[bool] = False
 
     # Declared options that are no fields, because they are the parameters of methods.
@@ -90,10 +104,10 @@ class Options:
         declarations = {item.name: item.metadata.get("option") for item in fields(cls)}
         options = {}
         for group in cls.__mro__:
-            title = vars(group).get("title", Options.title)
+            heading = vars(group).get("heading", Options.heading)
             for name in getattr(group, "__annotations__", ()):
                 if declaration := declarations.get(name):
-                    options[name] = replace(declaration, group=title)
+                    options[name] = replace(declaration, group=heading)
         return options
 
     @classmethod
@@ -101,29 +115,30 @@ class Options:
         """The options from what was typed or passed. None stands for an option that was not."""
         declared = cls.declared()
         as_given = _known_keywords(keywords, declared)
-        values, sweeps = {}, {}
+        lists: dict[str, list[Any]] = {}
         for name, value in as_given.items():
-            declaration = declared[name]
-            if not declaration.sweeps:
-                values[name] = parsers.parsed(name, value, declaration.parse)
-                continue
-            parse_list = parsers.several(declaration.parse, declaration.ranges)
-            listed = parsers.parsed(name, value, parse_list)
-            values[name] = listed[0]
-            if len(listed) > 1:
-                if not cls.runs_sweeps:
-                    raise UsageError(
-                        f"several values of `{name}` make a sweep, which evaluate runs"
-                    )
-                sweeps[name] = listed
-        return cls(sweeps=sweeps, as_given=as_given).with_values(values)
+            lists |= declared[name].values_of(name, value)
+        sweeps = {name: values for name, values in lists.items() if len(values) > 1}
+        if sweeps and not cls.runs_sweeps:
+            name = next(iter(sweeps)).partition(".")[0]
+            raise UsageError(f"several values of `{name}` make a sweep, which evaluate runs")
+        first_values = {name: values[0] for name, values in lists.items()}
+        return cls(sweeps=sweeps, as_given=as_given).with_values(first_values)
 
     def with_values(self, values: dict[str, Any]) -> Self:
         """A copy in which these options have these values."""
         names = {item.name for item in fields(self)}
-        changes = {name: value for name, value in values.items() if name in names}
-        parameters = {name: value for name, value in values.items() if name not in names}
-        return replace(self, parameters=self.parameters | parameters, **changes)
+        changes: dict[str, Any] = {}
+        parameters = dict(self.parameters)
+        for full_name, value in values.items():
+            name, _, key = full_name.partition(".")
+            if key:
+                changes[name] = changes.get(name, getattr(self, name) or {}) | {key: value}
+            elif name in names:
+                changes[name] = value
+            else:
+                parameters[name] = value
+        return replace(self, parameters=parameters, **changes)
 
     def given(self, *names: str) -> dict[str, Any]:
         """The values of those options among `names` that were given, or else of all that were."""
@@ -147,8 +162,16 @@ class Options:
         return self.sweeps.get(name) or list(self.given(name).values())
 
     def variants(self, *names: str) -> list[Self]:
-        """A copy for each combination of the values of `names`. The last one changes fastest."""
-        swept = {name: self.sweeps[name] for name in names if name in self.sweeps}
+        """A copy for each combination of the values of `names`. The last one changes fastest.
+
+        A keyed option stands for all its keys. OPTION.KEY names one of them.
+        """
+        swept = {
+            full_name: values
+            for name in names
+            for full_name, values in self.sweeps.items()
+            if name in (full_name, full_name.partition(".")[0])
+        }
         require_few_runs(prod(map(len, swept.values())))
         return [self.with_values(dict(zip(swept, values))) for values in product(*swept.values())]
 

@@ -3,10 +3,12 @@
 Each takes the text or the value itself, and raises a ValueError that says what it expects.
 """
 
+import ast
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -17,6 +19,7 @@ Parser = Callable[[Any], Any]
 
 MOST = 1_000_000_000  # Of anything that an option counts.
 MOST_LISTED = 1000  # Values of one option.
+_MOST_INCHES = 40  # A poster.
 _LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
 
 
@@ -155,6 +158,83 @@ def size(value: Any) -> tuple[int, int]:
     if not match or not all(2 <= int(side) <= limits.TEMPLATE_SIDE for side in match.groups()):
         raise ValueError(f"expected HEIGHTxWIDTH, each from 2 to {limits.TEMPLATE_SIDE}")
     return int(match[1]), int(match[2])
+
+
+def sizes(value: Any) -> list[tuple[int, int]]:
+    """One size or several. A pair of numbers is one size."""
+    items = list(_items(value))
+    is_pair = not isinstance(value, str) and all(str(item).isdigit() for item in items)
+    distinct: list[tuple[int, int]] = several(size)([items] if is_pair else items)
+    return distinct
+
+
+def span(value: Any) -> tuple[int, int]:
+    """(first, last), from that or from `FIRST-LAST`, in whole numbers from 1."""
+    typed = value if isinstance(value, str) else "-".join(map(str, value))
+    match = re.fullmatch(r"(\d{1,9})-(\d{1,9})", typed)
+    if not match or not 1 <= int(match[1]) < int(match[2]):
+        raise ValueError("expected a rising range, such as 1-20")
+    return int(match[1]), int(match[2])
+
+
+def inches(value: Any) -> tuple[float, float]:
+    """(width, height), from that or from `WIDTHxHEIGHT`."""
+    typed = value if isinstance(value, str) else "x".join(map(str, value))
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)[xX×](\d+(?:\.\d+)?)", typed)
+    if not match or not all(1 <= float(side) <= _MOST_INCHES for side in match.groups()):
+        raise ValueError(f"expected WIDTHxHEIGHT in inches, each from 1 to {_MOST_INCHES}")
+    return float(match[1]), float(match[2])
+
+
+def assignments(value: Any) -> dict[str, Any]:
+    """Values by name, from a dictionary or from one or several texts NAME=VALUE."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    by_name = {}
+    for assignment in [value] if isinstance(value, str) else value:
+        name, equals, word = (piece.strip() for piece in text(assignment).partition("="))
+        if not equals or not name.isidentifier():
+            raise ValueError("expected NAME=VALUE")
+        if name in by_name:
+            raise ValueError(f"{name} is given twice; list its values with commas")
+        by_name[name] = word
+    return by_name
+
+
+def arguments(value: Any) -> dict[str, list[Any]]:
+    """The values to try for each argument of a user's code.
+
+    In a dictionary, a list or a range holds several values, and anything else is one value. In a
+    text NAME=VALUE, commas outside brackets and quotes separate Python literals or words.
+    """
+    lists = {}
+    for name, given in assignments(value).items():
+        if not isinstance(value, Mapping):
+            given = [_literal(word) for word in _split_outside_brackets(given)]
+        lists[name] = given if isinstance(given, list | range) else [given]
+        if not 1 <= len(lists[name]) <= MOST_LISTED:
+            raise ValueError(f"expected 1 to {MOST_LISTED:,} values of {name}")
+    return {name: [plain(item) for item in items] for name, items in lists.items()}
+
+
+def _split_outside_brackets(typed: str) -> list[str]:
+    words, depth = [""], 0
+    for token in re.findall(r"""'[^']*'|"[^"]*"|.""", typed, re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            words.append("")
+        else:
+            words[-1] += token
+    words = [word.strip() for word in words]
+    if len(words) > 1 and not all(words):
+        raise ValueError("expected a value on both sides of each comma")
+    return list(dict.fromkeys(words))
+
+
+def _literal(word: str) -> Any:
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(word)
+    return {"true": True, "false": False}.get(word, word)
 
 
 def components(value: Any) -> int | float:

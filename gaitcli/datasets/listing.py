@@ -91,7 +91,7 @@ def list_source(source: Path, machine: Machine) -> Listing:
         listing = Listing(archives=[(archive_stem(name) or name, ((on_disk, 0, 0),))])
     for _ in range(limits.ARCHIVE_DEPTH):
         level, listing.archives = listing.archives, []
-        listed = machine.units(_list_archive, _with_contents(level), small=len(level) < 2)
+        listed = machine.map_in_workers(_list_archive, _with_contents(level), small=len(level) < 2)
         for inner in machine.console.progress(listed, len(level), "archives"):
             listing.folders += inner.folders
             listing.unread += inner.unread

@@ -38,6 +38,8 @@ def curve_names(runs: list[RunInfo]) -> list[str]:
 def _plain_name(run: RunInfo) -> str:
     if run.given_name:
         return run.given_name
+    if run.tuned:
+        return f"{run.method} tuned"
     is_imported = run.template_settings["kind"] == "imported" and run.method == "none"
     if is_imported and (run.file or run.source):
         return run.file or run.source
@@ -68,6 +70,7 @@ def _swept_settings(run: RunInfo) -> dict[str, Any]:
     """All that a sweep can vary, and the protocol."""
     settings = dict(run.method_settings)
     settings |= settings.pop("param", {})
+    settings |= run.degrade or {}
     return settings | {
         "components": run.components,
         "classifier": run.classifier,

@@ -42,7 +42,8 @@ class Plan:
     """A protocol applied to one data set: it turns the protocol's selectors into folds.
 
     A fixed split is one fold, or one for each gallery if each trains a separate model. A repeated
-    split has a fold for each random draw, and leave-one-out has one for each walk.
+    split has a fold for each random draw, and leave-one-out has one for each gallery, from which
+    `held_out` later cuts a fold for each walk.
 
     An axis, such as view, cuts the gallery into one gallery for each of its values. `axis_values`
     lists those values, and `axis` (sequences,) gives each sequence's index among them.

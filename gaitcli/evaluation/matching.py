@@ -23,7 +23,15 @@ from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.trials import TRIAL, blank_trials
 from gaitcli.evaluation.verification import MOST_EXACT_SCORES, tally
 from gaitcli.methods.base import Method
-from gaitcli.methods.gallery import Enrolment, Matcher, MatchJob, Probes, count_rows, least
+from gaitcli.methods.gallery import (
+    Distances,
+    Enrolment,
+    Matcher,
+    MatchJob,
+    Probes,
+    count_rows,
+    least,
+)
 from gaitcli.methods.metrics import metric_named
 
 _TIE = np.float32(1 + 1e-6)  # Distances within this ratio are equal: features are float32.
@@ -42,7 +50,16 @@ class Scored(NamedTuple):
     trials: Array  # (probes,)
     impostors: dict[str, tuple[Array, Array | None]]  # For each probe set, as `tally` gives them.
     best: list[tuple[Array, Array]]  # For each trial, its `top` subjects and their distances.
-    scores: Array | None  # (probes, subjects), with `all_scores`. Infinite at the mate.
+    scores: Array | None  # (probes, subjects), with `Keep.scores`. Infinite at the mate.
+    kept: tuple[Distances, Enrolment] | None = None  # With `Keep.distances`.
+
+
+class Keep(NamedTuple):
+    """What to keep of a block's distances beyond its trials."""
+
+    top: int = 0  # How many nearest subjects for each trial.
+    scores: bool = False  # The distances to the impostors.
+    distances: bool = False  # All of them, for a fusion.
 
 
 @dataclass(frozen=True)
@@ -52,8 +69,7 @@ class MatchOptions:
     classifier: str | None = None  # None: the method's default.
     metric: str | None = None
     ranks_only: bool = False  # Leaves out verification and mAP.
-    top: int = 0  # How many nearest subjects to keep for each trial.
-    all_scores: bool = False
+    keep: Keep = Keep()
     # `evaluate` calls each of these with every block, to write distances to files.
     listeners: list[Callable[[Scored], None]] = field(default_factory=list)
 
@@ -115,7 +131,7 @@ def match(
     gallery_rows = [int(catalog.row_counts[fold.galleries[gallery]].sum()) for gallery in wanted]
     is_cheap = len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
     # In float32, only the close calls for the first rank and the mate's rank are computed again.
-    double = is_cheap or options.top > 0 or rules.ranks_sequences
+    double = is_cheap or options.keep.top > 0 or options.keep.distances or rules.ranks_sequences
     job = MatchJob(
         options.classifier or method.classifier,
         metric_named(options.metric or method.metric),
@@ -133,7 +149,7 @@ def match(
         group = dict(list(wanted.items())[span])
         group_job = replace(job, budget=job.budget / len(group))
         matchers = {g: _enrol(features, catalog, fold, g, method, group_job) for g in group}
-        score = partial(_score_block, matchers, rules, options.top, options.all_scores)
+        score = partial(_score_block, matchers, options.keep, rules)
         # A probe needs room for its distances to one gallery, and for a trial in every gallery.
         values_per_probe = (3 + double) * max(gallery_rows) + len(group) * TRIAL.itemsize // 4
         block_rows = rows.rows_per_block(machine, values_per_probe)
@@ -185,51 +201,75 @@ def _blocks(
 
 
 def _score_block(
-    matchers: dict[int, Matcher],
-    rules: TrialRules,
-    top: int,
-    all_scores: bool,
-    rows: Array,
-    block: _Block,
+    matchers: dict[int, Matcher], keep: Keep, rules: TrialRules, rows: Array, block: _Block
 ) -> list[Scored]:
     """Matches the probes' features `rows` against each gallery. This may run in a worker."""
     results = []
     for gallery, matcher in matchers.items():
-        wanted, enrolment = block.wanted[gallery], matcher.enrolment
+        wanted = block.wanted[gallery]
         if not wanted.any():
             continue
         probes = Probes(*(column[wanted] for column in block.probes))
         probe_rows = rows if wanted.all() else rows[np.repeat(wanted, block.probes.row_counts)]
-        to_subjects, to_sequences = matcher.distances(probe_rows, probes)
-
+        distances = matcher.distances(probe_rows, probes)
         trials = _new_trials(probes.sequences, gallery, block.repeat, block.gallery_set)
-        mates = enrolment.columns_of(probes.subjects)
-        if to_sequences is not None and rules.ranks_sequences:
-            # A subject is as near as its nearest sequence, so that all rates agree on the best.
-            to_subjects = least(to_sequences, enrolment.firsts)
-        best = _rank_subjects(trials, to_subjects, mates, enrolment)
-        if to_sequences is not None and rules.ranks_sequences:
-            _rank_sequences(trials, to_sequences, mates, enrolment)
-        if rules.marks_excluded:
-            out_of_reach = (trials["rank"] == Unscored.NO_MATE) & (mates >= 0)
-            trials["rank"][out_of_reach] = Unscored.MATES_EXCLUDED
-        if to_sequences is not None and block.probe_sets:
-            _score_retrieval(trials, to_sequences, mates, best, enrolment)
-
-        nearest = []
-        if top:
-            for distances, mate in zip(to_subjects, mates):
-                columns = _nearest_columns(distances, mate, top)
-                nearest.append((enrolment.subjects[columns], distances[columns]))
-        to_subjects[mates >= 0, mates[mates >= 0]] = np.inf  # Leaves the impostors.
-        impostors = {}
-        for name, mask in block.probe_sets.items():
-            members = mask[wanted]
-            if members.any():
-                distances = to_subjects if members.all() else to_subjects[members]
-                impostors[name] = tally(distances, rules.exact_scores)
-        results.append(Scored(trials, impostors, nearest, to_subjects if all_scores else None))
+        probe_sets = {name: mask[wanted] for name, mask in block.probe_sets.items()}
+        results.append(
+            score_distances(
+                distances, matcher.enrolment, trials, probes.subjects, probe_sets, keep, rules
+            )
+        )
     return results
+
+
+def score_distances(
+    distances: Distances,
+    enrolment: Enrolment,
+    trials: Array,
+    subjects: Array,
+    probe_sets: dict[str, Array],
+    keep: Keep,
+    rules: TrialRules,
+) -> Scored:
+    """Fills in the blank `trials` (probes,) from the probes' distances, which it overwrites.
+
+    `subjects` (probes,) are the probes' subjects, and `probe_sets` are masks (probes,).
+    """
+    to_subjects, to_sequences = distances
+    mates = enrolment.columns_of(subjects)
+    if to_sequences is not None and rules.ranks_sequences:
+        # A subject is as near as its nearest sequence, so that all rates agree on the best.
+        to_subjects = least(to_sequences, enrolment.firsts)
+    kept = None
+    if keep.distances:
+        kept = Distances.combined(np.copy, Distances(to_subjects, to_sequences)), enrolment
+
+    best = _rank_subjects(trials, to_subjects, mates, enrolment)
+    if to_sequences is not None and rules.ranks_sequences:
+        _rank_sequences(trials, to_sequences, mates, enrolment)
+    if rules.marks_excluded:
+        out_of_reach = (trials["rank"] == Unscored.NO_MATE) & (mates >= 0)
+        trials["rank"][out_of_reach] = Unscored.MATES_EXCLUDED
+    if to_sequences is not None and probe_sets:
+        _score_retrieval(trials, to_sequences, mates, best, enrolment)
+
+    nearest = []
+    if keep.top:
+        for row, mate in zip(to_subjects, mates):
+            columns = _nearest_columns(row, mate, keep.top)
+            nearest.append((enrolment.subjects[columns], row[columns]))
+    to_subjects[mates >= 0, mates[mates >= 0]] = np.inf  # Leaves the impostors.
+    impostors = {}
+    for name, members in probe_sets.items():
+        if members.any():
+            to_impostors = to_subjects if members.all() else to_subjects[members]
+            impostors[name] = tally(to_impostors, rules.exact_scores)
+    return Scored(trials, impostors, nearest, to_subjects if keep.scores else None, kept)
+
+
+def _tie_limit(distances: Array) -> Array:
+    """The greatest distance that ties with each of `distances`, which may be negative."""
+    return np.asarray(np.maximum(distances * _TIE, distances / _TIE))
 
 
 def _new_trials(sequences: Array, gallery: int, repeat: int, gallery_set: int) -> Array:
@@ -247,7 +287,7 @@ def _rank_subjects(trials: Array, distances: Array, mates: Array, enrolment: Enr
     rows = np.arange(len(mates))
     to_mate = np.where(mates >= 0, distances[rows, mates], np.inf)
     mated = np.isfinite(to_mate)
-    ranks = np.where(mated, count_rows(distances <= (to_mate * _TIE)[:, None]), Unscored.NO_MATE)
+    ranks = np.where(mated, count_rows(distances <= _tie_limit(to_mate)[:, None]), Unscored.NO_MATE)
     best = distances.argmin(1)
     for row in np.flatnonzero((ranks > 1) & (best == mates)).tolist():
         best[row] = _nearest_columns(distances[row], mates[row], 1)[0]
@@ -261,7 +301,7 @@ def _rank_subjects(trials: Array, distances: Array, mates: Array, enrolment: Enr
 def _rank_sequences(trials: Array, distances: Array, mates: Array, enrolment: Enrolment) -> None:
     """Replaces the ranks among subjects by those among the `distances` (probes, sequences)."""
     to_mates = _to_one_subject(distances, mates, enrolment)
-    limit = to_mates.min(1, keepdims=True) * _TIE
+    limit = _tie_limit(to_mates.min(1, keepdims=True))
     others_ahead = count_rows(distances <= limit) - count_rows(to_mates <= limit)
     trials["rank"] = np.where(trials["rank"] > 0, others_ahead + 1, Unscored.NO_MATE)
     trials["enrolled"] = count_rows(distances < np.inf)
@@ -288,7 +328,7 @@ def _score_retrieval(
     to_mates.sort(axis=1)
     distances.sort(axis=1)
     # The share of mates among the sequences that are at least as near as each mate.
-    limits = to_mates * _TIE
+    limits = _tie_limit(to_mates)
     precisions = _count_up_to(to_mates, limits) / _count_up_to(distances, limits)
     is_mate = to_mates < np.inf
     counts = is_mate.sum(1)
@@ -316,7 +356,7 @@ def _count_up_to(ordered: Array, limits: Array) -> Array:
 def _nearest_columns(distances: Array, mate: int, top: int) -> Array:
     """The `top` nearest of `distances` (subjects,), in order. The mate loses every tie."""
     is_mate = np.arange(len(distances)) == mate
-    distances = np.where(is_mate, distances * _TIE, distances)
+    distances = np.where(is_mate, _tie_limit(distances), distances)
     limit = np.partition(distances, min(top, len(distances)) - 1)[:top].max()
     near = np.flatnonzero(distances <= limit)
     order = near[np.lexsort((is_mate[near], distances[near]))][:top]

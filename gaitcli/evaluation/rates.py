@@ -182,6 +182,10 @@ class ProbeSet:
         return ranks
 
     def _is_counted_under(self, unmated: str) -> Array:
+        """A mask of the trials that the rates are shares of.
+
+        Ranked trials always count. Under "miss", so do probes without a mate or a template.
+        """
         return self._ranks_under(unmated) >= (Unscored.NO_TEMPLATE if unmated == "miss" else 1)
 
     def _counted_under(self, unmated: str) -> Array:

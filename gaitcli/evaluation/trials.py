@@ -137,6 +137,9 @@ class RunInfo:
     ranks: list[int] = field(default_factory=lambda: [1, 5])
     file: str | None = None  # Set only where runs of several sources are compared.
     given_name: str | None = None
+    degrade: dict[str, Any] | None = None  # How the probes were spoiled, as in {"frames": 10}.
+    tuned: dict[str, Any] | None = None  # As `stages.tuning.tuning_record` gives it.
+    fused: list[str] | None = None  # The names of the runs that this one is the fusion of.
     unrecorded: tuple[str, ...] = ()  # Fields with stand-in values, which the JSON leaves out.
 
     def record(self) -> dict[str, Any]:
@@ -146,7 +149,8 @@ class RunInfo:
         if training := self.training:
             record["training"] = {"selector": training.selector, "how": training.how}
             record["training"] |= asdict(training.counts)
-        unset = [name for name in ("file", "given_name") if record[name] is None]
+        optional = ("file", "given_name", "degrade", "tuned", "fused")
+        unset = [name for name in optional if record[name] is None]
         left_out = {*unset, *self.unrecorded, "unrecorded"}
         return {name: value for name, value in record.items() if name not in left_out}
 

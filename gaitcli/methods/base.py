@@ -3,7 +3,8 @@
 A method is a dataclass in the shape of a scikit-learn transformer. A simple one subclasses `Method`
 and writes `fit` and `transform` on arrays. One that must work in bounded memory subclasses
 `BlockMethod` and writes `learn` and `project`. The stages call, in this order: `prepare` on the
-templates, `learn` on a `Training`, `features` on the rows to match, and `gallery`.
+templates, `learn` on a `Training`, `features` on the rows to match, and `gallery`. `evaluate` calls
+`sweep` in place of `learn` and `features`, so that one fit can serve several numbers of components.
 """
 
 import copy

@@ -159,7 +159,7 @@ class Gallery:
         return table, to_sequences, error
 
     def _correct(self, distances: Distances, block: Array, probes: Probes, error: Array) -> None:
-        """Recomputes, in place, the few distances that the fast computation may have got wrong."""
+        """Leaves each probe's own group out of `distances`, and recomputes near ties, in place."""
         enrolment, starts = self.enrolment, _starts(probes.row_counts)
 
         def recompute(probe: int, columns: Array) -> None:

@@ -51,7 +51,11 @@ class LDA(Flattened):
     metric = "cosine"
 
     def solve(self, training: Training, count: AxisCount) -> list[Projection]:
-        """A basis (pixels, axes)."""
+        """One projection, whose basis is (pixels, axes).
+
+        Leave-one-out usually takes `_refitted`, and other fits `_fisher`. There, `_on_scatters` is
+        the textbook form, and `_by_ridge_regression` gives the same axes for few templates.
+        """
         if training.shortcut is not None:
             return [_refitted(self, training.shortcut, training.positions, count)]
         return [self.discriminate(training.inputs, training.subjects, count, training.machine)]
@@ -124,7 +128,8 @@ def _by_ridge_regression(
 ) -> Eigen:
     """The axes span (S_t + αI)⁻¹ B, which is a ridge regression.
 
-    For a wide X it is solved with X Xᵀ instead, since B = Xᵀ E for the subjects' indicators E.
+    For a wide X, with more columns than rows, it is solved with X Xᵀ instead. That works because
+    B = Xᵀ E, where each column of E marks one subject's rows and has length 1.
     """
     counts = np.bincount(subjects)
     matrix.machine.memory.require(
@@ -151,8 +156,9 @@ def _by_ridge_regression(
             raise SingularError(int(np.linalg.matrix_rank(gram)), len(gram)) from error
         fit = targets.T @ solution
 
-    shares = np.eye(len(fit)) - alpha * fit if matrix.is_wide else fit
-    eigen = _axes_from(solution, shares, count, matrix.noise)
+    # This is Bᵀ (S_t + αI)⁻¹ B. For a wide X, it equals I − α Eᵀ (X Xᵀ + αI)⁻¹ E, since EᵀE = I.
+    explained = np.eye(len(fit)) - alpha * fit if matrix.is_wide else fit
+    eigen = _axes_from(solution, explained, count, matrix.noise)
     if matrix.is_wide:
         return eigen._replace(vectors=matrix.transposed_times(eigen.vectors))
     return eigen

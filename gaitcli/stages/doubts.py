@@ -15,7 +15,7 @@ from gaitcli.core.catalog import Catalog
 from gaitcli.core.duplicates import CAMERA_LABELS
 from gaitcli.core.errors import some
 from gaitcli.evaluation.folds import Fold
-from gaitcli.evaluation.matching import MatchOptions, match
+from gaitcli.evaluation.matching import Keep, MatchOptions, match
 from gaitcli.methods.base import Raw
 from gaitcli.reports.contents import Doubt
 from gaitcli.store.data import Data
@@ -60,7 +60,7 @@ def _nearer_to_another(data: Data, machine: Machine) -> Iterator[Doubt]:
     cameras = [catalog.label(name) for name in CAMERA_LABELS]
     views = encode(next((labels for labels in cameras if labels.any()), cameras[0]))[1]
 
-    options = MatchOptions("nearest", "cosine", top=2)
+    options = MatchOptions("nearest", "cosine", keep=Keep(top=2))
     for view in machine.console.progress(range(views.max() + 1), views.max() + 1, "views"):
         sequences = np.flatnonzero(views == view)
         features = Subset(_centred(rows.take(sequences), machine), sequences)

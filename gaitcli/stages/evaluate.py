@@ -14,7 +14,7 @@ from gaitcli.core.declarations import require_few_runs
 from gaitcli.core.errors import GaitError, RefitNeededError, UsageError, plural
 from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.leaks import TrainedOnProbesError
-from gaitcli.evaluation.matching import MatchOptions, require_room
+from gaitcli.evaluation.matching import Keep, MatchOptions, require_room
 from gaitcli.evaluation.protocol import LISTS, PROBE_SET, TEST_SET, Protocol, named_protocol
 from gaitcli.evaluation.summary import as_json, summarise
 from gaitcli.evaluation.trials import Run
@@ -184,13 +184,13 @@ class _Evaluation:
 
     def scoring(self, sources: list[Any], plan: Plan, options: EvaluateOptions) -> MatchOptions:
         """How to match, and which files to write while the distances flow past."""
-        scoring = MatchOptions(options.classifier, options.metric, options.ranks_only)
+        top = (options.top or DEFAULT_TOP) if options.matches else 0
+        keep = Keep(top, scores=bool(options.scores), distances=options.fuse)
+        scoring = MatchOptions(options.classifier, options.metric, options.ranks_only, keep)
         if options.matches:
-            scoring = replace(scoring, top=options.top or DEFAULT_TOP)
             writer = score_files.matches(options.matches, plan)
             scoring.listeners.append(self.outputs.enter_context(writer))
         if options.scores:
-            scoring = replace(scoring, all_scores=True)
             writer = score_files.scores(options.scores, plan, input_files(sources, options))
             scoring.listeners.append(self.outputs.enter_context(writer))
         return scoring

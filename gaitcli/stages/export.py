@@ -80,7 +80,7 @@ def export_silhouettes(
 
     tasks = ((index, sequences[index], files) for index, files in read_archived_files(sequences))
     run_task = partial(_run_task, recipe, pickles)
-    results = machine.units(run_task, tasks, len(sequences) < _SEQUENCES_WORTH_WORKERS)
+    results = machine.map_in_workers(run_task, tasks, len(sequences) < _SEQUENCES_WORTH_WORKERS)
     skips = list(found.unmatched)
     with frame_folder(Export(output, settings, settings.align, bool(pickles))) as folder:
         for index, walk in machine.console.progress(results, len(sequences), "sequences", True):

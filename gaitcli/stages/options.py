@@ -6,8 +6,6 @@ the parsers at its top import what they need when they are called.
 
 from __future__ import annotations
 
-import ast
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -117,21 +115,16 @@ def _built_in(name: str, names: list[str], what: str) -> str:
     return name.lower()
 
 
-def _constructor_arguments(value: Any) -> dict[str, Any]:
-    """From a dictionary, or from texts NAME=VALUE whose values are Python literals or words."""
-    if isinstance(value, dict):
-        return value
-    arguments = {}
-    for assignment in [value] if isinstance(value, str) else value:
-        name, equals, word = (piece.strip() for piece in assignment.partition("="))
-        if not equals or not name.isidentifier():
-            raise ValueError("expected NAME=VALUE")
-        if name in arguments:
-            raise ValueError(f"{name} is given twice")
-        arguments[name] = {"true": True, "false": False}.get(word, word)
-        with suppress(ValueError, SyntaxError):
-            arguments[name] = ast.literal_eval(word)
-    return arguments
+def _degradations(value: Any) -> dict[str, list[Any]]:
+    from gaitcli.masks.degradation import parse_degradations
+
+    return parse_degradations(value)
+
+
+def _tables(value: Any) -> list[str]:
+    from gaitcli.reports.tables import parse_table_names
+
+    return parse_table_names(value)
 
 
 def _probe_sets(value: Any) -> dict[str, Selector]:
@@ -177,7 +170,7 @@ def _table_format(command_only: bool = True) -> Any:
 class Running(Options):
     """The cores, memory and messages of a call. They never change a result."""
 
-    title = "Running"
+    heading = "Running"
 
     jobs: int | None = option(
         "N", whole(1, 1024), "Cores to use.", python_type="int", default="all allowed", short="-j"
@@ -199,7 +192,7 @@ class Running(Options):
 class Finding(Options):
     """Which sequences a source holds, and which of them to use."""
 
-    title = "Finding sequences"
+    heading = "Finding sequences"
 
     layout: Layout | None = option(
         "LAYOUT",
@@ -235,7 +228,7 @@ class Finding(Options):
 class Building(Options):
     """How frames become templates. Each is the field of that name in `TemplateSettings`."""
 
-    title = "Building templates from frames"
+    heading = "Building templates from frames"
 
     kind: str | OwnKind | None = option(
         "KIND",
@@ -253,6 +246,8 @@ class Building(Options):
         "The height and width of a template.",
         python_type="tuple[int, int] | str",
         default=f"{shown(DEFAULT_SIZE)}, or that of aligned frames and images",
+        sweeps=True,
+        parse_list=parsers.sizes,
     )
     aligned: bool | None = switch(
         "The frames are already cropped and centred, so do not clean, shift or mirror them.", False
@@ -279,7 +274,15 @@ class Building(Options):
         python_type="float",
         default=TemplateSettings.cycle_overlap,
     )
-    frame_step: int | None = _count_option("Use every Nth frame.", TemplateSettings.frame_step)
+    frame_step: int | None = option(
+        "N",
+        whole(),
+        "Use every Nth frame.",
+        python_type="int",
+        default=TemplateSettings.frame_step,
+        sweeps=True,
+        ranges=True,
+    )
     min_frames: int | None = _count_option(
         "Skip sequences with fewer usable frames.", TemplateSettings.min_frames
     )
@@ -295,7 +298,7 @@ class Building(Options):
 class Segmenting(Options):
     """How the walker is found in a video. These are fields of `TemplateSettings` too."""
 
-    title = "Finding the walker in videos"
+    heading = "Finding the walker in videos"
 
     segmenter: str | None = option(
         "NAME",
@@ -316,15 +319,36 @@ class Segmenting(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(Finding, Building, Segmenting, Running):
-    """What every stage takes, since each can start from raw data."""
+class UserCode(Options):
+    """What goes to a user's template function or method."""
+
+    heading = "Your own code"
+
+    param: dict[str, Any] | None = option(
+        "NAME=VALUE",
+        parsers.arguments,
+        "An argument for each of your own functions and classes that takes one of this name.",
+        python_type="dict[str, Any] | str | Iterable[str]",
+        keyed=True,
+        repeatable=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learning(Options):
+class Reading(Finding, Building, Segmenting, UserCode, Running):
+    """What every stage takes, since each can start from raw data."""
+
+    def template_param_names(self) -> list[str]:
+        """The names in `param` that a template function among the listed kinds takes."""
+        functions = [kind for kind in self.listed("kind") if not isinstance(kind, str)]
+        return [name for name in self.param or {} if any(kind.takes(name) for kind in functions)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(Reading):
     """What to fit. Each parameter of a built-in method is an option too."""
 
-    title = "Learning"
+    heading = "Learning"
 
     method: Any = option(
         "METHOD",
@@ -344,13 +368,6 @@ class Learning(Options):
         sweeps=True,
         ranges=True,
     )
-    param: dict[str, Any] | None = option(
-        "NAME=VALUE",
-        _constructor_arguments,
-        "An argument for the constructor of your own class.",
-        python_type="dict[str, Any]",
-        repeatable=True,
-    )
     seed: int | None = option(
         "N",
         whole(0, 2**63 - 1),
@@ -369,7 +386,8 @@ class Learning(Options):
 
     def fitting_options(self) -> list[str]:
         """The names of the options that only a new fit can use."""
-        return ["method", "components", "param", *self.parameters]
+        is_for_methods = set(self.param or {}) - set(self.template_param_names())
+        return ["method", "components", *(["param"] if is_for_methods else []), *self.parameters]
 
 
 def _method_parameters() -> dict[str, Option]:
@@ -397,7 +415,7 @@ def _method_parameters() -> dict[str, Option]:
             default=first.default if is_switch else None,
             sweeps=True,
             ranges=True,
-            group=Learning.title,
+            group=Learning.heading,
         )
     return options
 
@@ -406,7 +424,7 @@ def _method_parameters() -> dict[str, Option]:
 class NamingProtocol(Options):
     """The one option of a split that a templates file can store."""
 
-    title = "Splitting into training set, gallery and probes"
+    heading = "Splitting into training set, gallery and probes"
 
     protocol: Protocol | None = option(
         "PROTOCOL",
@@ -422,7 +440,7 @@ class NamingProtocol(Options):
 class Splitting(NamingProtocol):
     """Which sequences train the model, and which are enrolled."""
 
-    title = NamingProtocol.title
+    heading = NamingProtocol.heading
 
     split: dict[str, list[str]] | None = option(
         "FILE",
@@ -441,7 +459,7 @@ class Splitting(NamingProtocol):
 class Probing(Options):
     """Which sequences are the probes, and what each is matched against."""
 
-    title = NamingProtocol.title
+    heading = NamingProtocol.heading
 
     probe: dict[str, Selector] | None = option(
         "NAME:SELECTOR",
@@ -471,7 +489,7 @@ class Probing(Options):
 class Matching(Options):
     """How features give a distance from a probe to a subject."""
 
-    title = "Matching"
+    heading = "Matching"
 
     classifier: str | None = option(
         "NAME",
@@ -492,6 +510,26 @@ class Matching(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Experimenting(Options):
+    """What `evaluate` does beyond scoring each run once."""
+
+    heading = "Tuning, fusion and robustness"
+
+    tune: bool = flag(
+        "Choose among a method's listed settings by cross-validation within the training set."
+    )
+    fuse: bool = flag("Add a run that averages the standardised distances of the others.")
+    degrade: dict[str, Any] | None = option(
+        "NAME=VALUE",
+        _degradations,
+        "Spoil the probes alone, by frames=N, step=N, height=N or hide=TOP-BOTTOM.",
+        python_type="dict[str, Any] | str | Iterable[str]",
+        keyed=True,
+        repeatable=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class TemplatesOptions(Reading, NamingProtocol):
     """Of the command `templates`, which is `load` in Python."""
 
@@ -506,7 +544,7 @@ class TemplatesOptions(Reading, NamingProtocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(Learning, Splitting, Reading):
+class FitOptions(Splitting, Learning):
     """Of `fit`."""
 
     output: Path | None = _output("The model file to write.", "model")
@@ -521,13 +559,20 @@ class ProjectOptions(Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(Splitting, Probing, Learning, Matching, Reading):
+class EvaluateOptions(Splitting, Probing, Experimenting, Matching, Learning):
     """Of `evaluate`."""
 
     runs_sweeps = True
 
     model: Any = _model()
     format: str | None = _table_format()
+    tables: list[str] | None = option(
+        "LIST",
+        _tables,
+        "The tables to print, or 'all'.",
+        python_type="str | Iterable[str]",
+        default="the headline, with the views or the differences",
+    )
     names: list[str] | None = option(
         "LIST",
         parsers.names,
@@ -565,7 +610,7 @@ class EvaluateOptions(Splitting, Probing, Learning, Matching, Reading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IdentifyOptions(Matching, Learning, Reading):
+class IdentifyOptions(Matching, Learning):
     """Of `identify`."""
 
     enrolled: Any = option(
@@ -618,6 +663,27 @@ class PlotOptions(Reading):
         default="the one that suits the source",
         choices=_figures,
     )
+    probe_set: str | None = option("NAME", text, "Draw only this probe set.", default="all")
+    ranks: tuple[int, int] | None = option(
+        "FIRST-LAST",
+        parsers.span,
+        "The ranks that a CMC curve shows.",
+        python_type="tuple[int, int] | str",
+    )
+    x_axis: str | None = option(
+        "SETTING", text, "The swept setting on the x axis of a sweep.", default="the only one"
+    )
+    count: int | None = _count_option(
+        "How many templates or eigenfaces to draw.", "the figure's", high=1000
+    )
+    inches: tuple[float, float] | None = option(
+        "WxH",
+        parsers.inches,
+        "The width and height of the figure, as in 3.5x2.5.",
+        python_type="tuple[float, float] | str",
+        default="the figure's",
+    )
+    title: str | None = option("TEXT", text, "The figure's title, or '' for none.")
     output: Path | None = _output("The picture to write: .png, .svg or .pdf.", "picture")
 
 

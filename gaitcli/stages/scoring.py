@@ -86,7 +86,7 @@ def evaluate_methods(
         grid = [[_RunBuilder(v, scoring, v.metric) for scoring in scorings] for v in variants]
         folds = list(plan.folds(method.learns))
         for fold, pool in _with_inputs(folds, method, len(variants), experiment, machine):
-            refitted, others = _probes_that_train(fold, plan)
+            refitted, others = split_by_refit(fold, plan)
             if len(refitted.probes):
                 for builder, scored in _leave_each_out(method, pool, refitted, experiment, grid):
                     builder.add(scored)
@@ -122,7 +122,7 @@ def _with_inputs(
             yield fold, pool
 
 
-def _probes_that_train(fold: Fold, plan: Plan) -> tuple[Fold, Fold]:
+def split_by_refit(fold: Fold, plan: Plan) -> tuple[Fold, Fold]:
     """The fold twice: with the probes that leave-one-out must refit without, and with the rest."""
     trains = np.zeros(len(fold.probes), bool)
     if plan.protocol.split == "leave-one-out":

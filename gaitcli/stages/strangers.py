@@ -24,7 +24,7 @@ from gaitcli.core.duplicates import CAMERA_LABELS
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import canonical
 from gaitcli.evaluation.folds import Fold
-from gaitcli.evaluation.matching import MatchOptions, match
+from gaitcli.evaluation.matching import Keep, MatchOptions, match
 from gaitcli.evaluation.open_set import FEWEST_PEOPLE, Calibration, Candidate, margin
 from gaitcli.methods.base import Method
 from gaitcli.methods.metrics import Euclidean, distance_table
@@ -67,7 +67,7 @@ def rankings(
 
     ranked = []
     for probe in probes.tolist():
-        best = sorted(nearest[probe].items(), key=itemgetter(1))[: options.top]
+        best = sorted(nearest[probe].items(), key=itemgetter(1))[: options.keep.top]
         ranked.append([Candidate(rank, *pair) for rank, pair in enumerate(best, 1)])
     return ranked
 
@@ -97,7 +97,9 @@ def calibrate(
             model_of_others = fit_model(training, card.method, protocol, machine)
         probes = enrolled.take(np.flatnonzero(is_stranger))
         gallery = enrolled.take(np.flatnonzero(~is_stranger))
-        ranked = rankings(probes, gallery, model_of_others, replace(options, top=2), machine)
+        ranked = rankings(
+            probes, gallery, model_of_others, replace(options, keep=Keep(top=2)), machine
+        )
         margins[is_stranger] = [margin(candidates) for candidates in ranked]
     return Calibration(margins, subjects, fpir, _usual_margin(card.method, options))
 

@@ -189,7 +189,9 @@ def _build(
     """Has the workers build what `earlier` lacks, and appends each result to the spool."""
     sequences, catalog = inventory.sequences, inventory.catalog
     is_small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
-    batches = machine.units(partial(build_all, recipe), _tasks(sequences, earlier), is_small)
+    batches = machine.map_in_workers(
+        partial(build_all, recipe), _tasks(sequences, earlier), is_small
+    )
     results = (result for batch in batches for result in batch)
 
     offsets = np.zeros(len(sequences), np.int64)  # Where each one's templates lie in the spool.

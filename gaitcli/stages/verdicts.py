@@ -9,7 +9,7 @@ from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError, plural, some
 from gaitcli.evaluation import open_set
-from gaitcli.evaluation.matching import MatchOptions
+from gaitcli.evaluation.matching import Keep, MatchOptions
 from gaitcli.evaluation.open_set import Answer, Answers, Calibration, Candidate, Limit
 from gaitcli.stages.strangers import calibrate, peer_walks, rankings
 from gaitcli.store.data import Data, card_of
@@ -59,7 +59,7 @@ def identify(
         )
     # A limit on the ratio needs the second candidate, even if only one is shown.
     classifier = classifier or method.classifier
-    options = MatchOptions(classifier, metric, top=max(top, 2))
+    options = MatchOptions(classifier, metric, keep=Keep(top=max(top, 2)))
 
     ranked = rankings(new, enrolled, model, options, machine)
     calibration: Calibration | None = None

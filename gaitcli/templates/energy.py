@@ -70,7 +70,10 @@ def _cycles(passes: list[tuple[Array, Array]], length: int, overlap: float) -> d
 
 
 def mean_image(runs: list[Array]) -> Array:
-    """The GEI: the mean (height, width), in 0..1, of `runs` of uint8 (frames, height, width)."""
+    """The GEI, which is the mean (height, width) of all frames, in 0..1.
+
+    Each of `runs` is a cycle or a pass, as uint8 (frames, height, width).
+    """
     import cv2
 
     sums = (cv2.reduce(flat(run), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for run in runs)

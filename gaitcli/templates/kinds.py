@@ -1,5 +1,6 @@
 """The kinds of template, which settings apply to each, and when two sets can be compared."""
 
+import inspect
 import os
 import pickle
 from collections.abc import Callable
@@ -162,6 +163,10 @@ class OwnKind:
 
         with usercode.running(self.name):
             self.digest = digest or code_digest(self._function)
+
+    def takes(self, name: str) -> bool:
+        """Whether the function has an argument of this name, after the frames."""
+        return name in list(inspect.signature(self._function).parameters)[1:]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker imports a named function itself. Any other, as from a notebook, is pickled."""

@@ -73,8 +73,8 @@ def takes(options_class: type[Options]) -> Callable[[Function], Function]:
 def _parameter(name: str, option: Option, runs_sweeps: bool) -> inspect.Parameter:
     annotation = option.python_type
     if option.sweeps and runs_sweeps and annotation != "Any":
-        annotation += f" | Iterable[{annotation}]"
-        annotation += "" if annotation.startswith("str") else " | str"
+        takes_text = "str" in annotation.split(" | ")
+        annotation += f" | Iterable[{annotation}]" + ("" if takes_text else " | str")
     if option.metavar or option.default is not None:
         annotation, default = f"{annotation} | None".replace("Any | None", "Any"), None
     else:
@@ -121,6 +121,7 @@ def from_arrays(
     features: Any = None,
     templates: Any = None,
     embeddings: Any = None,
+    distances: Any = None,
     quiet: bool = False,
     **labels: Any,
 ) -> Data:
@@ -129,11 +130,13 @@ def from_arrays(
     Parameters
     ----------
     features : array (n, ...)
-        Features, which are matched as they are. Give these, `templates` or `embeddings`.
+        Features, which are matched as they are. Give one of these four arrays.
     templates : array (n, height, width)
         Templates, which a method is fitted to.
     embeddings : array (n, channels, parts)
         OpenGait's embeddings, with its `labels`, `types` and `views`.
+    distances : array (n, n)
+        From each sequence as a probe (row) to each as enrolled (column). NaN where not computed.
     quiet : bool
         Print no notes.
     **labels : array (n,), or one value for all rows
@@ -143,7 +146,8 @@ def from_arrays(
     -------
     Data
     """
-    arrays = {"features": features, "templates": templates, "embeddings": embeddings} | labels
+    arrays = {"features": features, "templates": templates, "embeddings": embeddings}
+    arrays |= {"distances": distances} | labels
     arrays = {name: array for name, array in arrays.items() if array is not None}
     for name in options.TemplatesOptions.declared():
         # One value alone would label every row alike, which is not what an option means.

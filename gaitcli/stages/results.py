@@ -1,5 +1,6 @@
 """What `evaluate`, `identify` and `info` return: a dictionary, and the tables made of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import Any
 
 from gaitcli.core.errors import UsageError
 from gaitcli.core.parsers import one_of, parsed
+from gaitcli.evaluation.summary import Summary
+from gaitcli.evaluation.summary import as_json as summary_record
 from gaitcli.evaluation.trials import Run
 from gaitcli.reports.formats import FORMATS, as_html, as_json, render
 from gaitcli.reports.sheet import Sheet
+from gaitcli.reports.tables import result_sheet
 from gaitcli.stages.reading import as_source, kind_of_source
 from gaitcli.store.model import Model
 from gaitcli.store.outputs import check_outputs
@@ -59,6 +63,35 @@ class Results(_Tables):
     """
 
     runs: list[Run]
+    rates: Summary | None = None  # What `summary` and `sheet` were made of.
+
+    @classmethod
+    def of(cls, rates: Summary, runs: list[Run], tables: list[str] | None = None) -> "Results":
+        """The results of `runs`, which show these `tables` unless others are asked for."""
+        return cls(summary_record(rates), result_sheet(rates, tables), runs, rates)
+
+    def table(self, format: str = "text", tables: str | Iterable[str] | None = None) -> str:
+        """The text that the command prints.
+
+        Parameters
+        ----------
+        format : str
+            "text", "json", "csv", "markdown" or "latex".
+        tables : str or list of str
+            The tables to show, or "all". Default: those that `evaluate` was asked for.
+        """
+        if tables is None:
+            return super().table(format)
+        from gaitcli.reports.tables import parse_table_names
+
+        format = parsed("format", format, one_of(FORMATS))
+        if format in ("json", "csv"):
+            raise UsageError(
+                f"`tables` does not apply to `format={format!r}`, which holds all rates"
+            )
+        assert self.rates
+        sheet = result_sheet(self.rates, parsed("tables", tables, parse_table_names))
+        return render(self.summary, sheet, format)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a results file.

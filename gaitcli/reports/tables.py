@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gaitcli.core.errors import UsageError, some
 from gaitcli.core.labels import canonical
+from gaitcli.core.parsers import one_of, several
 from gaitcli.evaluation.rates import ALL_TRIALS, FALSE_ALARM_RATES, ProbeSetSummary, Scope
 from gaitcli.evaluation.statistics import Rate
 from gaitcli.evaluation.summary import RunSummary, Summary, as_json
@@ -48,26 +50,49 @@ _TERMS = {  # By a pattern for the headings that use the term.
 }
 
 
-def result_sheet(summary: Summary) -> Sheet:
-    """The tables of one run, or the comparison of several. The first table is the headline."""
+TABLE_NAMES = (
+    *("rank1", "views", "view-pairs", "rates"),
+    *("verification", "open-set", "differences", "tuning"),
+)
+ALL = "all"
+
+
+def parse_table_names(value: Any) -> list[str]:
+    """Some of `TABLE_NAMES`, or `all`, from a list or from a text with commas."""
+    names: list[str] = several(one_of((*TABLE_NAMES, ALL)))(value)
+    if ALL in names and len(names) > 1:
+        raise ValueError(f"expected {ALL} alone, or the names of some tables")
+    return names
+
+
+def result_sheet(summary: Summary, tables: list[str] | None = None) -> Sheet:
+    """The chosen `tables` of one run, or of the comparison of several."""
     runs, heading = summary.runs, title(summary.runs)
-    tables = _run_tables(runs[0]) if len(runs) == 1 else _comparison_tables(summary)
-    tables = [table for table in tables if table.rows]
+    offered = _run_tables(runs[0]) if len(runs) == 1 else _comparison_tables(summary)
+    offered = {name: [table for table in group if table.rows] for name, group in offered.items()}
+    offered = {name: group for name, group in offered.items() if group}
+    names = list(offered) if tables in (None, [ALL]) else tables or []
+    if lacking := [name for name in names if name not in offered]:
+        raise UsageError(
+            f"`tables` asks for {some(lacking)}, but these results have only {some(list(offered))}"
+        )
     if len(runs) == 1 and runs[0].info.given_name:
         heading = f"{runs[0].name}, {heading}"
+    shown = [table for name in names for table in offered[name]]
     settings, notes = settings_of(runs), notes_on(summary)
-    return Sheet(heading, settings, tables, notes, _CsvRows(summary), headlines=1)
+    return Sheet(heading, settings, shown, notes, _CsvRows(summary), headlines=1)
 
 
 # The tables of one run
 
 
-def _run_tables(run: RunSummary) -> list[Table]:
+def _run_tables(run: RunSummary) -> dict[str, list[Table]]:
     if run.info.protocol.crosses_axis:
-        tables = [_view_means(run), _by_probe_view([run]), *_view_tables(run), _beyond_rank1(run)]
+        tables = {"rank1": [_view_means(run)], "views": [_by_probe_view([run])]}
+        tables |= {"view-pairs": list(_view_tables(run)), "rates": [_beyond_rank1(run)]}
     else:
-        tables = [_identification(run), _within_views(run)]
-    return [*tables, _verification(run), _open_set(run)]
+        tables = {"rank1": [_identification(run)], "views": [_within_views(run)]}
+    return tables | {"verification": [_verification(run)], "open-set": [_open_set(run)]}
 
 
 def _identification(run: RunSummary) -> Table:
@@ -164,14 +189,15 @@ def _open_set(run: RunSummary) -> Table:
 # The tables that set several runs side by side
 
 
-def _comparison_tables(summary: Summary) -> list[Table]:
+def _comparison_tables(summary: Summary) -> dict[str, list[Table]]:
     by_axis: dict[tuple[str, bool], list[RunSummary]] = {}
     for run in summary.runs:
         protocol = run.info.protocol
         if protocol.axis:
             by_axis.setdefault((protocol.axis, protocol.crosses_axis), []).append(run)
     views = [_by_probe_view(runs) for runs in by_axis.values()]
-    return [_headline(summary), *views, _all_results(summary.runs), _differences(summary)]
+    tables = {"rank1": [_headline(summary)], "views": views, "rates": [_all_results(summary.runs)]}
+    return tables | {"differences": [_differences(summary)]}
 
 
 def _headline(summary: Summary) -> Table:

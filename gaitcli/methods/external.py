@@ -1,6 +1,7 @@
 """From what a user or a file names to a `Method`, including estimators that are not gaitcli's."""
 
 import copy
+import inspect
 from dataclasses import fields
 from typing import Any
 
@@ -11,21 +12,41 @@ from gaitcli.methods import METHODS
 from gaitcli.methods.base import Method, Training, json_value
 from gaitcli.methods.cloning import constructor_arguments, unfitted_copy
 
+ANY_NAME = "**"  # Among a constructor's arguments, it stands for **kwargs.
+
+
+def loaded(given: Any) -> tuple[str, Any]:
+    """The name and the class or object of a method, which may be given as a text."""
+    if not isinstance(given, str):
+        return usercode.name_of(given), given
+    if given in METHODS:
+        return given, METHODS[given]()
+    return usercode.short_name(given), usercode.load(given)
+
+
+def argument_names(given: Any) -> list[str]:
+    """The keywords that a method's constructor takes. An object is past taking any."""
+    _, cls = loaded(given)
+    if not isinstance(cls, type):
+        return []
+    try:
+        parameters = inspect.signature(cls).parameters.values()
+    except ValueError:  # A compiled class may not say.
+        return [ANY_NAME]
+    return [
+        ANY_NAME if each.kind is each.VAR_KEYWORD else each.name
+        for each in parameters
+        if each.kind not in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL)
+    ]
+
 
 def as_method(given: Any, param: dict[str, Any]) -> Method:
     """The method for a name in METHODS, a FILE.py:CLASS or MODULE:CLASS, a class or an object.
 
     `param` goes to the constructor of a user's class.
     """
-    if isinstance(given, str) and given in METHODS:
-        return METHODS[given]()
-    if isinstance(given, str):
-        name, given = usercode.short_name(given), usercode.load(given)
-    else:
-        name = usercode.name_of(given)
+    name, given = loaded(given)
     is_class = isinstance(given, type)
-    if param and not is_class:
-        raise UsageError(f"`param` does not apply to {name}, which is not a class")
     if isinstance(given, Method) and given.is_built_in:
         return given
     with usercode.running(name):

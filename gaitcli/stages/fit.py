@@ -12,13 +12,14 @@ from gaitcli.compute.console import Console
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import IDENTIFYING_FACTS, Catalog
+from gaitcli.core.declarations import require_few_runs
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import mention
 from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.protocol import TRAIN_SET, Protocol
 from gaitcli.methods import DEFAULT_FOR_FEATURES, DEFAULT_METHOD, METHODS
 from gaitcli.methods.base import Method, Training
-from gaitcli.methods.external import as_method
+from gaitcli.methods.external import ANY_NAME, Foreign, argument_names, as_method, loaded
 from gaitcli.stages import split
 from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import EvaluateOptions, FitOptions, IdentifyOptions, Learning
@@ -52,26 +53,76 @@ def fit(sources: list[Any], options: FitOptions, machine: Machine) -> Model:
 
 
 def methods_of(options: Learning, default: str = DEFAULT_METHOD) -> list[Method]:
-    """Each method that the options name, unfitted, once for each combination of its parameters.
+    """All of `settings_by_method` in one list."""
+    return [method for settings in settings_by_method(options, default) for method in settings]
 
-    `components` is left out, because one fit can serve all its values.
+
+def settings_by_method(options: Learning, default: str = DEFAULT_METHOD) -> list[list[Method]]:
+    """For each method that the options name, an unfitted one for each combination of its settings.
+
+    `components` is left out, because one fit can serve all its values. So is a `param` that the
+    template function takes too: it changes with the templates, and the method follows.
     """
     named = options.listed("method") or [default]
-    if all(isinstance(name, str) and name in METHODS for name in named):
-        options.refuse(["param"], "to gaitcli's own methods, whose parameters are options")
-    methods = [as_method(name, options.param or {}) for name in named]
+    _require_params_taken(named, options)
+    by_method = [_with_each_param(each, options) for each in named]
+    methods = [variants[0] for variants in by_method]
     for name, value in options.given("components", *options.parameters).items():
         if not any(name in method.record() for method in methods):
             names = ",".join(method.name for method in methods)
             hint = "" if names in METHODS or "," in names else "; give its own with `param`"
             raise UsageError(f"{mention(name, value)} does not apply to the method {names}{hint}")
 
-    variants = []
-    for method in methods:
-        parameters = [name for name in options.parameters if name in method.record()]
-        for variant in options.variants(*parameters):
-            variants.append(method.unfitted(**variant.given(*parameters, "seed")))
-    return variants
+    for variants in by_method:
+        parameters = [name for name in options.parameters if name in variants[0].record()]
+        changes = [each.given(*parameters, "seed") for each in options.variants(*parameters)]
+        require_few_runs(len(variants) * len(changes))
+        variants[:] = [method.unfitted(**change) for method in variants for change in changes]
+    return by_method
+
+
+def _with_each_param(named: Any, options: Learning) -> list[Method]:
+    """The method `named`, constructed with each combination of the `param` values that it takes."""
+    taken, kind = _params_for(named, options), options.kind
+    swept = [
+        name for name in taken if kind is None or isinstance(kind, str) or not kind.takes(name)
+    ]
+    methods = [
+        as_method(named, {name: (variant.param or {})[name] for name in taken})
+        for variant in options.variants(*(f"param.{name}" for name in swept))
+    ]
+    for name in options.given("components", "seed", *options.parameters):
+        if name in taken and name in methods[0].record() and not isinstance(methods[0], Foreign):
+            raise UsageError(f"`{name}` and `param` both set {name} of {methods[0].name}; give one")
+    return methods
+
+
+def _params_for(named: Any, options: Learning) -> list[str]:
+    """The names in `param` that go to the constructor of `named`."""
+    arguments = argument_names(named) if options.param else []
+    for_templates = options.template_param_names()
+    return [
+        name
+        for name in options.param or {}
+        if name in arguments or (ANY_NAME in arguments and name not in for_templates)
+    ]
+
+
+def _require_params_taken(named: list[Any], options: Learning) -> None:
+    """Refuses a name in `param` that neither a class nor a template function takes."""
+    taken = {name for each in named for name in _params_for(each, options)}
+    for name in options.param or {}:
+        if name in taken or name in options.template_param_names():
+            continue
+        offers = [
+            f"{loaded(each)[0]} takes {', '.join(arguments)}"
+            for each in named
+            if (arguments := argument_names(each))
+        ]
+        reason = "; ".join(offers) or (
+            "no method here is a class with arguments, and gaitcli's own take theirs as options"
+        )
+        raise UsageError(f"`param` does not apply, since nothing takes '{name}': {reason}")
 
 
 def the_method(options: Learning, default: str = DEFAULT_METHOD) -> Method:

@@ -94,7 +94,6 @@ def test_mistakes_in_a_users_code_are_shown_where_they_are(small):
     assert 'my.py", line' in shown and "KeyError: 'missing'" in shown
     shown = failure("templates", small, "--kind code/my.py:broken -j 2 -o x.h5")
     assert "return 1 / 0" in shown and "001/bg-01/090: my.py:broken failed" in shown
-    assert "unexpected keyword" in failure("evaluate t.h5 --method code/my.py:Rows --param x=1")
     assert "has 1 rows" in refused("evaluate t.h5 --method code/my.py:Short")
     for options, cause in {
         "--method code/my.py:Nothing": "has no 'Nothing'",
@@ -102,6 +101,7 @@ def test_mistakes_in_a_users_code_are_shown_where_they_are(small):
         "--method nowhere:Rows": "no module",
         "--method collections:Counter": "has no fit",
         "--method lda --param k=1": "--param does not apply",
+        "--method code/my.py:Rows --param x=1": "my.py:Rows takes keep",
         "--method code/my.py:Rows --components 2": "--param",
         "--method code/my.py:Rows --report code/my.py": "overwrite an input",
     }.items():

@@ -72,7 +72,7 @@ def open_sources(
         if kind == RAW:
             raw.append(source)
         else:
-            stored.append(_open_stored(source, kind, options, machine.console))
+            stored.append(open_stored(source, kind, options, machine.console))
     if stored:
         _check_options(stored[0], options, with_raw_data=bool(raw))
 
@@ -98,7 +98,8 @@ def open_sources(
     return data
 
 
-def _open_stored(source: Source, kind: str, options: ReadOptions, console: Console) -> Data:
+def open_stored(source: Source, kind: str, options: ReadOptions, console: Console) -> Data:
+    """A source of any `kind` but `RAW`, whole."""
     if isinstance(source, Data):
         return source
     if kind == IMPORTED:

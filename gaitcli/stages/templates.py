@@ -75,7 +75,7 @@ def build_templates(
     inventory = take_inventory(paths, options, machine, like)
     earlier = EarlierWork(options.updates)
     recipe = Recipe(inventory.settings, options.own_kind, options.stacks, machine.memory)
-    data = _build(inventory, recipe, earlier, spool or Spool(), machine)
+    data = build_sequences(inventory, recipe, machine, earlier, spool)
     data = replace(data, origins=source_names(paths))
 
     console = machine.console
@@ -183,10 +183,15 @@ def _first_fingerprint(sequences: list[SourceSequence], selection: Array) -> fro
     return frozenset()
 
 
-def _build(
-    inventory: Inventory, recipe: Recipe, earlier: EarlierWork, spool: Spool, machine: Machine
+def build_sequences(
+    inventory: Inventory,
+    recipe: Recipe,
+    machine: Machine,
+    earlier: EarlierWork | None = None,
+    spool: Spool | None = None,
 ) -> Data:
     """Has the workers build what `earlier` lacks, and appends each result to the spool."""
+    earlier, spool = earlier or EarlierWork(), spool or Spool()
     sequences, catalog = inventory.sequences, inventory.catalog
     is_small = sum(map(_cost, sequences)) < _FRAMES_WORTH_WORKERS
     batches = machine.map_in_workers(

@@ -6,7 +6,7 @@
 2. `extract_walk` lists its frames (`read_recording`), then cleans and aligns them
    (`masks.walk`), and accounts for the frames that were dropped.
 3. `walk_templates` finds the gait cycle (`masks.cycles`) and makes a template of each cycle
-   (`templates.energy`).
+   (`templates.energy`). For `--degrade`, the walk is spoiled first (`masks.degradation`).
 
 The command `silhouettes` stops after step 2, and `trace` keeps every step for a plot.
 """
@@ -40,6 +40,7 @@ from gaitcli.datasets.images import as_grey, decode, pictures_in
 from gaitcli.datasets.sequences import NOT_A_FRAME, SourceSequence, read_archived_files
 from gaitcli.masks.align import median_columns, resize
 from gaitcli.masks.cycles import cycle_length
+from gaitcli.masks.degradation import Degradation
 from gaitcli.masks.fragments import quality
 from gaitcli.masks.hashes import patch_hashes
 from gaitcli.masks.passes import facing
@@ -69,6 +70,7 @@ class Recipe(NamedTuple):
     own_kind: OwnKind | None = None
     stacks: StackChoice = StackChoice()
     memory: Memory | None = None  # If given, a walk that would not fit is refused.
+    degradation: Degradation | None = None
 
 
 class Task(NamedTuple):
@@ -166,7 +168,7 @@ def _build(task: Task, recipe: Recipe, recipe_key: str) -> BuiltSequence | str:
     else:
         with errors_naming(sequence):
             if recipe.settings.kind == "image":
-                built = _build_from_picture(files, recipe.settings)
+                built = _build_from_picture(files, recipe)
             else:
                 built = _build_from_frames(files, recipe)
     fingerprint = original.fingerprint if original else fingerprint
@@ -187,6 +189,8 @@ def _build_from_frames(files: Files, recipe: Recipe) -> BuiltSequence:
     recording, walk, frames_found, skips, skip_reason = extract_walk(files, recipe)
     if recording is None or skip_reason:
         return _skipped(skip_reason, frames_found, skips)
+    if recipe.degradation:
+        walk = replace(walk, passes=recipe.degradation.of_passes(walk.passes))
     result = walk_templates(walk, recipe)
     facts = {
         "frames_found": frames_found,
@@ -200,8 +204,9 @@ def _build_from_frames(files: Files, recipe: Recipe) -> BuiltSequence:
     return BuiltSequence(facts, skips, result.frame_counts, result.templates)
 
 
-def _build_from_picture(files: Files, settings: TemplateSettings) -> BuiltSequence:
+def _build_from_picture(files: Files, recipe: Recipe) -> BuiltSequence:
     """The kind `image`: the file is the template."""
+    settings = recipe.settings
     first, *further = pictures_in(files.contents[0])
     try:
         grey = as_grey(first())
@@ -217,7 +222,8 @@ def _build_from_picture(files: Files, settings: TemplateSettings) -> BuiltSequen
     facts["signature"] = signature([shape_hash], [exact_hash])
     reason = "after the first picture of a finished image"
     skip = Skip(files.sequence.path, reason, len(further), as_label(files.names[0]))
-    return BuiltSequence(facts, [skip] if further else [], [1], grey[None])
+    templates = recipe.degradation.of_pictures(grey[None]) if recipe.degradation else grey[None]
+    return BuiltSequence(facts, [skip] if further else [], [1], templates)
 
 
 def _skipped(reason: str, frames_found: int = 0, skips: list[Skip] | None = None) -> BuiltSequence:
@@ -263,6 +269,8 @@ def walk_templates(walk: Walk, recipe: Recipe) -> WalkTemplates:
     cycle_frames = None
     if kind.per_cycle:
         cycle_frames = settings.cycle_frames or cycle_length(walk.passes)
+        if settings.cycle_frames and recipe.degradation:  # The same time holds fewer frames.
+            cycle_frames = max(1, settings.cycle_frames / recipe.degradation.step)
     return cycle_templates(walk.passes, function, cycle_frames, settings.cycle_overlap)
 
 

@@ -10,8 +10,9 @@ __version__ = "0.3.0"
 
 __all__ = [
     *("load", "from_arrays", "fit", "load_model", "project", "evaluate", "identify"),
-    *("info", "plot", "silhouettes"),
-    *("Data", "Model", "Results", "Identification", "Description", "Silhouettes", "WalkFrames"),
+    *("distances", "info", "plot", "silhouettes"),
+    *("Data", "Model", "Results", "Identification", "DistanceMatrix", "Description"),
+    *("Silhouettes", "WalkFrames"),
     *("Robust", "CrossView", "LDA", "PCA", "TwoDPCA", "TwoDLDA", "DirectLDA"),
     *("RandomSubspaces", "HanBhanu", "Raw", "Method", "parameter", "GaitError"),
 ]

@@ -22,6 +22,7 @@ from gaitcli.methods.lda import LDA, DirectLDA, TwoDLDA
 from gaitcli.methods.pca import PCA, TwoDPCA
 from gaitcli.methods.robust import Robust
 from gaitcli.methods.rsm import RandomSubspaces
+from gaitcli.stages import distances as distances_stage
 from gaitcli.stages import evaluate as evaluate_stage
 from gaitcli.stages import fit as fit_stage
 from gaitcli.stages import identify as identify_stage
@@ -31,7 +32,7 @@ from gaitcli.stages import options, started
 from gaitcli.stages import plot as plot_stage
 from gaitcli.stages import project as project_stage
 from gaitcli.stages import silhouettes as silhouettes_stage
-from gaitcli.stages.results import Description, Identification, Results
+from gaitcli.stages.results import Description, DistanceMatrix, Identification, Results
 from gaitcli.stages.silhouettes import Silhouettes, WalkFrames
 from gaitcli.store.data import Data
 from gaitcli.store.imported import import_arrays
@@ -135,7 +136,7 @@ def from_arrays(
         Templates, which a method is fitted to.
     embeddings : array (n, channels, parts)
         OpenGait's embeddings, with its `labels`, `types` and `views`.
-    distances : array (n, n)
+    distances : array (n, n), or DistanceMatrix with its labels
         From each sequence as a probe (row) to each as enrolled (column). NaN where not computed.
     quiet : bool
         Print no notes.
@@ -146,6 +147,8 @@ def from_arrays(
     -------
     Data
     """
+    if isinstance(distances, DistanceMatrix):
+        distances, labels = distances.values, distances.labels | labels
     arrays = {"features": features, "templates": templates, "embeddings": embeddings}
     arrays |= {"distances": distances} | labels
     arrays = {name: array for name, array in arrays.items() if array is not None}
@@ -244,6 +247,26 @@ def identify(*sources: Source, enrolled: Source, **keywords: Any) -> Identificat
     """
     with started(sources, keywords | {"enrolled": enrolled}, options.IdentifyOptions) as call:
         return identify_stage.identify(*call)
+
+
+@takes(distances_stage.DistancesOptions)
+def distances(probes: Source, enrolled: Source, **keywords: Any) -> DistanceMatrix:
+    """The distance from each probe sequence to each enrolled one, by the method's own matching.
+
+    Parameters
+    ----------
+    probes : path or Data, or a list of them
+        Raw data, templates or features, which need no labels. They give the rows.
+    enrolled : path or Data, or a list of them
+        They give the columns.
+
+    Returns
+    -------
+    DistanceMatrix
+    """
+    keywords |= {"enrolled": enrolled}
+    with started([probes], keywords, distances_stage.DistancesOptions) as call:
+        return distances_stage.distances(*call)
 
 
 @takes(options.InfoOptions)

@@ -1,4 +1,4 @@
-"""What `evaluate`, `identify` and `info` return: a dictionary, and the tables made of it."""
+"""What `evaluate`, `identify`, `info` and `distances` return."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,14 +6,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gaitcli.core.errors import UsageError
+import numpy as np
+
+from gaitcli.core.arrays import Array
+from gaitcli.core.errors import UsageError, plural
 from gaitcli.core.parsers import one_of, parsed
 from gaitcli.evaluation.summary import Summary
 from gaitcli.evaluation.summary import as_json as summary_record
 from gaitcli.evaluation.trials import Run
 from gaitcli.reports.formats import FORMATS, as_html, as_json, render
+from gaitcli.reports.score_files import trial_columns
 from gaitcli.reports.sheet import Sheet
-from gaitcli.reports.tables import result_sheet
+from gaitcli.reports.tables import parse_table_names, result_sheet
 from gaitcli.stages.reading import as_source, kind_of_source
 from gaitcli.store.model import Model
 from gaitcli.store.outputs import check_outputs
@@ -82,8 +86,6 @@ class Results(_Tables):
         """
         if tables is None:
             return super().table(format)
-        from gaitcli.reports.tables import parse_table_names
-
         format = parsed("format", format, one_of(FORMATS))
         if format in ("json", "csv"):
             raise UsageError(
@@ -92,6 +94,16 @@ class Results(_Tables):
         assert self.rates
         sheet = result_sheet(self.rates, parsed("tables", tables, parse_table_names))
         return render(self.summary, sheet, format)
+
+    def trials(self) -> dict[str, Array]:
+        """Every trial with its names and labels, as columns that `pandas.DataFrame` takes.
+
+        Returns
+        -------
+        dict of array (rows,)
+            A row for each probe and gallery, in each run, repeat and probe set.
+        """
+        return trial_columns(self.runs)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a results file.
@@ -137,6 +149,53 @@ class Description:
 
     def __repr__(self) -> str:
         return self.table().rstrip("\n")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DistanceMatrix:
+    """The distance from each probe sequence to each enrolled one. `np.asarray` takes it.
+
+    Attributes
+    ----------
+    values : array (probes, enrolled)
+        The distances, as float32.
+    row_labels : dict of array (probes,)
+        Each probe's labels, and its name under `sequence`, as text.
+    column_labels : dict of array (enrolled,)
+        The same for each enrolled sequence.
+    labels : dict of array (n,)
+        The labels of both, if the probes are the enrolled sequences. `from_arrays` takes them.
+    """
+
+    values: Array
+    row_labels: dict[str, Array]
+    column_labels: dict[str, Array]
+
+    @property
+    def labels(self) -> dict[str, Array]:
+        """The labels that the rows and the columns share."""
+        rows, columns = self.row_labels, self.column_labels
+        if not all(np.array_equal(rows.get(n, ()), columns.get(n, ())) for n in rows | columns):
+            raise UsageError(
+                "the rows and the columns are different sequences, so use row_labels and "
+                "column_labels, or give the same data as the probes and as `enrolled`"
+            )
+        return columns
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(probes, enrolled)."""
+        return self.values.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        probes, enrolled = (
+            plural(self.shape[0], "probe"),
+            plural(self.shape[1], "enrolled sequence"),
+        )
+        return f"<gaitcli distances: {probes} by {enrolled}>"
 
 
 def kind_of_anything(source: Any, values: list[str] | None = None) -> str:

@@ -1,7 +1,7 @@
 """Comparing runs: names that tell them apart, and the trials that two of them share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,80 +10,175 @@ import numpy as np
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.labels import canonical
-from gaitcli.core.settings import shown
+from gaitcli.core.settings import FACTS, shown
 from gaitcli.evaluation.trials import Run, RunInfo
+
+# Values by name. The names of `param` and `degrade` are written as in "degrade.frames".
+Settings = dict[str, Any]
+
+FUSED = "fused"
+_SWEPT_TEMPLATE_SETTINGS = ("kind", "size", "frame_step")
 
 
 def run_names(runs: list[RunInfo]) -> list[str]:
     """A distinct name for each run: the name given, or else its method and what sets it apart."""
-    names = [_plain_name(run) for run in runs]
-    for settings_of in (_swept_settings, _template_settings, lambda run: {"file": run.file}):
-        names = _told_apart(names, runs, settings_of)
-    counts = Counter(names)
-    return [f"{name} (run {n})" if counts[name] > 1 else name for n, name in enumerate(names, 1)]
+    names = _names(runs, list(map(sweepable_settings, runs)))
+    return _distinct(_told_apart(names, list(map(_last_resort, runs))))
 
 
-def curve_names(runs: list[RunInfo]) -> list[str]:
-    """A name for each run, which is the same for runs that differ only in their components."""
-    runs = [replace(run, components=None) for run in runs]
-    keys = [repr([r.method, r.file, _swept_settings(r), r.template_settings]) for r in runs]
-    curves: dict[str, RunInfo] = {}
-    for key, run in zip(keys, runs):
-        if curves.setdefault(key, run).given_name != run.given_name:
-            curves[key] = replace(run, given_name=None)  # It names one point, and not the curve.
-    names = dict(zip(curves, run_names(list(curves.values()))))
-    return [names[key] for key in keys]
+def sweepable_settings(run: RunInfo) -> Settings:
+    """The run's values of all that a sweep can vary. What tuning chose is a result, not a setting.
+
+    A list of components is written as "20+10", and a size as "64x44".
+    """
+    settings = _all_settings(run)
+    chosen = run.tuned["chosen"] if run.tuned else {}
+    tuned = {*chosen, *(f"param.{name}" for name in chosen)}
+    return {name: value for name, value in settings.items() if name not in tuned}
 
 
-def _plain_name(run: RunInfo) -> str:
+def _all_settings(run: RunInfo) -> Settings:
+    degrade = {f"degrade.{name}": value for name, value in (run.degrade or {}).items()}
+    if run.fused:  # Its other settings are merely those of its first part.
+        return degrade | {"seed": run.seed}
+    settings, templates = dict(run.method_settings), run.template_settings
+    settings.pop("method", None)
+    param = (templates.get("param") or {}) | (settings.pop("param", None) or {})
+    # A user's subclass of `Method` records its parameters as a built-in method does. One may be
+    # that of the template function too, or have the name of another option.
+    for name in (*param, "classifier", "metric", *_SWEPT_TEMPLATE_SETTINGS):
+        if name in settings:
+            param[name] = settings.pop(name)
+    settings |= {f"param.{name}": value for name, value in param.items()} | degrade
+    components: Any = run.components
+    if isinstance(components, list | tuple):
+        components = "+".join(map(shown, components))
+    settings |= {"components": components, "classifier": run.classifier}
+    settings |= {"metric": run.replaced_metric or run.metric, "seed": run.seed}
+    settings |= {name: _as_typed(templates.get(name)) for name in _SWEPT_TEMPLATE_SETTINGS}
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _as_typed(value: Any) -> Any:
+    """A template setting. Those that JSON holds as lists are sizes."""
+    return shown(tuple(value)) if isinstance(value, list | tuple) else value
+
+
+def short_name(setting: str, among: Iterable[str] = ()) -> str:
+    """A setting as it is typed: "degrade.frames" is "frames", unless another `among` is too."""
+    group, _, name = setting.rpartition(".")
+    if any(other != setting and other.rpartition(".")[2] == name for other in among) and group:
+        return setting
+    return name if group else name.replace("_", "-")
+
+
+def _names(runs: list[RunInfo], settings: list[Settings], *further: list[Settings]) -> list[str]:
+    """Names that grow, in steps from the most telling settings, only while runs share them."""
+    names = [_plain_name(run, each.get("components")) for run, each in zip(runs, settings)]
+    swept = [each | _protocol(run) for run, each in zip(runs, settings)]
+    files = [{"file": run.file} for run in runs]
+    for step in (swept, list(map(_fixed_template_settings, runs)), *further, files):
+        names = _told_apart(names, step)
+    return names
+
+
+def _plain_name(run: RunInfo, components: Any) -> str:
     if run.given_name:
         return run.given_name
+    if run.fused:
+        return FUSED
     if run.tuned:
         return f"{run.method} tuned"
     is_imported = run.template_settings["kind"] == "imported" and run.method == "none"
     if is_imported and (run.file or run.source):
         return run.file or run.source
-    return f"{run.method} {run.components}" if run.components else run.method
+    return f"{run.method} {components}" if components else run.method
 
 
-def _told_apart(
-    names: list[str], runs: list[RunInfo], settings_of: Callable[[RunInfo], dict[str, Any]]
-) -> list[str]:
+def _told_apart(names: list[str], settings: list[Settings]) -> list[str]:
     """The names, where runs that share one get the settings added in which they differ."""
     namesakes = defaultdict(list)
     for index, name in enumerate(names):
         namesakes[name].append(index)
     longer = list(names)
     for indices in namesakes.values():
-        all_settings = [settings_of(runs[index]) for index in indices]
-        for key in dict.fromkeys(key for settings in all_settings for key in settings):
-            values = [settings.get(key) for settings in all_settings]
-            if all(value == values[0] for value in values):
-                continue
-            for index, value in zip(indices, values):
+        keys = dict.fromkeys(key for index in indices for key in settings[index])
+        values = {key: [settings[index].get(key) for index in indices] for key in keys}
+        differing = [key for key in keys if any(each != values[key][0] for each in values[key])]
+        for key in differing:
+            for index, value in zip(indices, values[key]):
                 if value is not None:
-                    longer[index] += f" {key.replace('_', '-')}={shown(value)}"
+                    longer[index] += f" {short_name(key, differing)}={shown(value)}"
     return longer
 
 
-def _swept_settings(run: RunInfo) -> dict[str, Any]:
-    """All that a sweep can vary, and the protocol."""
-    settings = dict(run.method_settings)
-    settings |= settings.pop("param", {})
-    settings |= run.degrade or {}
-    return settings | {
-        "components": run.components,
-        "classifier": run.classifier,
-        "metric": run.replaced_metric or run.metric,
-        "seed": run.seed,
-        "kind": run.template_settings["kind"],
-        "protocol": run.protocol.name,
-    }
+def _distinct(names: list[str]) -> list[str]:
+    counts = Counter(names)
+    return [f"{name} (run {n})" if counts[name] > 1 else name for n, name in enumerate(names, 1)]
 
 
-def _template_settings(run: RunInfo) -> dict[str, Any]:
-    size = run.template_settings["size"]
-    return run.template_settings | {"size": tuple(size) if size else None}  # Shown as 64x44.
+def _protocol(run: RunInfo) -> Settings:
+    return {} if run.fused else {"protocol": run.protocol.name}
+
+
+def _fixed_template_settings(run: RunInfo) -> Settings:
+    """The options of the templates that no sweep varies."""
+    others = {*_SWEPT_TEMPLATE_SETTINGS, "param", *FACTS}
+    settings = {} if run.fused else run.template_settings
+    return {name: value for name, value in settings.items() if name not in others}
+
+
+def _last_resort(run: RunInfo) -> Settings:
+    """What tuning chose, and the facts about the templates that follow from their source."""
+    facts = {name: _as_typed(run.template_settings.get(name)) for name in FACTS}
+    return {} if run.fused else _all_settings(run) | facts
+
+
+def swept_settings(runs: list[RunInfo]) -> list[str]:
+    """The settings of which the runs of some method have several values."""
+    values = defaultdict(set)
+    for run in runs:
+        for name, value in sweepable_settings(run).items():
+            values[name, _family(run)].add(repr(value))
+    return list(dict.fromkeys(name for (name, _), tried in values.items() if len(tried) > 1))
+
+
+def _family(run: RunInfo) -> tuple[str, bool]:
+    return (FUSED, False) if run.fused else (run.method, bool(run.tuned))
+
+
+def curve_names(runs: list[RunInfo], digests: list[str], setting: str) -> list[str]:
+    """A name for each run, which is the same for runs that differ only in `setting`.
+
+    Runs from several files share a curve if the `digests` of their data agree, and no two of them
+    have the same value.
+    """
+    settings = list(map(sweepable_settings, runs))
+    values = [each.pop(setting, None) for each in settings]
+    data_of_file = {run.file: digest for run, digest in zip(runs[::-1], digests[::-1])}
+    keys = []
+    for run, others, value in zip(runs, settings, values):
+        fixed = sorted((others | _protocol(run) | _fixed_template_settings(run)).items())
+        keys.append(repr([_family(run), fixed, data_of_file[run.file], value is None]))
+    points = Counter(zip(keys, map(repr, values)))
+    crowded = {key for (key, _), count in points.items() if count > 1}
+    keys = [f"{key} {run.file}" if key in crowded else key for key, run in zip(keys, runs)]
+
+    firsts: dict[str, int] = {}
+    curves: dict[str, RunInfo] = {}
+    for index, (key, run) in enumerate(zip(keys, runs)):
+        firsts.setdefault(key, index)
+        curve = curves.setdefault(key, run)
+        # A name or a file that the points do not share says nothing about the curve.
+        if curve.given_name != run.given_name:
+            curve = replace(curve, given_name=None)
+        curves[key] = curve if curve.file == run.file else replace(curve, file=None)
+    # The setting is named only to tell a level line from the curve of the same method.
+    unset = {"degrade": False} if setting.startswith("degrade.") else {setting: "default"}
+    marks = [unset if values[index] is None else {} for index in firsts.values()]
+    names = _names(list(curves.values()), [settings[index] for index in firsts.values()], marks)
+    by_key = dict(zip(curves, _distinct(names)))
+    return [by_key[key] for key in keys]
 
 
 class UnpairableError(Exception):

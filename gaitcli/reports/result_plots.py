@@ -98,7 +98,8 @@ def _deviates(rates: Array) -> list[float]:
 def components(canvas: Canvas, runs: list[RunSummary]) -> None:
     """Rank 1 against the number of components, for each method of a sweep."""
     panels: dict[str, dict[str, list[tuple[Any, float]]]] = {}
-    for run, curve in zip(runs, curve_names([run.info for run in runs])):
+    infos, digests = [run.info for run in runs], [run.input_digest for run in runs]
+    for run, curve in zip(runs, curve_names(infos, digests, "components")):
         for name, probes in run.present.items():
             for scope in run.headline_scopes:
                 rate = probes.rate(1, scope).value

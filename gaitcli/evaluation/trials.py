@@ -4,15 +4,19 @@ A trial is one probe sequence matched against one gallery. Every reported rate f
 """
 
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
 from gaitcli.evaluation.protocol import gallery_set_of
-from gaitcli.evaluation.verification import Verification
+from gaitcli.evaluation.verification import Impostors, Verification, verification
+
+if TYPE_CHECKING:
+    from gaitcli.evaluation.fusion import KeptDistances
 
 # Sequences and subjects are indices into the catalog. A mate is a gallery entry of the probe's
 # subject.
@@ -181,6 +185,7 @@ class Run:
     probe_sets: dict[str, Array]  # Masks (sequences,) over the catalog.
     trials: Array  # Empty if a sweep asked for more components than the method finds.
     verification: dict[str, Verification | None]  # By probe set.
+    kept: "KeptDistances | None" = None  # All its distances, while a fusion waits for them.
 
     @property
     def ranks(self) -> list[int]:
@@ -197,3 +202,30 @@ class Run:
         """(trials,): a mask of the trials of that probe set."""
         gallery_set = gallery_set_of(probe_set, self.info.protocol.galleries)
         return in_probe_set(self.trials, self.probe_sets[probe_set], gallery_set)
+
+
+class TrialCollector:
+    """Gathers the trials and the impostors' distances of one run, block by block."""
+
+    def __init__(self) -> None:
+        self._trials = bytearray()  # It grows in place, where joining blocks would hold them twice.
+        self._impostors: dict[str, Impostors] = defaultdict(Impostors)
+
+    def add(self, trials: Array, impostors: dict[str, Any]) -> None:
+        """`impostors` holds what `tally` gave for each probe set."""
+        self._trials += trials.tobytes()
+        for name, tallied in impostors.items():
+            self._impostors[name].add(*tallied)
+
+    def finish(self, info: RunInfo, catalog: Catalog, probe_sets: dict[str, Array]) -> Run:
+        """The run, with its trials in order of repeat, probe and gallery."""
+        trials = np.frombuffer(self._trials, TRIAL)
+        order = np.lexsort((trials["gallery"], trials["sequence"], trials["repeat"]))
+        for column in TRIAL_COLUMNS:  # One at a time, to save memory.
+            trials[column] = trials[column][order]
+        del order
+        run = Run(info, catalog, probe_sets, trials, {})
+        for name in list(self._impostors):
+            genuine = trials["mate_distance"][run.in_set(name) & (trials["rank"] > 0)]
+            run.verification[name] = verification(genuine, *self._impostors.pop(name).counted())
+        return run

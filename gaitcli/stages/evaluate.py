@@ -1,18 +1,20 @@
 """The stage `evaluate`: from sources to runs, and from runs to results.
 
 A run is one method with one choice of settings on one set of data. This file works out which runs
-were asked for. `scoring.py` makes each of them.
+were asked for. `scoring.py` makes each of them, or `tuning.py` with `tune`.
 """
 
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from gaitcli.compute.machine import Machine
 from gaitcli.core.declarations import require_few_runs
 from gaitcli.core.errors import GaitError, RefitNeededError, UsageError, plural
 from gaitcli.evaluation.folds import Plan
+from gaitcli.evaluation.fusion import fuse
 from gaitcli.evaluation.leaks import TrainedOnProbesError
 from gaitcli.evaluation.matching import Keep, MatchOptions, require_room
 from gaitcli.evaluation.protocol import LISTS, PROBE_SET, TEST_SET, Protocol, named_protocol
@@ -23,7 +25,7 @@ from gaitcli.methods.external import chosen_settings
 from gaitcli.reports import score_files
 from gaitcli.reports.tables import result_sheet
 from gaitcli.stages import split
-from gaitcli.stages.fit import methods_of, saved_model, suggest_method
+from gaitcli.stages.fit import saved_model, settings_by_method, suggest_method
 from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import DEFAULT_TOP, EvaluateOptions, Probing, Running
 from gaitcli.stages.reading import (
@@ -35,13 +37,15 @@ from gaitcli.stages.reading import (
     kind_of_source,
 )
 from gaitcli.stages.results import Results, kind_of_anything, runs_in
-from gaitcli.stages.scoring import evaluate_methods, evaluate_model
+from gaitcli.stages.scoring import Experiment, evaluate_methods, evaluate_model, usable_probes
 from gaitcli.stages.skips import require_whole
+from gaitcli.stages.tuning import evaluate_tuned
 from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.store.outputs import whole_or_nothing
+from gaitcli.templates.kinds import OwnKind
 
-_OPTIONS_FOR_RESULTS = {*Running.declared(), "output", "format", "names", "ranks"}
+_OPTIONS_FOR_RESULTS = {*Running.declared(), "output", "format", "tables", "names", "ranks"}
 _OPTIONS_FOR_RESULTS |= {"report", "pictures"}
 _TABLE_ENDINGS = (".tex", ".csv", ".json", ".md", ".txt", ".html")
 
@@ -67,6 +71,15 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
         if options.output:
             results.save(options.output)
     return results
+
+
+class _Opened(NamedTuple):
+    """The data of some sources, and how it was read."""
+
+    sources: list[Any]
+    reading: ReadOptions
+    required: TemplateSpec | None
+    data: Data
 
 
 class _Evaluation:
@@ -101,10 +114,10 @@ class _Evaluation:
             runs += part_runs
         if names and not names_are_of_sources:
             runs = [run.noting(given_name=name) for run, name in zip(runs, names)]
-        return runs
+        return _with_fusions(runs, options) if options.fuse else runs
 
     def runs_of_sweep(self, sources: list[Any], options: EvaluateOptions) -> list[Run]:
-        """The runs on one set of data: for each kind of template, each method and each seed."""
+        """The runs on one set of data: for each kind of template, degradation, seed and method."""
         model = saved_model(options)
         require_lists = split.check_early(options, LISTS)
         if options.gallery and not options.probe:
@@ -112,38 +125,42 @@ class _Evaluation:
         has_raw_data = RAW in [kind_of_source(as_source(s), options.values) for s in sources]
 
         runs = []
-        for variant in options.variants("kind"):
+        for variant in _template_variants(options):
+            # A saved model has nothing to fit, so the loop runs once, without methods.
             for methods in [[]] if model else _sharing_templates(variant, has_raw_data):
                 reading = ReadOptions.of(variant)
                 if methods and has_raw_data:
-                    preferred = methods[0].template_settings
+                    preferred = methods[0][0].template_settings
                     reading = replace(
                         reading, method_settings=preferred, check_protocol=require_lists
                     )
                 required = TemplateSpec.of(model) if model else None
                 data = open_sources(sources, reading, self.machine, required)
-                if self.first_templates is None and not data.card:
+                if self.first_templates is None and not data.card:  # Only features have a card.
                     self.first_templates = data
-                for seeded in variant.variants("seed"):
-                    unfitted = [method.unfitted(**seeded.given("seed")) for method in methods]
-                    runs += self.score(sources, data, model, unfitted, seeded)
+                opened = _Opened(sources, reading, required, data)
+                for each in variant.variants("degrade", "seed"):
+                    runs += self.score(opened, model, methods, each)
         return runs
 
     def score(
         self,
-        sources: list[Any],
-        data: Data,
+        opened: "_Opened",
         model: Model | None,
-        methods: list[Method],
+        methods: list[list[Method]],
         options: EvaluateOptions,
     ) -> list[Run]:
-        """Applies the protocol to `data`, and scores the saved model or else fits the methods."""
+        """Applies the protocol, and scores the saved model or else fits the methods.
+
+        `methods` holds, for each method that was named, a variant for each of its settings.
+        """
+        sources, data = opened.sources, opened.data
         machine, card = self.machine, card_of(data, model)
         require_whole(data)
         fits = card is None or options.method is not None  # Features are matched as they are.
         if not fits:
             reason = f"to the features in {data.name} without `method`"
-            options.refuse([*options.fitting_options(), "train"], reason)
+            options.refuse([*options.fitting_options(), "train", "tune"], reason)
 
         protocol = _protocol(data, card, fits, options, machine)
         model_seed = card.method.seed if card else 0
@@ -154,23 +171,28 @@ class _Evaluation:
             "unmatched": split.check_selectors(selectors, data, options, machine.console),
             "probes_with_walk_enrolled": plan.probes_with_walk_enrolled(),
             "test_subjects": plan.test_subjects(),
+            "degrade": options.degrade,
             "ranks": sorted({1, *(options.ranks or protocol.ranks or [5])}),
         }
         if fits:
             suggest_method(plan, data, options, machine.console)
-        require_room(plan, _count_runs(options), options.ranks_only, machine.memory)
+        require_room(plan, _count_runs(options) + options.fuse, options.ranks_only, machine.memory)
 
         variants = options.variants("classifier", "metric")
         scorings = [self.scoring(sources, plan, variant) for variant in variants]
+        if sum(map(len, methods)) > 1 and fits:
+            data = replace(data, rows=data.rows.cached(machine, machine.memory.inputs))
+        degraded = None
+        if options.degrade:
+            from gaitcli.stages.degrade import with_degraded_probes  # It imports OpenCV.
+
+            degraded = with_degraded_probes(*opened, usable_probes(plan), options.degrade, machine)
+        experiment = Experiment(data, plan, card, degraded)
         try:
             if fits:
-                components = options.listed("components")
-                is_sweep = len(methods) > 1 or bool({"method", "components"} & set(options.sweeps))
-                runs = evaluate_methods(
-                    data, methods, components, plan, scorings, machine, is_sweep
-                )
+                runs = _fitted_runs(experiment, methods, scorings, options, machine)
             else:
-                runs = [evaluate_model(data, model, plan, each, machine) for each in scorings]
+                runs = [evaluate_model(experiment, model, each, machine) for each in scorings]
         except TrainedOnProbesError as error:
             problem = f"{model.name if model else data.name}: {error}"
             if not fits and card and protocol.refits:
@@ -196,15 +218,62 @@ class _Evaluation:
         return scoring
 
 
-def _sharing_templates(options: EvaluateOptions, has_raw_data: bool) -> list[list[Method]]:
-    """The methods in order, in groups that want the same templates from raw data."""
-    methods, given = methods_of(options), options.given()
+def _fitted_runs(
+    experiment: Experiment,
+    methods: list[list[Method]],
+    scorings: list[MatchOptions],
+    options: EvaluateOptions,
+    machine: Machine,
+) -> list[Run]:
+    """A run for each setting of each method or, with `tune`, one for each method."""
+    components = options.listed("components")
+    is_sweep = sum(map(len, methods)) > 1 or bool({"method", "components"} & set(options.sweeps))
+    runs = []
+    for settings in machine.console.progress(methods, len(methods), "methods"):
+        seeded = [method.unfitted(**options.given("seed")) for method in settings]
+        if options.tune and _count_settings(settings, options) > 1:
+            runs.append(evaluate_tuned(experiment, seeded, components, scorings, machine))
+        else:
+            runs += evaluate_methods(experiment, seeded, components, scorings, machine, is_sweep)
+    return runs
 
-    def preferred_settings(method: Method) -> dict[str, Any]:
-        settings = method.template_settings if has_raw_data else {}
+
+def _with_fusions(runs: list[Run], options: EvaluateOptions) -> list[Run]:
+    """The runs, and then a fusion of those with the same degradation and, if listed, seed."""
+    groups = defaultdict(list)
+    for run in runs:
+        if run.info.feature_length is not None:  # Otherwise it is beyond its method's rank.
+            seed = run.info.seed if "seed" in options.sweeps else None
+            groups[str(run.info.degrade), seed].append(run)
+    if min(map(len, groups.values()), default=0) < 2:
+        raise GaitError("`fuse` needs two runs with scores; list smaller `components`")
+    fusions = [fuse(parts, options.ranks_only) for parts in groups.values()]
+    return [replace(run, kept=None) for run in runs] + fusions
+
+
+def _template_variants(options: EvaluateOptions) -> list[EvaluateOptions]:
+    """The options once for each set of templates that has to be built."""
+    variants = []
+    for of_kind in options.variants("kind"):
+        kind = of_kind.kind
+        names = [n for n in options.param or {} if isinstance(kind, OwnKind) and kind.takes(n)]
+        keys = [f"param.{name}" for name in names]
+        # A method that takes one of these too gets the template's value, and no second sweep.
+        other_sweeps = {name: v for name, v in options.sweeps.items() if name not in keys}
+        for variant in of_kind.variants("size", "frame_step", *keys):
+            variants.append(replace(variant, sweeps=other_sweeps))
+    return variants
+
+
+def _sharing_templates(options: EvaluateOptions, has_raw_data: bool) -> list[list[list[Method]]]:
+    """`settings_by_method`, in groups of methods that want the same templates from raw data."""
+    given = options.given()
+
+    def preferred_settings(variants: list[Method]) -> dict[str, Any]:
+        settings = variants[0].template_settings if has_raw_data else {}
         return {name: value for name, value in settings.items() if name not in given}
 
-    return [list(group) for _, group in groupby(methods, preferred_settings)]
+    return [list(group) for _, group in groupby(settings_by_method(options), preferred_settings)]
 
 
 def _protocol(
@@ -251,6 +320,10 @@ def _check_count(
         options.refuse(others, "to results, which are already scored")
     new_runs = data_sets * _count_runs(options) if data_sets else 0
     require_few_runs(new_runs)
+    if options.tune:
+        _check_tuning(options)
+    if options.fuse:
+        _check_fusion(options, new_runs, bool(saved))
     count = new_runs + sum(map(len, saved.values()))
     if count > 1:
         options.refuse(["matches", "scores"], "to a sweep or a comparison")
@@ -262,16 +335,51 @@ def _check_count(
         )
 
 
+def _check_tuning(options: EvaluateOptions) -> None:
+    if options.model is not None:
+        options.refuse(["tune"], "with `model`, which is already fitted")
+    if all(_count_settings(settings, options) == 1 for settings in settings_by_method(options)):
+        raise UsageError(
+            "`tune` needs a list of a method's settings to choose from, as in "
+            "`components='10,20,40'`; lists of template settings, seeds or methods stay sweeps"
+        )
+
+
+def _check_fusion(options: EvaluateOptions, new_runs: int, has_results: bool) -> None:
+    if has_results:
+        raise UsageError(
+            "`fuse` needs all distances, which results do not hold; give the templates, features "
+            "or distances, each with one of `names`"
+        )
+    if new_runs < 2 * len(options.variants("degrade", "seed")):
+        raise UsageError(
+            "`fuse` needs two runs: list several values of `method` or `kind`, or give several "
+            "sources with `names`"
+        )
+
+
 def _count_runs(options: EvaluateOptions) -> int:
-    """The number of runs that one set of data gives."""
-    fits = 1
-    if options.model is None:
-        components = len(options.listed("components")) or 1
-        methods = methods_of(options)
-        fits = sum(components if "components" in each.get_params() else 1 for each in methods)
-    elif "kind" in options.sweeps:
-        raise UsageError("`model` has one kind of template, so `kind` cannot list several")
-    return fits * len(options.variants("kind", "seed", "classifier", "metric"))
+    """The number of runs that one set of data gives, without fusions."""
+    count = 0
+    for variant in _template_variants(options):
+        if options.model is not None:
+            count += len(options.variants("classifier", "metric"))
+        elif options.tune:
+            count += len(settings_by_method(variant))
+        else:
+            count += sum(_count_settings(each, options) for each in settings_by_method(variant))
+        require_few_runs(count)
+    if options.model is not None and {"kind", "size"} & set(options.sweeps):
+        raise UsageError("`model` has one kind and size of template, so neither can be a list")
+    return count * len(options.variants("degrade", "seed"))
+
+
+def _count_settings(variants: list[Method], options: EvaluateOptions) -> int:
+    """The number of settings in which one method, given as its `variants`, is tried."""
+    components = (
+        len(options.listed("components")) if "components" in variants[0].get_params() else 1
+    )
+    return len(variants) * max(components, 1) * len(options.variants("classifier", "metric"))
 
 
 def _refit_needed(

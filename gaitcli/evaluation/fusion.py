@@ -1,7 +1,7 @@
 """Score fusion: one run from the distances of several, which are called its parts.
 
 Each part's distances from a probe to the enrolled subjects are scaled to mean 0 and deviation 1,
-and the parts are averaged. A probe is scaled by its own distances alone, so no probe affects another.
+and the parts are averaged. A probe is scaled by its own distances, so it affects no other probe.
 
 The parts may come from different sources. Their sequences, subjects and galleries are therefore
 first translated to the indices of the first part.

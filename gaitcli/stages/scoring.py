@@ -293,6 +293,7 @@ class RunBuilder:
         return replace(self.options, metric=metric.name)
 
     def add(self, scored: Scored | BeyondRankError) -> None:
+        """Takes in a block of trials, or the reason why the run has none."""
         if isinstance(scored, BeyondRankError):
             self.beyond_rank = scored
             return

@@ -137,7 +137,8 @@ class _CrossValidation:
                 counts[:, column] += np.bincount(crosses, minlength=2)
                 hits[:, column] += np.bincount(crosses[trials["rank"] == 1], minlength=2)
 
-        row = int(self._plan.protocol.crosses_axis and counts[1].any())
+        # Leave-one-out matches within a view. Any other view table is judged across the views.
+        row = int(self._plan.protocol.split != "leave-one-out" and counts[1].any())
         if not counts[row].any() and not is_beyond_rank.all():
             raise GaitError(
                 "`tune` needs training subjects with two walks, one to enrol and one to "

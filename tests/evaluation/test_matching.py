@@ -19,7 +19,7 @@ from gaitcli.evaluation.summary import summarise
 from gaitcli.methods.base import Raw
 from gaitcli.methods.metrics import PartsCosine
 from gaitcli.reports.figures import draw
-from gaitcli.stages.scoring import evaluate_methods
+from gaitcli.stages.scoring import Experiment, evaluate_methods
 from gaitcli.store.results import read_results
 
 SPLIT = {"gallery": "take=1-2", "probes": {"p": "take!=1-2"}}
@@ -29,10 +29,9 @@ OPTIONS = "--gallery take=1-2 --probe p:take!=1-2"
 def experiment(data, protocol=SPLIT, memory=1 << 30, **scoring):
     plan = Plan(protocol_from({"name": "test"} | protocol, "test"), data.catalog)
     return evaluate_methods(
-        data,
+        Experiment(data, plan, data.card),
         [Raw()],
         [],
-        plan,
         [MatchOptions(**scoring)],
         Machine(1 if memory > 8000 else 2, memory),
     )[0]

@@ -18,12 +18,11 @@ from gaitcli.evaluation.fusion import fuse
 from gaitcli.evaluation.leaks import TrainedOnProbesError
 from gaitcli.evaluation.matching import Keep, MatchOptions, require_room
 from gaitcli.evaluation.protocol import LISTS, PROBE_SET, TEST_SET, Protocol, named_protocol
-from gaitcli.evaluation.summary import as_json, summarise
+from gaitcli.evaluation.summary import summarise
 from gaitcli.evaluation.trials import Run
 from gaitcli.methods.base import Method
 from gaitcli.methods.external import chosen_settings
 from gaitcli.reports import score_files
-from gaitcli.reports.tables import result_sheet
 from gaitcli.stages import split
 from gaitcli.stages.fit import saved_model, settings_by_method, suggest_method
 from gaitcli.stages.load import open_sources
@@ -58,7 +57,7 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
         runs = evaluation.runs_of_all(sources, options)
         ranks = options.ranks or runs[0].ranks
         summary = summarise(runs, ranks, intervals=not options.ranks_only, paired=True)
-        results = Results(as_json(summary), result_sheet(summary), runs)
+        results = Results.of(summary, runs, options.tables)
         if options.report:
             from gaitcli.reports.page import report_page  # It imports matplotlib, which is slow.
 
@@ -302,6 +301,8 @@ def _pictures(source: Any, machine: Machine) -> Data:
 def _check_outputs(options: EvaluateOptions) -> None:
     if not options.matches:
         options.refuse(["top"], "without `matches`")
+    if options.format in ("json", "csv"):
+        options.refuse(["tables"], f"to `format={options.format!r}`, which holds all rates")
     if not options.report:
         options.refuse(["pictures"], "without `report`")
     if options.output and options.output.suffix.lower() in _TABLE_ENDINGS:

@@ -58,6 +58,12 @@ def _figures() -> list[str]:
     return list(FIGURES)
 
 
+def _table_names() -> list[str]:
+    from gaitcli.reports.tables import TABLE_NAMES
+
+    return list(TABLE_NAMES)
+
+
 def _layouts() -> list[str]:
     from gaitcli.datasets.layouts import presets
 
@@ -569,7 +575,8 @@ class EvaluateOptions(Splitting, Probing, Experimenting, Matching, Learning):
     tables: list[str] | None = option(
         "LIST",
         _tables,
-        "The tables to print, or 'all'.",
+        "The tables to print: {}, or all.",
+        choices=_table_names,
         python_type="str | Iterable[str]",
         default="the headline, with the views or the differences",
     )

@@ -3,8 +3,8 @@
 import pytest
 from helpers import evaluate
 
-from gaitcli import UsageError
 from gaitcli.core import parsers
+from gaitcli.core.errors import UsageError
 from gaitcli.stages.options import EvaluateOptions, FitOptions
 
 

@@ -121,7 +121,7 @@ def test_parts_with_other_probes_or_subjects_are_refused(kept, message):
 
 def test_one_run_and_saved_results_cannot_be_fused():
     data = source(features(0))
-    with pytest.raises(gaitcli.UsageError, match="needs two runs"):
+    with pytest.raises(gaitcli.GaitError, match="needs two runs"):
         gaitcli.evaluate(data, fuse=True, seed=[1, 2], **QUIET)
-    with pytest.raises(gaitcli.UsageError, match="results do not hold"):
+    with pytest.raises(gaitcli.GaitError, match="results do not hold"):
         fusion(gaitcli.evaluate(data, **QUIET), data)

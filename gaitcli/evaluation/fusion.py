@@ -175,10 +175,12 @@ class _Part:
         subjects = np.unique(self._catalog.subjects[1][enrolled])
         in_first = self._subjects[subjects]
         if not np.array_equal(np.sort(in_first), enrolment.subjects):
-            missing = self._first.catalog.subjects[0][np.setdiff1d(enrolment.subjects, in_first)]
-            extra = self._catalog.subjects[0][subjects[~np.isin(in_first, enrolment.subjects)]]
+            missing = np.setdiff1d(enrolment.subjects, in_first)
+            extra = subjects[~np.isin(in_first, enrolment.subjects)]
+            names = [self._first.catalog.subjects[0][index] for index in missing]
+            names += [self._catalog.subjects[0][index] for index in extra]
             raise GaitError(
-                f"{self._problem}, since only one of them enrols {some([*missing, *extra])}; "
+                f"{self._problem}, since only one of them enrols {some(names)}; "
                 "`select` the subjects that both have"
             )
         to_subjects = table.subjects[:, np.argsort(in_first)]
@@ -231,6 +233,6 @@ def _indices(names: list[object], among: list[object]) -> Array:
     return np.array([index_of.get(name, -1) for name in names], int)
 
 
-def _label_indices(values: Array | list[str], among: Array | list[str]) -> Array:
+def _label_indices(values: list[str], among: list[str]) -> Array:
     """As `_indices`, for the values of a label, which two sources may spell differently."""
     return _indices([canonical(value) for value in values], [canonical(value) for value in among])

@@ -91,7 +91,7 @@ def test_changing_the_probes_changes_nothing_that_is_chosen_or_learned(split):
 
 def test_under_leave_one_out_each_probe_is_scored_with_a_choice_made_without_it():
     rows = features()
-    rows[:, 6:] = features(1)[:, 3:6]  # A close rival, so that the choices differ.
+    rows[:, 3:6] = features(1)[:, 6:]  # A close rival, so that the choices differ.
     options = {"select": "subject=0-4 take=0-3", "protocol": "leave-one-out"}
     run = tune(rows, **options)
     tuned = run.info.tuned
@@ -113,7 +113,7 @@ def test_each_method_gives_one_run_and_components_beyond_the_rank_are_passed_ove
     results = evaluate(features(), **options, **SAME_PEOPLE)
     tuned, plain = results.summary["runs"]
 
-    assert (tuned["name"], plain["name"]) == ("pca tuned", "none") and "tuned" not in plain
+    assert (tuned["name"], plain["method"]) == ("pca tuned", "none") and "tuned" not in plain
     assert tuned["components"] == 6 and tuned["tuned"]["chosen"] == {"components": 6}
     assert tuned["tuned"]["candidates"][2]["rank1"] is None
     assert gaitcli.evaluate("r.h5").summary == results.summary

@@ -1,14 +1,17 @@
 """The settings of the templates stage, and how any settings are written out."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 STANDARD_LABELS = ("subject", "condition", "take", "view")
 DEFAULT_SIZE = (128, 88)
 CENTRES = ("upper", "head", "body")
 SEGMENTER = "median"  # The one that gaitcli has.
-# The fields of `TemplateSettings` that are no options.
-FACTS = ("window", "kind_digest", "came_centred", "came_facing", "mirror_to")
+# The fields of `TemplateSettings` and `FunctionSettings` that are no options.
+FACTS = (
+    *("window", "kind_digest", "came_centred", "came_facing", "mirror_to"),
+    *("per_cycle", "channels"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,15 @@ class TemplateSettings:
     came_facing: str | None = None  # "left" or "right", if frames came aligned and all face so.
     mirror_to: str | None = None  # Set where walkers are turned to meet another source.
 
+    channels = 1  # A field only in `FunctionSettings`.
+
     @staticmethod
     def from_record(record: dict[str, Any]) -> "TemplateSettings":
         """The inverse of `asdict` followed by JSON."""
         sizes: dict[str, Any] = {
             name: tuple(value) for name, value in record.items() if isinstance(value, list)
         }
-        return TemplateSettings(**record | sizes)
+        return (FunctionSettings if "param" in record else TemplateSettings)(**record | sizes)
 
     def stretch(self) -> float | None:
         """How many times as wide as in life the walker is drawn.
@@ -76,9 +81,30 @@ class TemplateSettings:
 
     def chosen(self) -> dict[str, Any]:
         """The kind, and the settings that are not at their defaults."""
-        options = [field for field in fields(self) if field.name not in FACTS]
-        changed = [field.name for field in options if getattr(self, field.name) != field.default]
+        options = [item for item in fields(TemplateSettings) if item.name not in FACTS]
+        changed = [item.name for item in options if getattr(self, item.name) != item.default]
         return {name: getattr(self, name) for name in ("kind", *changed)}
+
+    def function_param(self) -> dict[str, Any]:
+        """The recorded arguments of a user's template function. A built-in kind has none."""
+        return {}
+
+
+@dataclass(frozen=True)
+class FunctionSettings(TemplateSettings):
+    """With the settings that only a user's template function has."""
+
+    param: dict[str, Any] = field(default_factory=dict, hash=False)  # See `OwnKind.param`.
+    per_cycle: bool = False  # Whether the function is given the gait cycles.
+    channels: int = 1  # They lie one below the other. Their number is known once one is built.
+
+    def chosen(self) -> dict[str, Any]:
+        """The kind, the settings that are not at their defaults, and the function's arguments."""
+        return super().chosen() | ({"param": self.param} if self.param else {})
+
+    def function_param(self) -> dict[str, Any]:
+        """The field `param`."""
+        return self.param
 
 
 def shown(value: Any) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from gaitcli.compute.console import Console
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
+from gaitcli.core.declarations import did_you_mean
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.selectors import Selector
 from gaitcli.core.settings import TemplateSettings, mention, shown
@@ -19,7 +20,7 @@ from gaitcli.datasets.files import StackChoice
 from gaitcli.datasets.layouts import Layout
 from gaitcli.evaluation.protocol import Protocol
 from gaitcli.stages import flattened
-from gaitcli.stages.options import Building, Reading, Segmenting
+from gaitcli.stages.options import Building, Learning, Reading, Segmenting
 from gaitcli.stages.skips import report_unmatched
 from gaitcli.store.array_files import holds_arrays, is_table
 from gaitcli.store.data import Data
@@ -128,7 +129,10 @@ class ReadOptions:
         """From a stage's options. `needs` are further fields."""
         settings = options.given(*Building.declared(), *Segmenting.declared())
         own_kind = options.kind if isinstance(options.kind, OwnKind) else None
+        if not isinstance(options, Learning):  # There, a method may take the other names.
+            _require_taken(options.param or {}, own_kind)
         if own_kind:
+            own_kind = own_kind.with_param(options.param or {})
             settings["kind"] = own_kind.name
         if options.segmenter == "none":
             settings["segmenter"] = None
@@ -167,6 +171,15 @@ class ReadOptions:
             raise UsageError(f"{option} does not apply to {source}, which is a {kind} file")
 
 
+def _require_taken(param: dict[str, Any], kind: OwnKind | None) -> None:
+    for name in param:
+        if kind is None:
+            raise UsageError("`param` does not apply unless `kind` names a function of your own")
+        if not kind.takes(name):
+            hint = did_you_mean(name, kind.param_names()) if kind.param_names() else ""
+            raise UsageError(f"`param`: {kind.name} has no parameter '{name}'{hint}")
+
+
 @dataclass(frozen=True)
 class TemplateSpec:
     """The settings and the shape of some templates, which others must share to be compared."""
@@ -195,6 +208,12 @@ class TemplateSpec:
         return bool(self.shape) and all(self.shape)
 
     @property
+    def shape_by_channel(self) -> tuple[int, ...]:
+        """(channels, height, width) if there are several channels, and otherwise `shape`."""
+        channels = self.settings.channels
+        return (channels, self.shape[0] // channels, self.shape[1]) if channels > 1 else self.shape
+
+    @property
     def frame_size(self) -> tuple[int, int] | None:
         """The size of the aligned frames that the templates were made of, if that is known."""
         size = self.settings.size or self.settings.window
@@ -209,8 +228,10 @@ class TemplateSpec:
     def check(self, other: "TemplateSpec") -> None:
         """Refuses `other` unless its templates can be compared with these."""
         causes = differences(other.settings, self.settings)
-        if self.has_shape and other.has_shape and self.shape != other.shape:
-            causes.append(f"size is {shown(other.shape)}, not {shown(self.shape)}")
+        if self.has_shape and other.has_shape:
+            actual, expected = other.shape_by_channel, self.shape_by_channel
+            if actual != expected:
+                causes.append(f"size is {shown(actual)}, not {shown(expected)}")
         if causes:
             raise GaitError(f"{other.name} does not fit {self.name}: {'; '.join(causes)}")
 

@@ -30,7 +30,7 @@ from gaitcli.store.export_folder import prepare_folder
 from gaitcli.store.outputs import protect_inputs
 
 _OPENGAIT_SIZE = (64, 64)
-_NOT_FOR_FRAMES = ("gabor", "kind", "cycle_frames", "cycle_overlap")
+_NOT_FOR_FRAMES = ("gabor", "kind", "param", "cycle_frames", "cycle_overlap")
 _NOT_FOR_WHOLE_MASKS = ("size", "mirror", "keep_cut", "keep_blank", "frame_step")
 
 

@@ -15,6 +15,7 @@ from gaitcli.core.settings import TemplateSettings
 
 if TYPE_CHECKING:
     from gaitcli.masks.walk import Walk
+    from gaitcli.templates.kinds import OwnKind
 
 # From unbroken runs of aligned frames, each uint8 (frames, height, width), to one 2D template.
 TemplateFunction = Callable[[list[Array]], Array]
@@ -25,7 +26,7 @@ FrameAndMask = tuple[Array | None, Array | None]
 class WalkTemplates(NamedTuple):
     """The templates of one sequence."""
 
-    templates: Array  # float32 (count, height, width)
+    templates: Array  # float32 (count, height, width), or (count, channels, height, width).
     frame_counts: list[int]  # For each template.
     cycle_frames: float  # 0 when the one template covers the whole sequence.
     mean: Array  # (height, width): of all the frames.
@@ -34,23 +35,29 @@ class WalkTemplates(NamedTuple):
 
 def cycle_templates(
     passes: list[tuple[Array, Array]],
-    function: TemplateFunction,
+    function: "TemplateFunction | OwnKind",
     cycle_frames: float | None,
     overlap: float,
 ) -> WalkTemplates:
     """`function` of each gait cycle, or of the whole walk if that holds no complete cycle.
 
-    A pass is its aligned uint8 frames (frames, height, width) and their times (frames,).
+    A pass is its aligned uint8 frames (frames, height, width) and their times (frames,). A user's
+    function is called once, and decides itself how many templates there are.
     """
     whole_walk = [frames for frames, _ in passes]
     mean = mean_image(whole_walk)
-    if cycle_frames and (cycles := _cycles(passes, round(cycle_frames), overlap)):
+    cycles = _cycles(passes, round(cycle_frames), overlap) if cycle_frames else {}
+    if not callable(function):
+        templates = function.templates(whole_walk, list(cycles.values()))
+    elif cycles:
         templates = np.array([function([frames]) for frames in cycles.values()], np.float32)
-        counts = [len(frames) for frames in cycles.values()]
-        return WalkTemplates(templates, counts, float(cycle_frames), mean, list(cycles))
-    template = mean if function is mean_image else function(whole_walk)
-    counts = [sum(map(len, whole_walk))]
-    return WalkTemplates(np.array([template], np.float32), counts, 0.0, mean, [])
+    else:
+        templates = np.array([mean if function is mean_image else function(whole_walk)], np.float32)
+    counts = [len(frames) for frames in cycles.values()]
+    if len(templates) != len(cycles):
+        counts = [sum(map(len, whole_walk))] * len(templates)
+    length = float(cycle_frames) if cycle_frames and cycles else 0.0
+    return WalkTemplates(templates, counts, length, mean, list(cycles))
 
 
 def _cycles(passes: list[tuple[Array, Array]], length: int, overlap: float) -> dict[int, Array]:

@@ -55,6 +55,13 @@ def gabor(images: Array, bank: Bank = STANDARD) -> Array:
     return tiles.reshape(len(images), height, width)
 
 
+def gabor_of_channels(channels: int, templates: Array) -> Array:
+    """(n, channels·H, W) to (n, channels·scales·⌈H/2⌉, 8·⌈W/2⌉): each is filtered by itself."""
+    count, height, width = templates.shape
+    tiled = gabor(templates.reshape(count * channels, height // channels, width))
+    return tiled.reshape(count, channels * tiled.shape[1], tiled.shape[2])
+
+
 @cache
 def _axis(pixels: int, bank: Bank, scale: int, vertical: bool) -> _Axis:
     k = bank.wavenumbers[scale]

@@ -4,19 +4,29 @@ import inspect
 import os
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
-from math import isclose
+from math import isclose, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaitcli.core import limits, usercode
+from gaitcli.core import parsers, usercode
 from gaitcli.core.arrays import Array
-from gaitcli.core.errors import GaitError, UsageError
-from gaitcli.core.settings import DEFAULT_SIZE, FACTS, TemplateSettings, mention, shown
+from gaitcli.core.errors import UsageError
+from gaitcli.core.settings import (
+    DEFAULT_SIZE,
+    FACTS,
+    FunctionSettings,
+    TemplateSettings,
+    mention,
+    shown,
+)
 from gaitcli.templates import energy, motion
+from gaitcli.templates.returned import returned_templates
 
 _STRETCH_TOLERANCE = 0.03  # 128x88 and 30x21 have the same proportions, but for rounding.
+_CYCLES = "cycles"  # The argument by which a user's function asks for the gait cycles.
 
 # Settings, grouped by the step that uses them.
 _RAW_FRAME_SETTINGS = ("keep_cut", "align", "mirror")
@@ -42,10 +52,20 @@ class Kind(NamedTuple):
     soft_edges: bool = False  # Whether frames that came aligned keep their grey edges.
     standardises: bool = False  # Whether it scales and centres frames itself, so any will do.
     outlines: Callable[[Array], Array] | None = None  # Draws templates that are not pictures.
+    channels: int = 1  # The pictures that lie one below the other in a template.
 
     def as_pictures(self, templates: Array) -> Array:
-        """From templates (n, ...) to pictures (n, height, width) to look at."""
-        return self.outlines(templates) if self.outlines else templates
+        """From templates (n, ...) to pictures (n, height, width) to look at.
+
+        Channels are put side by side, since they would make a very tall picture.
+        """
+        if self.outlines:
+            return self.outlines(templates)
+        if templates.ndim == 4:  # (n, channels, height, width), as the function gave them.
+            return np.concatenate(list(templates.swapaxes(0, 1)), axis=2)
+        if self.channels > 1:
+            return np.concatenate(np.split(templates, self.channels, axis=1), axis=2)
+        return templates
 
 
 KINDS = {
@@ -66,7 +86,9 @@ KINDS = {
 
 def kind_of(settings: TemplateSettings) -> Kind:
     """The entry of `KINDS`. A user's kind has no function here, since a file cannot name code."""
-    return KINDS.get(settings.kind) or Kind(None, is_picture=False)
+    per_cycle = isinstance(settings, FunctionSettings) and settings.per_cycle
+    users_kind = Kind(None, per_cycle, is_picture=False, channels=settings.channels)
+    return KINDS.get(settings.kind, users_kind)
 
 
 def _unused_settings(settings: TemplateSettings) -> dict[str, str]:
@@ -79,7 +101,8 @@ def _unused_settings(settings: TemplateSettings) -> dict[str, str]:
     if not settings.align:
         causes["centre"] = "`align=False`"
     if not kind_of(settings).per_cycle:
-        causes |= dict.fromkeys(_CYCLE_SETTINGS, f"`kind={settings.kind!r}`")
+        why = "" if settings.kind in KINDS else f", which has no argument named {_CYCLES}"
+        causes |= dict.fromkeys(_CYCLE_SETTINGS, f"`kind={settings.kind!r}`{why}")
     if settings.kind == "image":
         causes |= dict.fromkeys(_RAW_FRAME_SETTINGS + _FRAME_SETTINGS, "`kind='image'`")
     return causes
@@ -102,7 +125,7 @@ def with_options(settings: TemplateSettings, given: dict[str, Any]) -> TemplateS
 def differences(actual: TemplateSettings, expected: TemplateSettings) -> list[str]:
     """Why templates with these two settings cannot be compared, in words. Empty if they can."""
     # Whether frames came aligned, and which segmenter drew them, are facts about their source.
-    ignored = {"aligned", "segmenter", *FACTS}
+    ignored = {"aligned", "segmenter", "param", *FACTS}
     ignored |= {*_unused_settings(actual), *_unused_settings(expected)}
     if kind_of(actual).is_picture or None in (actual.size, expected.size):
         ignored.add("size")  # The caller compares the templates' shapes instead.
@@ -113,8 +136,10 @@ def differences(actual: TemplateSettings, expected: TemplateSettings) -> list[st
     causes = [
         f"{name.replace('_', ' ')} is {shown(value)}, not {shown(getattr(expected, name))}"
         for name, value in asdict(actual).items()
-        if value != getattr(expected, name) and name not in ignored
+        if name not in ignored and value != getattr(expected, name)
     ]
+    if actual.kind == expected.kind:
+        causes += _param_differences(actual.function_param(), expected.function_param())
     if (
         actual.kind == expected.kind
         and len({actual.kind_digest, expected.kind_digest} - {None}) > 1
@@ -136,6 +161,14 @@ def differences(actual: TemplateSettings, expected: TemplateSettings) -> list[st
     return causes
 
 
+def _param_differences(actual: dict[str, Any], expected: dict[str, Any]) -> list[str]:
+    pairs = {
+        name: [param.get(name, "its default") for param in (actual, expected)]
+        for name in actual | expected
+    }
+    return [f"param {name} is {a}, not {b}" for name, (a, b) in pairs.items() if a != b]
+
+
 def _same_proportions(actual: TemplateSettings, expected: TemplateSettings) -> bool:
     """Whether the walker is drawn equally wide. Aligned frames of unknown size are trusted."""
     first, second = actual.stretch(), expected.stretch()
@@ -145,9 +178,13 @@ def _same_proportions(actual: TemplateSettings, expected: TemplateSettings) -> b
 
 
 class OwnKind:
-    """A user's function from float32 frames (frames, height, width) in 0..1 to one template."""
+    """A user's template function, with the arguments that it is to be given.
 
-    def __init__(self, given: str | Callable[[Array], Any], digest: str = "") -> None:
+    Its first argument takes a walk's frames, as float32 (frames, height, width) in 0..1. An
+    argument named `cycles`, even the first, takes a list of such arrays, one for each gait cycle.
+    """
+
+    def __init__(self, given: str | Callable[..., Any], digest: str = "") -> None:
         """`given` is the function, or MODULE:FUNCTION or FILE.py:FUNCTION.
 
         `digest` changes when the function is edited. Only workers are given it; others compute it.
@@ -163,38 +200,101 @@ class OwnKind:
 
         with usercode.running(self.name):
             self.digest = digest or code_digest(self._function)
+        self._arguments: list[inspect.Parameter] = []
+        with suppress(ValueError):  # A compiled function may have no signature.
+            self._arguments = list(inspect.signature(self._function).parameters.values())
+        self.param: dict[str, Any] = {}  # As files record it: see `_recorded`.
+
+    def param_names(self) -> list[str]:
+        """The names of its arguments, other than those for the frames and the cycles."""
+        named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        return [a.name for a in self._arguments[1:] if a.kind in named and a.name != _CYCLES]
 
     def takes(self, name: str) -> bool:
-        """Whether the function has an argument of this name, after the frames."""
-        return name in list(inspect.signature(self._function).parameters)[1:]
+        """Whether `param` can give the function an argument of this name."""
+        return name in self.param_names()
+
+    def with_param(self, values: dict[str, Any]) -> "OwnKind":
+        """A copy that gives the function those of `values` that it takes."""
+        param = {name: _recorded(name, values[name]) for name in values if self.takes(name)}
+        return self._with_recorded(param)
+
+    def meeting(self, settings: TemplateSettings) -> "OwnKind":
+        """A copy that takes each argument it was not given from templates with these settings."""
+        remembered = settings.function_param() if settings.kind == self.name else {}
+        return self._with_recorded(remembered | self.param)
+
+    def _with_recorded(self, param: dict[str, Any]) -> "OwnKind":
+        bound = object.__new__(OwnKind)  # `copy` would pickle the function, or load it again.
+        vars(bound).update(vars(self), param=dict(sorted(param.items())))
+        return bound
+
+    def settings(self, frames: TemplateSettings) -> FunctionSettings:
+        """The settings `frames`, with all that describes this function and its arguments."""
+        for argument in self._arguments:
+            name = argument.name
+            if self.takes(name) and argument.default is argument.empty and name not in self.param:
+                raise UsageError(f"{self.name} needs a value for {name}; give it with `param`")
+        per_cycle = any(argument.name == _CYCLES for argument in self._arguments)
+        settings = FunctionSettings(**asdict(frames))
+        return replace(settings, kind_digest=self.digest, param=self.param, per_cycle=per_cycle)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker imports a named function itself. Any other, as from a notebook, is pickled."""
+        state = {"param": self.param}
         if isinstance(self._given, str):
             module, _, name = self._given.rpartition(":")
             if module.endswith(".py"):
                 module = os.path.abspath(module)
-            return OwnKind, (f"{module}:{name}", self.digest)
+            return OwnKind, (f"{module}:{name}", self.digest), state
         import cloudpickle
 
-        return _unpickled_kind, (cloudpickle.dumps(self._given), self.digest)
+        return _unpickled_kind, (cloudpickle.dumps(self._given), self.digest), state
 
-    def __call__(self, runs: list[Array]) -> Array:
-        """The template (height, width) of `runs` of uint8 frames. A vector becomes one row."""
+    def templates(self, runs: list[Array], cycles: list[Array]) -> Array:
+        """The templates of a walk: float32 (n, height, width) or (n, channels, height, width).
+
+        Each of `runs` and `cycles` is uint8 (frames, height, width). Without cycles, the whole
+        walk stands for one, as it does for a GEI.
+        """
         frames = np.concatenate(runs) / np.float32(255)
+        first: Any = frames
         with usercode.running(self.name, usercode.seed_for(frames)):
-            template = np.asarray(self._function(frames))
-        if template.dtype.kind not in "biuf" or template.ndim not in (1, 2) or not template.size:
-            raise GaitError(
-                f"{self.name} gave {template.dtype} values of shape {template.shape}, where a "
-                "template is numbers of shape (height, width) or (values,)"
-            )
-        if template.size > limits.TEMPLATE_SIDE**2:
-            raise GaitError(f"{self.name} is past the limit of {limits.TEMPLATE_SIDE**2:,} values")
-        if not np.isfinite(template).all():
-            raise GaitError(f"{self.name} gave values that are not finite numbers")
-        return np.atleast_2d(template)
+            keywords = {name: _restored(value) for name, value in self.param.items()}
+            for position, argument in enumerate(self._arguments):
+                if argument.name == _CYCLES:
+                    scaled = [cycle / np.float32(255) for cycle in cycles] or [frames.copy()]
+                    if position:
+                        keywords[_CYCLES] = scaled
+                    else:
+                        first = scaled
+            return returned_templates(self._function(first, **keywords), self.name)
 
 
 def _unpickled_kind(pickled: bytes, digest: str) -> OwnKind:
     return OwnKind(pickle.loads(pickled), digest)
+
+
+def _recorded(name: str, value: Any) -> Any:
+    """An argument as a JSON value, from which `_restored` gives the very same back.
+
+    Text, and what JSON would change, such as a tuple, is recorded as it is typed after NAME=.
+    """
+    if isinstance(value, int | None) or (isinstance(value, float) and isfinite(value)):
+        return value
+    for typed in (str(value), repr(value)):
+        with suppress(ValueError, TypeError):
+            restored = _restored(typed)
+            if type(restored) is type(value) and restored == value:
+                return typed
+    raise UsageError(
+        f"`param`: the value of {name} cannot be recorded with the templates; give finite numbers, "
+        "text, or tuples, lists or dictionaries of those, or bind it with functools.partial"
+    )
+
+
+def _restored(recorded: Any) -> Any:
+    if not isinstance(recorded, str):
+        return recorded
+    [value] = parsers.arguments(f"value={recorded}")["value"]
+    return value

@@ -20,7 +20,7 @@ from gaitcli.evaluation.comparison import UnpairableError, _sequence_names, run_
 from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.matching import Keep, TrialRules, score_distances
 from gaitcli.evaluation.protocol import gallery_set_of
-from gaitcli.evaluation.trials import Run, TrialCollector, blank_trials
+from gaitcli.evaluation.trials import Run, RunInfo, TrialCollector, blank_trials
 from gaitcli.methods.gallery import Distances, Enrolment
 
 _TRIAL_KEY = ["repeat", "gallery_set", "gallery", "sequence"]  # What tells trials apart.
@@ -89,21 +89,32 @@ def fuse(runs: list[Run], ranks_only: bool) -> Run:
         block = score_distances(distances, enrolment, trials, subjects, probe_sets, Keep(), rules)
         collector.add(block.trials, block.impostors)
 
-    info = replace(
-        first.info,
-        source=", ".join(dict.fromkeys(run.info.source for run in runs)),
+    info = _fused_info([run.info for run in runs], names)
+    return collector.finish(info, catalog, first.probe_sets)
+
+
+def _fused_info(parts: list[RunInfo], names: list[str]) -> RunInfo:
+    """The split and the counts are the first part's. The other settings are those of all parts."""
+    trained = next((part for part in parts if part.training), parts[0])
+    return replace(
+        parts[0],
+        source=", ".join(dict.fromkeys(part.source for part in parts)),
         method="fused",
         method_settings={"method": "fused"},
         components=None,
+        feature_length=sum(part.feature_length or 0 for part in parts),
+        classifier=" and ".join(sorted({part.classifier for part in parts})),
+        metric=" and ".join(sorted({part.metric for part in parts})),
         replaced_metric=None,
         signs_only=False,
+        training=trained.training,
+        trained_on=trained.trained_on,
         earlier_methods=[],
         file=None,
         given_name=None,
         tuned=None,
         fused=names,
     )
-    return collector.finish(info, catalog, first.probe_sets)
 
 
 def mean_of_standardised(parts: list[Distances]) -> Distances:

@@ -91,7 +91,7 @@ def test_changing_the_probes_changes_nothing_that_is_chosen_or_learned(split):
 
 def test_under_leave_one_out_each_probe_is_scored_with_a_choice_made_without_it():
     rows = features()
-    rows[:, 3:6] = features(1)[:, 6:]  # A close rival, so that the choices differ.
+    rows[:, 3:] = np.hstack([features(1)[:, :3], features(2)[:, :3]])  # Now the choices differ.
     options = {"select": "subject=0-4 take=0-3", "protocol": "leave-one-out"}
     run = tune(rows, **options)
     tuned = run.info.tuned

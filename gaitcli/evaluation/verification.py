@@ -2,7 +2,7 @@
 
 A claim is accepted if its distance is at most a threshold. Genuine distances go from a probe to
 its own subject, and impostor distances to the others. FMR is the share of impostors accepted, and
-FNMR the share of genuine claims rejected.
+FNMR the share of genuine claims rejected. Distances may be negative, as negated similarities are.
 """
 
 from bisect import bisect_left, bisect_right
@@ -16,6 +16,7 @@ from gaitcli.core.arrays import Array, slices
 FALSE_MATCH_RATES = (0.01, 0.001)  # The FNMR is reported at each of these.
 MOST_EXACT_SCORES = 4_000_000  # More impostor distances are counted in bins, to save memory.
 _DROPPED_BITS = 12  # Of a float32's 23, which leaves bins at most 0.05 % wide.
+_BINS = 1 << (32 - _DROPPED_BITS)  # Those of negative distances are the second half.
 _CURVE_POINTS = 400  # Enough for a smooth figure.
 _MOST_BARS = 50
 _BINNED_AT_ONCE = 1 << 16  # Bounds the float64 copies.
@@ -116,7 +117,7 @@ def tally(distances: Array, exact: bool) -> tuple[Array, Array | None]:
     """A block of impostor distances: flattened if `exact`, or else as bins and their counts."""
     if exact:
         return distances.ravel(), None
-    # Positive floats are ordered like their bits.
+    # A bin holds the floats that share their sign, their exponent and their first digits.
     bits = distances.ravel().view(np.uint32)
     counts = np.bincount(np.right_shift(bits, _DROPPED_BITS, dtype=np.intp))
     bins = np.flatnonzero(counts)
@@ -136,8 +137,8 @@ class Impostors:
             self._values += values.astype(np.float32, copy=False).tobytes()
             return
         if self._bins is None:
-            self._bins = np.zeros(1 << (31 - _DROPPED_BITS), np.int64)
-        self._bins[values] += counts
+            self._bins = np.zeros(_BINS, np.int64)
+        np.add.at(self._bins, np.where(values == _BINS // 2, 0, values), counts)  # -0 is 0.
 
     def counted(self) -> tuple[Array, Array | None]:
         """The distances, ascending. For bins, the middle of each and how many fell into it."""
@@ -148,8 +149,9 @@ class Impostors:
         bins = np.flatnonzero(self._bins)
         bits = (bins << _DROPPED_BITS) + (1 << _DROPPED_BITS - 1)
         values = bits.astype(np.uint32).view(np.float32)
-        finite = np.isfinite(values)
-        return values[finite], self._bins[bins[finite]]
+        finite = np.flatnonzero(np.isfinite(values))
+        ascending = finite[np.argsort(values[finite])]
+        return values[ascending], self._bins[bins[ascending]]
 
 
 def histogram(distances: Array, counts: Array | None = None) -> Histogram:
@@ -158,7 +160,7 @@ def histogram(distances: Array, counts: Array | None = None) -> Histogram:
     bars = int(np.clip(np.sqrt(total), 4, _MOST_BARS))
     low, high = float(distances.min()), float(distances.max())
     if low == high:  # A single distance still needs a bar of some width.
-        low, high = 0.99 * low, (1.01 * high if high else 0.01)
+        low, high = sorted([0.99 * low, 1.01 * high if high else 0.01])
     edges, heights = np.linspace(low, high, bars + 1), np.zeros(bars, int)
     for span in slices(len(distances), _BINNED_AT_ONCE):
         weights = None if counts is None else counts[span]

@@ -13,7 +13,7 @@ from gaitcli.compute.rows import Rows, Subset
 from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.declarations import option
-from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.errors import GaitError, UsageError, plural
 from gaitcli.core.parsers import unchanged
 from gaitcli.evaluation.folds import Fold
 from gaitcli.evaluation.matching import Keep, MatchOptions, Scored, TrialRules, match
@@ -62,6 +62,11 @@ def distances(sources: list[Any], options: DistancesOptions, machine: Machine) -
         block, enrolment = scored.kept
         rows = scored.trials["sequence"] - len(enrolled.catalog)
         values[np.ix_(rows, enrolment.sequences)] = block.sequences
+    if len(enrolled.catalog) > 2 and (tied := sum(map(_ties_beyond_nearest, values))):
+        machine.console.warn(
+            f"for {plural(tied, 'probe')}, all distances but the least are equal; with rsm, a "
+            "probe that is itself enrolled takes every vote, so give probes and gallery apart"
+        )
     return DistanceMatrix(values, _labels(probes.catalog), _labels(enrolled.catalog))
 
 
@@ -143,6 +148,10 @@ def _are_same(first: list[Source], second: list[Source]) -> bool:
 
 def _with_templates(data: Data) -> Data:
     return data.take(np.flatnonzero(data.catalog.row_counts))
+
+
+def _ties_beyond_nearest(row: Array) -> bool:
+    return bool(np.isclose(np.partition(row, 1)[1], row.max(), rtol=1e-3, atol=0))
 
 
 def _labels(catalog: Catalog) -> dict[str, Array]:

@@ -63,7 +63,7 @@ def test_each_entry_is_the_distance_between_two_sequences(classifier, metric):
 
 
 @pytest.mark.parametrize("method", ["robust", "han-bhanu", "rsm"])
-def test_a_method_keeps_its_own_matching(method):
+def test_a_method_keeps_its_own_matching(method, capsys):
     rows, subjects = clusters(4, 4, shape=(24, 16))
     data = as_data(rows.clip(0, 1), subjects)
     settings = {"parts": 4} if method == "rsm" else {}
@@ -74,6 +74,9 @@ def test_a_method_keeps_its_own_matching(method):
     trials = gaitcli.evaluate(data, model=model, gallery="take=1", probe="take=3", jobs=1).trials()
     np.testing.assert_allclose(matrix.diagonal(), trials["mate_distance"], rtol=1e-5)
     np.testing.assert_allclose(matrix.min(1), trials["best_distance"], rtol=1e-5)
+    assert "every vote" not in capsys.readouterr().err
+    gaitcli.distances(data, data, model=model, jobs=1)
+    assert ("for 15 probes, all distances but" in capsys.readouterr().err) == (method == "rsm")
 
 
 def test_an_enrolled_sequence_is_matched_by_the_branch_of_its_view():

@@ -67,7 +67,7 @@ class Results(_Tables):
     """
 
     runs: list[Run]
-    rates: Summary | None = None  # What `summary` and `sheet` were made of.
+    rates: Summary  # What `summary` and `sheet` were made of.
 
     @classmethod
     def of(cls, rates: Summary, runs: list[Run], tables: list[str] | None = None) -> "Results":
@@ -91,7 +91,6 @@ class Results(_Tables):
             raise UsageError(
                 f"`tables` does not apply to `format={format!r}`, which holds all rates"
             )
-        assert self.rates
         sheet = result_sheet(self.rates, parsed("tables", tables, parse_table_names))
         return render(self.summary, sheet, format)
 

@@ -82,6 +82,15 @@ def group_sums(rows: Array, groups: Array) -> tuple[Array, Array]:
 
 def checked_rows(given: Any, name: str, count: int | None = None, first_row: int = 0) -> Array:
     """A user's array as float32 rows (n, ...), or an error that names the array and the row."""
+    rows = float_rows(given, name, count)
+    finite = np.isfinite(flat(rows)).all(1)
+    if not finite.all():
+        raise GaitError(f"{name}: row {first_row + finite.argmin()} holds NaN or an infinite value")
+    return rows
+
+
+def float_rows(given: Any, name: str, count: int | None = None) -> Array:
+    """As `checked_rows`, but the values may be NaN or infinite."""
     rows = given.toarray() if hasattr(given, "toarray") else given  # A sparse matrix.
     try:
         rows = np.asarray(rows)
@@ -99,11 +108,7 @@ def checked_rows(given: Any, name: str, count: int | None = None, first_row: int
     if count is not None and len(rows) != count:
         raise GaitError(f"{name} has {len(rows):,} rows, where {count:,} are expected")
     with np.errstate(over="ignore"):
-        rows = np.ascontiguousarray(rows, np.float32)
-    finite = np.isfinite(flat(rows)).all(1)
-    if not finite.all():
-        raise GaitError(f"{name}: row {first_row + finite.argmin()} holds NaN or an infinite value")
-    return rows
+        return np.ascontiguousarray(rows, np.float32)
 
 
 class LazyFrames(Sequence[Array]):

@@ -6,7 +6,7 @@ the distances and keeps only what the trials need, so that the whole table is ne
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -32,6 +32,7 @@ from gaitcli.methods.gallery import (
     count_rows,
     least,
 )
+from gaitcli.methods.given import Given, GivenGallery
 from gaitcli.methods.metrics import metric_named
 
 _TIE = np.float32(1 + 1e-6)  # Distances within this ratio are equal: features are float32.
@@ -132,23 +133,24 @@ def match(
     is_cheap = len(rows) * sum(gallery_rows) * rows.width <= _DOUBLE_UP_TO
     # In float32, only the close calls for the first rank and the mate's rank are computed again.
     double = is_cheap or options.keep.top > 0 or options.keep.distances or rules.ranks_sequences
-    job = MatchJob(
-        options.classifier or method.classifier,
-        metric_named(options.metric or method.metric),
-        machine,
-        machine.memory.gallery,
-        double,
-        rules.ranks_sequences or bool(probe_sets),
-    )
+    classifier = options.classifier or method.classifier
+    by_sequence = rules.ranks_sequences or bool(probe_sets)
+
+    def enrol(gallery: int, budget: float) -> Matcher | GivenGallery:
+        enrolment = Enrolment.of(catalog, fold.galleries[gallery], fold.groups)
+        if isinstance(method, Given):
+            return GivenGallery(catalog, enrolment, classifier, by_sequence)
+        metric = metric_named(options.metric or method.metric)
+        job = MatchJob(classifier, metric, machine, budget, double, by_sequence)
+        return method.gallery(features.at(catalog.rows_of(enrolment.sequences)), enrolment, job)
 
     # Galleries that fit in memory together share one pass over the probes.
     bytes_per_value = 12 if double else 4  # A float64 copy is held beside the float32 values.
-    largest = bytes_per_value * max(gallery_rows) * rows.width
+    largest = bytes_per_value * max(gallery_rows) * (1 if isinstance(method, Given) else rows.width)
     at_once = max(1, int(machine.memory.gallery / (2 * largest)))
     for span in slices(len(wanted), at_once):
         group = dict(list(wanted.items())[span])
-        group_job = replace(job, budget=job.budget / len(group))
-        matchers = {g: _enrol(features, catalog, fold, g, method, group_job) for g in group}
+        matchers = {g: enrol(g, machine.memory.gallery / len(group)) for g in group}
         score = partial(_score_block, matchers, options.keep, rules)
         # A probe needs room for its distances to one gallery, and for a trial in every gallery.
         values_per_probe = (3 + double) * max(gallery_rows) + len(group) * TRIAL.itemsize // 4
@@ -164,13 +166,6 @@ def match(
             for row_span, block in blocks:
                 yield from score(rows.take(row_span).load(machine), block)
         del matchers, score  # Makes room for the next galleries.
-
-
-def _enrol(
-    features: Subset, catalog: Catalog, fold: Fold, gallery: int, method: Method, job: MatchJob
-) -> Matcher:
-    enrolment = Enrolment.of(catalog, fold.galleries[gallery], fold.groups)
-    return method.gallery(features.at(catalog.rows_of(enrolment.sequences)), enrolment, job)
 
 
 def _blocks(
@@ -201,7 +196,11 @@ def _blocks(
 
 
 def _score_block(
-    matchers: dict[int, Matcher], keep: Keep, rules: TrialRules, rows: Array, block: _Block
+    matchers: dict[int, Matcher | GivenGallery],
+    keep: Keep,
+    rules: TrialRules,
+    rows: Array,
+    block: _Block,
 ) -> list[Scored]:
     """Matches the probes' features `rows` against each gallery. This may run in a worker."""
     results = []

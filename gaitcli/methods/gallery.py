@@ -114,7 +114,7 @@ class Gallery:
             raise UsageError("that `metric` needs features that are matrices, but these are not")
         self.enrolment, self._job = enrolment, job
         self._rows = rows = rows.cached(job.machine, job.budget / 3)
-        self._first_rows = _starts(enrolment.row_counts)
+        self._first_rows = starts_of(enrolment.row_counts)
         one_sequence_each = len(enrolment.subjects) == len(enrolment.sequences)
         self._by_sequence = job.by_sequence and not one_sequence_each
 
@@ -136,10 +136,10 @@ class Gallery:
     def distances(self, block: Array, probes: Probes) -> Distances:
         """`block` (rows, ...) holds the features of `probes`, one sequence after another."""
         to_subjects, to_sequences, error = self._from_rows(block)
-        subjects = _mean_by_probe(to_subjects, probes.row_counts)
+        subjects = mean_by_probe(to_subjects, probes.row_counts)
         sequences = None
         if self._by_sequence:
-            sequences = _mean_by_probe(to_sequences, probes.row_counts)
+            sequences = mean_by_probe(to_sequences, probes.row_counts)
         elif self._job.by_sequence:
             sequences = subjects  # Each subject has one sequence.
         distances = Distances(subjects, sequences)
@@ -160,7 +160,7 @@ class Gallery:
 
     def _correct(self, distances: Distances, block: Array, probes: Probes, error: Array) -> None:
         """Leaves each probe's own group out of `distances`, and recomputes near ties, in place."""
-        enrolment, starts = self.enrolment, _starts(probes.row_counts)
+        enrolment, starts = self.enrolment, starts_of(probes.row_counts)
 
         def recompute(probe: int, columns: Array) -> None:
             rows = block[starts[probe] : starts[probe] + probes.row_counts[probe]]
@@ -237,7 +237,7 @@ def count_rows(mask: Array) -> Array:
     return np.asarray(np.bitwise_count(np.packbits(mask, axis=1)).sum(1, dtype=np.int32))
 
 
-def _starts(counts: Array) -> Array:
+def starts_of(counts: Array) -> Array:
     """Where each run begins, if runs of these lengths lie end to end."""
     return np.cumsum(counts) - counts
 
@@ -247,11 +247,11 @@ def _mean(distances: Array, starts: Array) -> Array:
     return np.add.reduceat(distances, starts, axis=1) / np.diff(starts, append=distances.shape[1])
 
 
-def _mean_by_probe(distances: Array, row_counts: Array) -> Array:
+def mean_by_probe(distances: Array, row_counts: Array) -> Array:
     """From (probe rows, columns) to float32 (probes, columns)."""
     if len(row_counts) < len(distances):
         distances = np.array(
-            [rows.mean(0) for rows in np.split(distances, _starts(row_counts)[1:])]
+            [rows.mean(0) for rows in np.split(distances, starts_of(row_counts)[1:])]
         )
     return distances.astype(np.float32, copy=False)
 

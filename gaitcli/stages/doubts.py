@@ -32,6 +32,7 @@ _CLEAR_LEAD = 1.5
 def doubts_about(data: Data, machine: Machine, compare_walks: bool = True) -> list[Doubt]:
     """Recordings filed under two people and, with `compare_walks`, walks like another person's."""
     doubts = list(_filed_twice(data.catalog))
+    compare_walks &= data.kind != "distances"  # No protocol says here which pairs were computed.
     if compare_walks and len(data) and data.catalog.labels["subject"].all():
         doubted = {path for doubt in doubts for path in doubt.sequences}
         nearer = _nearer_to_another(data, machine)

@@ -24,7 +24,8 @@ from gaitcli.store.outputs import FOREIGN, hdf5_kind
 
 Arrays = dict[str, Any]  # A value may also be a list, or an array in a file that is not yet read.
 
-ROW_ARRAYS = ("features", "templates", "embeddings")  # What the array of rows may be called.
+# What the array of rows may be called.
+ROW_ARRAYS = ("features", "templates", "embeddings", "distances")
 _TELLTALE_NAMES = {*ROW_ARRAYS, "subject", "subjects", "labels", "y"}  # Of no single walk's file.
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 _HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5")
@@ -38,7 +39,7 @@ def is_table(path: Path) -> bool:
 
 
 def holds_arrays(path: Path) -> bool:
-    """Whether the file holds features or templates that were made elsewhere."""
+    """Whether the file holds features, templates or distances that were made elsewhere."""
     ending = path.suffix.lower()
     if is_table(path):
         return holds_features(path)

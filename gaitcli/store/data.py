@@ -18,12 +18,13 @@ from gaitcli.compute.machine import Machine, allowed_cores
 from gaitcli.compute.rows import Rows, WatchedFile
 from gaitcli.core.arrays import Array, flat, texts
 from gaitcli.core.catalog import Catalog, Skip
-from gaitcli.core.errors import GaitError, plural, some
+from gaitcli.core.errors import GaitError, UsageError, plural, some
 from gaitcli.core.labels import printable
 from gaitcli.core.settings import STANDARD_LABELS, TemplateSettings, shown
 from gaitcli.core.shards import Shard
 from gaitcli.evaluation.protocol import Protocol
 from gaitcli.methods.base import Method, Templates
+from gaitcli.methods.given import Given, submatrix
 from gaitcli.store import hdf5
 from gaitcli.store.model import Model, ModelCard, model_in, read_card, write_branches, write_card
 from gaitcli.store.outputs import check_outputs
@@ -42,7 +43,7 @@ _RESERVED_NAMES = {
 
 @dataclass(frozen=True, repr=False)
 class Data:
-    """Templates or features with their labels.
+    """Templates, features or distances with their labels.
 
     A sequence is one recorded walk. It has a row for each of its templates, usually one for each
     gait cycle, and `len(data)` counts the rows. They stay on disk until `array` or `blocks` asks.
@@ -54,7 +55,8 @@ class Data:
     catalog : Catalog
         The table of sequences, skipped ones included.
     rows : Rows
-        Features if there is a `card`. Else templates, Gabor-filtered if `settings.gabor`.
+        Features or distances if there is a `card`. Else templates, Gabor-filtered if
+        `settings.gabor`. Distances have a column for each row.
     unfiltered : Rows
         What `rows` are computed from: the templates before the Gabor filter, or the input of
         `projector`. Otherwise the same as `rows`.
@@ -100,8 +102,10 @@ class Data:
 
     @property
     def kind(self) -> str:
-        """`templates` or `features`."""
-        return "features" if self.card else "templates"
+        """`templates`, `features` or `distances`."""
+        if not self.card:
+            return "templates"
+        return "distances" if isinstance(self.card.method, Given) else "features"
 
     @property
     def labels(self) -> dict[str, Array]:
@@ -115,7 +119,7 @@ class Data:
         return self.origins or (self.name,)
 
     def array(self) -> Array:
-        """All rows, as float32 (n, height, width) for templates and (n, ...) for features."""
+        """All rows as float32: templates (n, height, width), features (n, ...) or distances."""
         with Machine(allowed_cores()) as machine:
             return self.rows.load(machine)
 
@@ -140,6 +144,8 @@ class Data:
         path : str or path
             The file to write. It may replace an earlier file of its kind, but no other data.
         """
+        if self.kind == "distances":
+            raise UsageError("distances have no file of gaitcli's; save them with numpy.savez")
         check_outputs([(Path(path), self.kind)], [])
         with Machine(allowed_cores()) as machine:
             write_data(Path(path), self, machine)
@@ -178,6 +184,8 @@ class Data:
         """
         row_indices = self.catalog.rows_of(sequences)
         catalog, rows = self.catalog.take(sequences), self.rows.take(row_indices)
+        if self.kind == "distances":
+            rows = submatrix(self.rows, row_indices)
         skips = []
         if self.skips:
             dropped = set(self.catalog.paths.tolist()) - set(catalog.paths.tolist())

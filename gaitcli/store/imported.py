@@ -1,4 +1,4 @@
-"""Turning features or templates that were made elsewhere into `Data`.
+"""Turning features, templates or distances that were made elsewhere into `Data`.
 
 The steps: copy and check the rows, read the labels, group the rows into sequences, and give each
 sequence a fingerprint, by which copies are recognised.
@@ -20,7 +20,7 @@ import xxhash
 from gaitcli.compute.console import Console
 from gaitcli.compute.machine import Machine
 from gaitcli.compute.rows import RowFile, Rows
-from gaitcli.core.arrays import Array, checked_rows, flat, run_starts, slices, texts
+from gaitcli.core.arrays import Array, checked_rows, flat, float_rows, run_starts, slices, texts
 from gaitcli.core.catalog import Catalog, Skip, label_column
 from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.core.labels import canonical
@@ -28,6 +28,7 @@ from gaitcli.core.settings import TemplateSettings
 from gaitcli.datasets.layouts import Layout, presets
 from gaitcli.evaluation.protocol import named_protocol
 from gaitcli.methods.base import Raw
+from gaitcli.methods.given import Given, submatrix
 from gaitcli.store.array_files import ROW_ARRAYS, Arrays, StoredArray, is_table, read_arrays
 from gaitcli.store.data import Data, source_names
 from gaitcli.store.feature_table import read_features
@@ -69,25 +70,32 @@ def import_file(path: Path, console: Console, values: list[str] | None = None) -
 def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
     """The data in named `arrays`. Messages call it `name`.
 
-    The arrays are `features` (n, ...), `templates` (n, height, width) or OpenGait's `embeddings`
-    (n, channels, parts), and beside them labels of length n.
+    The arrays are `features` (n, ...), `templates` (n, height, width), `distances` (n, n) or
+    OpenGait's `embeddings` (n, channels, parts), and beside them labels of length n.
     """
     arrays = {re.sub(r"\W+", "_", str(key).lower()): value for key, value in arrays.items()}
     row_names = [key for key in ROW_ARRAYS if key in arrays]
+    if len(row_names) > 1 and not _is_matrix(arrays.get("distances")):
+        row_names = [key for key in row_names if key != "distances"]  # A label of that name.
     if len(row_names) != 1:
         raise GaitError(
             f"expected exactly one array called {' or '.join(ROW_ARRAYS)}, "
             f"but found {some(list(arrays)) or 'no arrays'}"
         )
     [kind] = row_names
-    rows, white = _copy_rows(arrays.pop(kind), kind)
+    array = arrays.pop(kind)
+    rows, white = _copy_rows(_square(array) if kind == "distances" else array, kind)
     labels, layout = _read_labels(arrays, len(rows), name, console), None
     if "types" in labels and "subject" in labels:
         labels, layout = _from_opengait_labels(labels)
     protocol = named_protocol(layout.protocol) if layout and layout.protocol else None
     catalog, order = _group_into_sequences(labels, len(rows))
-    rows = rows.take(order)
-    catalog.fingerprints[:] = _fingerprints(catalog, rows)
+    if kind == "distances":
+        rows = submatrix(rows, order)
+        catalog.fingerprints[:] = _fingerprints_by_position(catalog, rows)
+    else:
+        rows = rows.take(order)
+        catalog.fingerprints[:] = _fingerprints(catalog, rows)
     if white > 1:
         rows = replace(rows, read=partial(_read_scaled, rows.read, white), in_memory=False)
 
@@ -95,7 +103,7 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
     if kind != "templates":  # Features need a card. Theirs is of a model that learned nothing.
         settings = TemplateSettings("imported")
         card = ModelCard(
-            method=Raw(),
+            method=Given() if kind == "distances" else Raw(),
             templates=settings,
             template_shape=rows.shape,
             trained=catalog.take(np.zeros(0, int)),
@@ -110,20 +118,45 @@ def import_arrays(arrays: Arrays, name: str, console: Console) -> Data:
     return data
 
 
+def _square(distances: Any) -> Any:
+    """The matrix (n, n), in which only NaN stands for a missing distance."""
+    if hasattr(distances, "toarray"):
+        raise GaitError(
+            "distances is a sparse matrix, whose gaps may be zeros or pairs that were not "
+            "computed; give a full one, with NaN for the latter"
+        )
+    if not hasattr(distances, "shape"):
+        distances = float_rows(distances, "distances")
+    if len(distances.shape) != 2 or distances.shape[0] != distances.shape[1]:
+        raise GaitError(
+            f"distances must have shape (n, n), not {tuple(distances.shape)}: a row and a column "
+            "for every probe and every gallery sequence, with NaN for pairs that were not computed"
+        )
+    if hasattr(distances, "filled"):  # A masked array.
+        return np.where(distances.mask, np.nan, float_rows(distances, "distances"))
+    return distances
+
+
 def _copy_rows(array: Any, name: str) -> tuple[Rows, int]:
     """A checked copy of the rows, which nothing can change, and the value that stands for white."""
     if isinstance(array, Rows):  # The rows of a CSV file are a copy already.
         return array, 1
+
+    def converted(part: Any, first_row: int = 0) -> Array:
+        if name == "distances":  # Whether NaN is an error depends on the protocol.
+            return float_rows(part, name)
+        return checked_rows(part, name, first_row=first_row)
+
     is_sliceable = isinstance(array, np.ndarray | StoredArray) or _is_hdf5_dataset(array)
     if not is_sliceable or array.ndim < 2 or not array.size or array.dtype == object:
-        array = checked_rows(array, name)  # Converts it as a whole, or says what is wrong.
+        array = converted(array)  # Converts it as a whole, or says what is wrong.
     if name == "templates" and array.ndim != 3:
         raise GaitError(f"templates must have shape (n, height, width), not {array.shape}")
     shape, blocks, highest = tuple(array.shape[1:]), [], 0.0
     scratch = RowFile() if 4 * array.size > _HELD_BYTES else None
     for span in slices(array.shape[0], max(1, _BLOCK_VALUES // prod(shape))):
         try:
-            block = checked_rows(array[span], name, first_row=span.start)
+            block = converted(array[span], span.start)
         except OSError as error:
             raise GaitError(f"{name} is damaged ({error})") from error
         highest = max(highest, block.max())
@@ -135,6 +168,10 @@ def _copy_rows(array: Any, name: str) -> tuple[Rows, int]:
     # Pictures in 8 or 16 bits are scaled to 0..1, as picture files are.
     is_picture = name == "templates" and str(array.dtype) in ("uint8", "uint16") and highest > 1
     return rows, np.iinfo(array.dtype).max if is_picture else 1
+
+
+def _is_matrix(array: Any) -> bool:
+    return sum(side > 1 for side in getattr(array, "shape", ())) > 1
 
 
 def _is_hdf5_dataset(array: Any) -> bool:
@@ -149,8 +186,7 @@ def _read_labels(arrays: Arrays, count: int, name: str, console: Console) -> dic
     """Each array that is a column of labels, as texts (count,)."""
     labels, ignored = {}, []
     for key, array in arrays.items():
-        is_matrix = sum(side > 1 for side in getattr(array, "shape", ())) > 1
-        if is_matrix and key != "subject":
+        if _is_matrix(array) and key != "subject":
             ignored.append(key)
             continue
         label = key if _SYNONYMS.get(key) in arrays else _SYNONYMS.get(key, key)
@@ -239,6 +275,14 @@ def _fingerprints(catalog: Catalog, rows: Rows) -> list[str]:
         xxhash.xxh3_128_hexdigest("".join(hashes[first : first + count]).encode())
         for first, count in zip(catalog.first_rows.tolist(), catalog.row_counts.tolist())
     ]
+
+
+def _fingerprints_by_position(catalog: Catalog, distances: Rows) -> list[str]:
+    """A hash of the whole matrix and each sequence's place in it. Equal rows are no copies."""
+    whole = xxhash.xxh3_128()
+    for _, block in distances.blocks(Machine(quiet=True)):
+        whole.update(block.data)
+    return [xxhash.xxh3_128_hexdigest(whole.digest(), seed) for seed in range(len(catalog))]
 
 
 def _are_codes(rows: Array) -> Array:

@@ -150,7 +150,7 @@ def test_matching_that_needs_features_is_refused(option):
 
 
 def test_a_large_matrix_is_not_held():
-    size = 3000
+    size = 3000  # Too large for a .npz file to be read whole.
     subjects, takes = np.divmod(np.arange(size), 100)
     source = saved(np.float32(subjects[:, None] != subjects), subject=subjects, take=takes)
     options = "--select take!=2 --gallery take=0 --probe p:take=1 --ranks-only"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from helpers import clusters, evaluate, info, refused
+from helpers import blocks, clusters, evaluate, info, refused
 from scipy.spatial.distance import cdist
 
 import gaitcli
@@ -160,3 +160,9 @@ def test_a_large_matrix_is_not_held():
         assert tracemalloc.get_traced_memory()[1] < 4 * size**2 * 0.6
     finally:
         tracemalloc.stop()
+
+
+def test_the_example_in_the_docs_names_everybody():
+    exec(*blocks("opengait.md", "py"), {})
+    [probes] = evaluate("dtw.npz")["probes"].values()
+    assert (probes["count"], probes["rank1"]) == (6, 1)

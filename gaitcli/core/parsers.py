@@ -9,11 +9,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from gaitcli.core import limits
 from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.usercode import is_reference
 
 Parser = Callable[[Any], Any]
 
@@ -21,6 +22,7 @@ MOST = 1_000_000_000  # Of anything that an option counts.
 MOST_LISTED = 1000  # Values of one option.
 _MOST_INCHES = 40  # A poster.
 _LEAST_MEMORY, _MOST_MEMORY = 64 << 20, 1 << 50
+_BETWEEN_STEPS = re.compile(r"(?<!\d[eE])\+")  # Not the sign in 1e+3.
 
 
 def parsed(name: str, value: Any, parse: Parser) -> Any:
@@ -102,7 +104,8 @@ def one_of(choices: Iterable[str]) -> Parser:
 def several(parse_one: Parser, ranges: bool = False) -> Parser:
     """The parser for an iterable, a text with commas, or one value. Repeats are dropped.
 
-    With `ranges`, an item may be FIRST-LAST or FIRST-LAST:STEP, in whole numbers.
+    With `ranges`, an item may be FIRST-LAST or FIRST-LAST:STEP, in whole numbers. So may each
+    of a chain's values, as in 20+1-14.
     """
 
     def parse(value: Any) -> list[Any]:
@@ -134,6 +137,9 @@ def _items(value: Any) -> Iterable[Any]:
 
 
 def _spelled_out(item: Any) -> Iterable[Any]:
+    if isinstance(item, str) and len(words := _BETWEEN_STEPS.split(item)) > 1:
+        by_word = [map(str, islice(_spelled_out(word.strip()), MOST_LISTED + 1)) for word in words]
+        return map("+".join, product(*by_word))
     match = isinstance(item, str) and re.fullmatch(r"(\d{1,20})-(\d{1,20})(?::(\d{1,20}))?", item)
     if not match:
         return [item]
@@ -237,7 +243,21 @@ def _literal(word: str) -> Any:
     return {"true": True, "false": False}.get(word, word)
 
 
-def components(value: Any) -> int | float:
+def by_step(value: Any) -> list[Any]:
+    """A value for each step of a chain from a text A+B, with None for an empty one, or [value]."""
+    words = _BETWEEN_STEPS.split(value) if isinstance(value, str) else []
+    return [_literal(word) if word else None for word in words] if len(words) > 1 else [value]
+
+
+def components(value: Any) -> int | float | str:
+    """What `axes` gives, or for a chain a text such as `20+10`, or `20+` to leave a default."""
+    words = [word.strip() for word in str(value).split("+")]
+    if len(words) == 1 or not any(words):
+        return axes(value)
+    return "+".join(word and str(axes(word)) for word in words)
+
+
+def axes(value: Any) -> int | float:
     """A count of axes, or a share of the eigenvalue sum."""
     typed = str(value)
     if re.fullmatch(r"0*[1-9]\d{0,8}", typed):
@@ -247,6 +267,37 @@ def components(value: Any) -> int | float:
         if 0 < share <= 1:
             return share
     raise ValueError("expected a count such as 20, or a share such as 0.95")
+
+
+def steps(typed: str, built_in: Iterable[str]) -> list[str]:
+    """The methods in a text such as `pca+my.py:Mine`, with the `built_in` names in lower case.
+
+    A + ends a step if it follows a built-in name or a whole reference, and else is part of a path.
+    """
+    names: list[str] = []
+    pending: list[str] = []
+    words = typed.split("+")
+    for index, word in enumerate(words):
+        pending.append(word)
+        name = "+".join(pending).strip()
+        if name.lower() in built_in:
+            path = re.match(r"(.+?\.py):", "+".join(words[index:]))
+            if path and os.path.isfile(path[1]):
+                raise ValueError(
+                    f"{path[1]} is a file, but reads as a chain that begins with {name}; put ./ "
+                    "before it for the file, or after the + for the chain"
+                )
+            name = name.lower()
+        elif not is_reference(name):
+            continue
+        names.append(name)
+        pending = []
+    if pending:
+        raise ValueError(
+            f"expected FILE.py:CLASS, MODULE:CLASS or one of {', '.join(built_in)}, or several "
+            "joined by +"
+        )
+    return names
 
 
 def memory(value: Any) -> int:

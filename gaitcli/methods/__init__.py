@@ -1,7 +1,8 @@
 """The methods that learn features from templates, and the matching of those features.
 
 base.py says what a method is, and METHODS names the built-in ones. gallery.py and metrics.py turn
-features into distances. external.py and cloning.py take in a user's estimator.
+features into distances. external.py and cloning.py take in a user's estimator, and chain.py
+makes one method of several.
 """
 
 from gaitcli.methods.base import BUILT_IN_NAMES, Method, Raw

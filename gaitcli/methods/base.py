@@ -48,6 +48,11 @@ class Templates(NamedTuple):
     gabor: bool = False
     kind: str = "image"  # Empty if the rows are features.
 
+    @staticmethod
+    def of_features(rows: Rows) -> "Templates":
+        """The features of one method, as the input of another."""
+        return Templates(rows, rows, kind="")
+
     def take(self, indices: Array) -> "Templates":
         """The rows at `indices`."""
         rows, unfiltered = self.rows.take(indices), self.unfiltered.take(indices)
@@ -60,6 +65,33 @@ class Templates(NamedTuple):
                 f"{user} needs templates that are pictures, and {self.kind} templates are not; "
                 "they go with `method='crossview'`"
             )
+
+
+class FlatMatrices(np.ndarray):
+    """Features (n, height · width) that remember their `row_shape`, (height, width).
+
+    The steps of a scikit-learn `Pipeline` pass on nothing but an array. Most want it flat, while
+    2DLDA needs the matrices back. An array that is derived from this one has no `row_shape`.
+    """
+
+    row_shape: tuple[int, ...] | None = None
+
+    @staticmethod
+    def of(matrices: Array) -> "FlatMatrices":
+        """From an array (n, height, width)."""
+        flattened = flat(matrices).view(FlatMatrices)
+        flattened.row_shape = matrices.shape[1:]
+        return flattened
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Arithmetic gives plain arrays and numbers."""
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A `Pipeline` with a cache pickles what its steps give."""
+        if self.row_shape:
+            return FlatMatrices.of, (np.asarray(self).reshape(-1, *self.row_shape),)
+        return np.asarray(self).__reduce_ex__(protocol)
 
 
 @dataclass(frozen=True)
@@ -127,6 +159,8 @@ class Method(Seeded):
     supervised: ClassVar[bool] = False  # Whether it needs two subjects to learn from.
     learns: ClassVar[bool] = True  # Whether it needs a training set at all.
     wants_images: ClassVar[bool] = False  # Whether X is (n, height, width) rather than (n, values).
+    needs_pictures: ClassVar[bool] = False  # If so, it can only be the first step of a chain.
+    can_feed: ClassVar[bool] = True  # If not, it can only be the last.
     parallel: ClassVar[bool] = False  # Whether several fits or blocks may run at once.
     # A stranger's mean margin under the default matching, if that varies little between data sets.
     stranger_margin: ClassVar[float | None] = None
@@ -183,6 +217,11 @@ class Method(Seeded):
     def is_built_in(self) -> bool:
         """Whether its class is gaitcli's, and not a user's."""
         return type(self).__module__.startswith("gaitcli.")
+
+    @property
+    def can_be_saved(self) -> bool:
+        """Whether its name and arrays restore it. A file never holds a user's code."""
+        return type(self) in BUILT_IN_NAMES
 
     def record(self) -> dict[str, Any]:
         """Its name and parameters, as files and results hold them."""
@@ -291,7 +330,9 @@ class BlockMethod(Method):
 
         `y` (n,) names each row's subject. `views`, `conditions` and `takes` may label them further.
         """
-        rows = Rows.of(checked_rows(X, "X"))
+        given = checked_rows(X, "X")
+        row_shape = getattr(X, "row_shape", None) if self.wants_images else None
+        rows = Rows.of(given.reshape(-1, *row_shape) if row_shape else given)
         if y is None and self.supervised:
             raise UsageError(f"{self.name} needs y, the subject of each row")
         columns = {"subject": np.zeros(len(rows), int) if y is None else y}
@@ -301,7 +342,8 @@ class BlockMethod(Method):
             columns[LABEL_KEYWORDS[keyword]] = column
         catalog = Catalog.of_rows(columns, len(rows))
         # scikit-learn wants the parameters left as given, so a copy with checked ones learns.
-        fitted, templates = self.unfitted(), Templates(rows, rows)
+        fitted = self.unfitted()
+        templates = Templates.of_features(rows) if row_shape else Templates(rows, rows)
         with Machine(allowed_cores()) as machine:
             inputs = fitted.prepare(templates)
             fitted.learn(Training(inputs, templates, catalog, np.arange(len(rows)), machine))
@@ -317,7 +359,8 @@ class BlockMethod(Method):
             raise UsageError(f"X has rows of shape {given.shape[1:]}, but fit was given {shape}")
         rows = Rows.of(given.reshape(-1, *shape))
         with Machine(allowed_cores()) as machine:
-            return flat(self.features(self.prepare(Templates(rows, rows)), machine).load(machine))
+            features = self.features(self.prepare(Templates(rows, rows)), machine).load(machine)
+        return FlatMatrices.of(features) if features.ndim == 3 else flat(features)
 
     @property
     def n_features_in_(self) -> int:

@@ -62,6 +62,7 @@ class CrossView(BlockMethod):
 
     classifier = "mean"
     metric = "cosine"
+    can_feed = False
     template_settings: ClassVar = {"kind": "motion"}
 
     def prepare(self, templates: Templates) -> Rows:

@@ -5,14 +5,34 @@ import inspect
 from dataclasses import fields
 from typing import Any
 
-from gaitcli.core import usercode
+from gaitcli.core import parsers, usercode
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.methods import METHODS
-from gaitcli.methods.base import Method, Training, json_value
+from gaitcli.methods.base import BlockMethod, Method, Training, json_value
+from gaitcli.methods.chain import Chain, steps_of
 from gaitcli.methods.cloning import constructor_arguments, unfitted_copy
 
 ANY_NAME = "**"  # Among a constructor's arguments, it stands for **kwargs.
+
+
+def named_steps(given: Any) -> list[Any]:
+    """The steps of a text A+B, or of a `Pipeline` with a method of gaitcli's; or else [given]."""
+    if isinstance(given, str):
+        return parsers.parsed("method", given, lambda typed: parsers.steps(typed, METHODS))
+    if usercode.name_of(given) != "sklearn.pipeline:Pipeline" or isinstance(given, type):
+        return [given]
+    used = [step for _, step in given.steps if step is not None and step != "passthrough"]
+    steps = [inner for step in used for inner in named_steps(step)]
+    return steps if any(isinstance(step, BlockMethod) for step in steps) else [given]
+
+
+def chained(steps: list[Method]) -> Method:
+    """The one method, or the chain of several."""
+    if len(steps) == 1:
+        return steps[0]
+    flattened = tuple(inner.unfitted() for step in steps for inner in steps_of(step))
+    return Chain(flattened, seed=max(step.seed for step in flattened))
 
 
 def loaded(given: Any) -> tuple[str, Any]:

@@ -27,6 +27,8 @@ class HanBhanu(LDA):
     classifier = "class-mean"
     metric = "euclidean"
     wants_images = True
+    needs_pictures = True
+    can_feed = False
     revisions = ("whole_pixels",)
     whole_pixels = True  # Older models scale bilinearly, and cut two rows at a time at any height.
 

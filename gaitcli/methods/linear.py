@@ -100,7 +100,7 @@ class Subspace(BlockMethod):
     """A method whose model is one or more projections, in `projections_`. It writes `solve`."""
 
     components: Components = parameter(
-        None, "Axes to keep: a count, or a share of the eigenvalue sum.", parsers.components
+        None, "Axes to keep: a count, or a share of the eigenvalue sum.", parsers.axes
     )
     default_axes: ClassVar[int | None] = None  # None: all there are.
 

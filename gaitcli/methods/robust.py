@@ -52,6 +52,7 @@ class Robust(Subspace):
     classifier = "class-mean"
     metric = "cosine"
     wants_images = True
+    needs_pictures = True
     stranger_margin = 0.12  # Measured on side views of CASIA-B's subjects 1 to 74.
     revisions = ("by_strip",)
     by_strip = True  # Older models match each template by one cosine over all its strips.

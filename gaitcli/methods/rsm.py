@@ -29,6 +29,7 @@ class RandomSubspaces(Subspace):
     default_axes = 20
     classifier = "class-mean"
     wants_images = True
+    can_feed = False
     # A bag drags the centre of the upper half, and with it every column of the body.
     template_settings: ClassVar = {"centre": "head"}
 

@@ -14,12 +14,22 @@ from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import IDENTIFYING_FACTS, Catalog
 from gaitcli.core.declarations import require_few_runs
 from gaitcli.core.errors import GaitError, UsageError
+from gaitcli.core.parsers import by_step
 from gaitcli.core.settings import mention
 from gaitcli.evaluation.folds import Plan
 from gaitcli.evaluation.protocol import TRAIN_SET, Protocol
-from gaitcli.methods import DEFAULT_FOR_FEATURES, DEFAULT_METHOD, METHODS
+from gaitcli.methods import DEFAULT_FOR_FEATURES, DEFAULT_METHOD
 from gaitcli.methods.base import Method, Training
-from gaitcli.methods.external import ANY_NAME, Foreign, argument_names, as_method, loaded
+from gaitcli.methods.chain import Chain
+from gaitcli.methods.external import (
+    ANY_NAME,
+    Foreign,
+    argument_names,
+    as_method,
+    chained,
+    loaded,
+    named_steps,
+)
 from gaitcli.stages import split
 from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import EvaluateOptions, FitOptions, IdentifyOptions, Learning
@@ -64,14 +74,18 @@ def settings_by_method(options: Learning, default: str = DEFAULT_METHOD) -> list
     template function takes too: it changes with the templates, and the method follows.
     """
     named = options.listed("method") or [default]
-    _require_params_taken(named, options)
-    by_method = [_with_each_param(each, options) for each in named]
+    chains = list(map(named_steps, named))
+    _require_params_taken([step for steps in chains for step in steps], options)
+    by_method = [_with_each_param(steps, options) for steps in chains]
     methods = [variants[0] for variants in by_method]
     for name, value in options.given("components", *options.parameters).items():
         if not any(name in method.record() for method in methods):
             names = ",".join(method.name for method in methods)
-            hint = "" if names in METHODS or "," in names else "; give its own with `param`"
+            is_users = len(methods) == 1 and not methods[0].can_be_saved
+            hint = "; give its own with `param`" if is_users else ""
             raise UsageError(f"{mention(name, value)} does not apply to the method {names}{hint}")
+    for method in methods:
+        _check_values_by_step(method, options)
 
     for variants in by_method:
         parameters = [name for name in options.parameters if name in variants[0].record()]
@@ -81,20 +95,39 @@ def settings_by_method(options: Learning, default: str = DEFAULT_METHOD) -> list
     return by_method
 
 
-def _with_each_param(named: Any, options: Learning) -> list[Method]:
-    """The method `named`, constructed with each combination of the `param` values that it takes."""
-    taken, kind = _params_for(named, options), options.kind
+def _with_each_param(steps: list[Any], options: Learning) -> list[Method]:
+    """The method of these steps, with each combination of the `param` values that they take."""
+    taken, kind = [_params_for(step, options) for step in steps], options.kind
     swept = [
-        name for name in taken if kind is None or isinstance(kind, str) or not kind.takes(name)
+        f"param.{name}"
+        for name in options.param or {}
+        if any(name in names for names in taken)
+        and (kind is None or isinstance(kind, str) or not kind.takes(name))
     ]
-    methods = [
-        as_method(named, {name: (variant.param or {})[name] for name in taken})
-        for variant in options.variants(*(f"param.{name}" for name in swept))
-    ]
-    for name in options.given("components", "seed", *options.parameters):
-        if name in taken and name in methods[0].record() and not isinstance(methods[0], Foreign):
-            raise UsageError(f"`{name}` and `param` both set {name} of {methods[0].name}; give one")
+    methods = []
+    for variant in options.variants(*swept):
+        param = variant.param or {}
+        built = [as_method(step, {n: param[n] for n in names}) for step, names in zip(steps, taken)]
+        methods.append(chained(built))
+    for step, names in zip(built, taken):
+        for name in options.given("components", "seed", *options.parameters):
+            if name in names and name in step.record() and not isinstance(step, Foreign):
+                raise UsageError(f"`{name}` and `param` both set {name} of {step.name}; give one")
     return methods
+
+
+def _check_values_by_step(method: Method, options: Learning) -> None:
+    """Refuses, before any frame is read, a value A+B that does not match the method's steps."""
+    for name in ("components", *options.parameters):
+        for value in options.listed(name):
+            if len(by_step(value)) == 1 or name not in method.record():
+                continue
+            if not isinstance(method, Chain):
+                raise UsageError(
+                    f"`{name}={value}` has a value for each step of a chain, but {method.name} is "
+                    "one method; evaluate it apart, and compare the results files"
+                )
+            method.unfitted(**{name: value})
 
 
 def _params_for(named: Any, options: Learning) -> list[str]:
@@ -238,7 +271,7 @@ def _training_sets(data: Data, protocol: Protocol) -> tuple[str, dict[str, Array
 
 def _identity(fitted: Method, training: Training) -> bytes:
     """What tells one fitted model from another: its arrays, or a hash of a user's training set."""
-    if fitted.name not in METHODS:
+    if not fitted.can_be_saved:
         return training.catalog.take(np.unique(training.sequences)).digest.encode()
     values = [value for part in fitted.learned() for value in part.values()]
     return b"".join(xxhash.xxh3_128_digest(np.ascontiguousarray(value).data) for value in values)

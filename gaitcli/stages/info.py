@@ -15,6 +15,7 @@ from gaitcli.core.catalog import LOW_QUALITY, Catalog, Skip
 from gaitcli.core.errors import UsageError
 from gaitcli.core.settings import shown
 from gaitcli.datasets.sequences import labels_of
+from gaitcli.methods.chain import Chain
 from gaitcli.methods.external import chosen_settings
 from gaitcli.reports.contents import files_holding_sheet, sequence_sheet, summary_text
 from gaitcli.reports.notes import counts, describe_results, typed
@@ -145,6 +146,8 @@ def _model(model: Model) -> dict[str, Any]:
         "parts": len(parts) * len(card.branches),
         "feature_shape": shown(card.feature_shapes[0]),
     }
+    if isinstance(card.method, Chain):  # Its features come from the last step.
+        parts = [part for part in parts if part["step"] == len(card.method.steps) - 1]
     if parts and "eigenvalue_sum" in parts[0]:
         values = parts[0]["eigenvalues"]
         record |= {"components": len(values), "first_eigenvalues": values[:6].tolist()}

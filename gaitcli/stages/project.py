@@ -14,7 +14,6 @@ from gaitcli.compute.machine import Machine
 from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError
-from gaitcli.methods import METHODS
 from gaitcli.methods.base import Method
 from gaitcli.stages.fit import as_model
 from gaitcli.stages.load import open_sources
@@ -89,7 +88,7 @@ def _inputs_to_keep(data: Data, model: Model, feature_values: int) -> Rows | Non
     feature_bytes = feature_values * np.dtype(np.float32).itemsize
     if feature_bytes <= LARGE_FEATURES_BYTES or len(card.branches) < 2:
         return None
-    if card.method.name not in METHODS or (data.card and data.card.axis):
+    if not card.method.can_be_saved or (data.card and data.card.axis):
         return None
     inputs = card.method.prepare(data.inputs())
     return inputs if len(inputs) * inputs.width < feature_values / 2 else None

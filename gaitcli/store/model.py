@@ -26,9 +26,9 @@ from gaitcli.core.errors import GaitError, UsageError, plural, some
 from gaitcli.core.labels import canonical
 from gaitcli.core.settings import TemplateSettings
 from gaitcli.evaluation.protocol import Protocol
-from gaitcli.methods import METHODS
 from gaitcli.methods.base import Method
-from gaitcli.methods.external import from_record
+from gaitcli.methods.chain import Chain, steps_of
+from gaitcli.methods.external import chained, from_record
 from gaitcli.store import hdf5
 from gaitcli.store.outputs import check_outputs
 from gaitcli.store.upgrade import upgrade_card
@@ -87,7 +87,7 @@ class Model:
         def fitted(branch: str) -> Method:
             method = branches[card.branch_for(branch)]
             # A copy, as a file would give. A user's estimator may not bear copying once fitted.
-            return copy.deepcopy(method) if method.name in METHODS else method
+            return copy.deepcopy(method) if method.can_be_saved else method
 
         return Model(name, card, fitted)
 
@@ -198,19 +198,20 @@ class _Pickled:
 
 def _picklable(method: Method) -> Method | _Pickled:
     """A user's method takes its code along: no other process can import it from a script."""
-    if method.name in METHODS:
+    if method.can_be_saved:
         return method
     import cloudpickle
 
-    user_class = getattr(method, "estimator_class", None) or type(method)
-    if usercode.name_of(user_class).partition(":")[0].endswith(".py"):
-        cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__])
+    for step in steps_of(method):
+        user_class = getattr(step, "estimator_class", None) or type(step)
+        if usercode.name_of(user_class).partition(":")[0].endswith(".py"):
+            cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__])
     return _Pickled(cloudpickle.dumps(method))
 
 
 def require_saveable(method: Method) -> None:
     """Refuses a user's method: only a built-in one can be restored from its name and arrays."""
-    if method.name not in METHODS:
+    if not method.can_be_saved:
         raise UsageError(
             f"a model of {method.name} cannot be saved, because a file never carries code. "
             "Give the method to evaluate or identify, which fit it themselves, or keep the model "
@@ -262,6 +263,9 @@ def write_card(group: h5py.Group, card: ModelCard) -> None:
         template_settings=json.dumps(asdict(card.templates)),
         model_digest=card.digest,
     )
+    if isinstance(card.method, Chain):
+        records = [step.record() for step in card.method.steps]
+        group.attrs["method_steps"] = json.dumps(records, default=repr)
     hdf5.write_columns(group, {"fingerprints": card.trained.fingerprints})
     training = group.create_group("training")
     hdf5.write_catalog(training.create_group("sequences"), card.trained)
@@ -287,8 +291,9 @@ def read_card(group: h5py.Group) -> ModelCard:
     for name in ("template_shape", "trained_on", "value_columns"):  # JSON has no tuples.
         record[name] = tuple(record[name])
     record["feature_shapes"] = list(map(tuple, record["feature_shapes"]))
+    steps = json.loads(group.attrs.get("method_steps") or f"[{group.attrs['method_settings']}]")
     try:
-        method = from_record(json.loads(group.attrs["method_settings"]))
+        method = chained(list(map(from_record, steps)))
     except GaitError as error:
         raise GaitError(f"{group.file.filename}: {error}") from error
     return ModelCard(
@@ -304,7 +309,7 @@ def read_card(group: h5py.Group) -> ModelCard:
 
 def model_in(watched: WatchedFile, card: ModelCard, path: Path) -> Model:
     """The model whose branches `write_branches` wrote to the file `watched`."""
-    if card.method.name not in METHODS:
+    if not card.method.can_be_saved:
         raise GaitError(f"{path}: names the method {card.method.name}, and no file may name code")
 
     def fitted(branch: str) -> Method:

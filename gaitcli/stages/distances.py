@@ -138,6 +138,9 @@ def _open_both(
         for_probes = replace(for_probes, labelled=False)
         probes = open_sources(sides[0], for_probes, machine, TemplateSpec.of(enrolled))
         probes.require_columns(enrolled.value_columns, enrolled.name)
+    for data in (probes, enrolled):
+        if data.kind == "distances":
+            raise GaitError(f"{data.name} holds distances already, and nothing to match")
     return _with_templates(probes), _with_templates(enrolled)
 
 

@@ -12,7 +12,7 @@ from gaitcli import GaitError
 PER_VIEW = (
     'fit_per_gallery = true\naxis = "view"\ngallery = "take=1-2"\n[probes]\nlater = "take=3-4"\n'
 )
-SPLIT = {"gallery": "take=1-2", "probe": "take=3-4", "jobs": 1}
+SPLIT = {"gallery": "take=1-2", "probe": "take=3-4"}
 
 
 def walks(row_counts=None, **labels):
@@ -115,3 +115,27 @@ def test_templates_need_a_model_and_features_the_same_one(small):
     ]:
         with pytest.raises(GaitError, match=words):
             gaitcli.distances(probes, enrolled, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("classifier", "templates", "protocol"),
+    [("nearest", 1, SPLIT), ("mean", 2, SPLIT), ("nearest", 1, {"protocol": "per-view.toml"})],
+)
+def test_the_matrix_goes_back_in_and_gives_the_same_trials(classifier, templates, protocol):
+    Path("per-view.toml").write_text(PER_VIEW)
+    data = walks([templates] * 16, view=(["0"] * 4 + ["90"] * 4) * 2)
+    training = {name: value for name, value in protocol.items() if name != "probe"}
+    model = gaitcli.fit(data, method="pca", components=2, jobs=1, **training)
+    matrix = gaitcli.distances(data, data, model=model, classifier=classifier, jobs=1)
+    np.savez("d.npz", distances=matrix, **matrix.labels)
+
+    options = {"classifier": classifier, "jobs": 1, **protocol}
+    expected = gaitcli.evaluate(data, model=model, **options).trials()
+    assert 0 < expected["correct"].mean() < 1
+    for source in ("d.npz", gaitcli.from_arrays(distances=matrix)):
+        trials = gaitcli.evaluate(source, **options).trials()
+        for name in ("probe", "rank", "best_sequence", "average_precision"):
+            np.testing.assert_equal(trials[name], expected[name])
+        np.testing.assert_allclose(trials["mate_distance"], expected["mate_distance"], rtol=1e-5)
+    with pytest.raises(GaitError, match="holds distances"):
+        gaitcli.distances("d.npz", "d.npz", jobs=1)

@@ -17,6 +17,7 @@ from gaitcli.methods.pca import TwoDPCA as TwoDPCA
 from gaitcli.methods.robust import Robust as Robust
 from gaitcli.methods.rsm import RandomSubspaces as RandomSubspaces
 from gaitcli.stages.results import Description as Description
+from gaitcli.stages.results import DistanceMatrix as DistanceMatrix
 from gaitcli.stages.results import Identification as Identification
 from gaitcli.stages.results import Results as Results
 from gaitcli.stages.silhouettes import Silhouettes as Silhouettes
@@ -70,6 +71,7 @@ def from_arrays(
     features: Any = None,
     templates: Any = None,
     embeddings: Any = None,
+    distances: Any = None,
     quiet: bool = False,
     **labels: Any,
 ) -> Data:
@@ -84,7 +86,7 @@ def fit(
     test: str | None = None,
     protocol: File | None = None,
     method: Any = None,
-    components: float | None = None,
+    components: float | str | None = None,
     seed: int | None = None,
     layout: File | None = None,
     select: str | None = None,
@@ -194,7 +196,7 @@ def evaluate(
     classifier: str | Iterable[str] | None = None,
     metric: str | Iterable[str] | None = None,
     method: Any = None,
-    components: float | Iterable[float] | str | None = None,
+    components: float | str | Iterable[float | str] | None = None,
     seed: int | Iterable[int] | str | None = None,
     layout: File | None = None,
     select: str | None = None,
@@ -204,7 +206,7 @@ def evaluate(
     strict: bool = False,
     kind: str | Callable[..., Any] | Iterable[str | Callable[..., Any]] | None = None,
     gabor: bool = False,
-    size: tuple[int, int] | str | Iterable[tuple[int, int] | str] | str | None = None,
+    size: tuple[int, int] | str | Iterable[tuple[int, int] | str] | None = None,
     aligned: bool | None = None,
     centre: str | None = None,
     isolate: bool | None = None,
@@ -246,7 +248,7 @@ def identify(
     classifier: str | None = None,
     metric: str | None = None,
     method: Any = None,
-    components: float | None = None,
+    components: float | str | None = None,
     seed: int | None = None,
     layout: File | None = None,
     select: str | None = None,
@@ -284,6 +286,45 @@ def identify(
     parts: float | None = None,
 ) -> Identification:
     """Ranks the enrolled subjects for each new sequence. A match is a candidate, not a proof."""
+
+def distances(
+    probes: Source,
+    enrolled: Source,
+    *,
+    model: Model | File | None = None,
+    classifier: str | None = None,
+    metric: str | None = None,
+    layout: File | None = None,
+    select: str | None = None,
+    values: str | Iterable[str] | None = None,
+    array: str | None = None,
+    frame_axis: str | None = None,
+    strict: bool = False,
+    kind: str | Callable[..., Any] | None = None,
+    gabor: bool = False,
+    size: tuple[int, int] | str | None = None,
+    aligned: bool | None = None,
+    centre: str | None = None,
+    isolate: bool | None = None,
+    keep_blank: bool | None = None,
+    keep_cut: bool | None = None,
+    align: bool | None = None,
+    mirror: bool | None = None,
+    cycle_frames: int | None = None,
+    cycle_overlap: float | None = None,
+    frame_step: int | None = None,
+    min_frames: int | None = None,
+    mask_level: float | None = None,
+    segmenter: str | None = None,
+    video_side: int | None = None,
+    video_sensitivity: float | None = None,
+    param: dict[str, Any] | str | Iterable[str] | None = None,
+    jobs: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+) -> DistanceMatrix:
+    """The distance from each probe sequence to each enrolled one, by the method's own matching."""
 
 def info(
     *sources: Source | Model | Results,

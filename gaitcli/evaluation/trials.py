@@ -114,7 +114,7 @@ class RunInfo:
     source: str
     value_columns: list[str]  # The CSV columns that imported features came from.
     method: str
-    components: int | float | None
+    components: int | float | str | None  # For a chain, a text such as "20+10".
     feature_length: int | None  # None if a sweep asked for more components than there are.
     classifier: str
     metric: str

@@ -110,9 +110,7 @@ def _kind(value: Any) -> str | OwnKind:
 
 def _method(value: Any) -> Any:
     """A user's class is loaded later, when `param` is known too."""
-    if not isinstance(value, str) or is_reference(value):
-        return value
-    return _built_in(value, _methods(), "CLASS")
+    return "+".join(parsers.steps(value, _methods())) if isinstance(value, str) else value
 
 
 def _built_in(name: str, names: list[str], what: str) -> str:
@@ -359,17 +357,19 @@ class Learning(Reading):
     method: Any = option(
         "METHOD",
         _method,
-        "What to learn: {}, or your own FILE.py:CLASS or MODULE:CLASS.",
+        "What to learn: {}, or your own FILE.py:CLASS or MODULE:CLASS. "
+        "A+B is a chain, in which B learns from the features of A.",
         python_type="Any",
         default="robust, or lda on features",
         choices=_methods,
         sweeps=True,
     )
-    components: int | float | None = option(
+    components: int | float | str | None = option(
         "K",
         parsers.components,
-        "Axes to keep: a count such as 20, or a share of the eigenvalue sum such as 0.95.",
-        python_type="float",
+        "Axes to keep: a count such as 20, or a share of the eigenvalue sum such as 0.95. "
+        "A chain takes one for each step, as in 20+10.",
+        python_type="float | str",
         default="the method's",
         sweeps=True,
         ranges=True,

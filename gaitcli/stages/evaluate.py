@@ -45,7 +45,7 @@ from gaitcli.store.outputs import whole_or_nothing
 from gaitcli.templates.kinds import OwnKind
 
 _OPTIONS_FOR_RESULTS = {*Running.declared(), "output", "format", "tables", "names", "ranks"}
-_OPTIONS_FOR_RESULTS |= {"report", "pictures"}
+_OPTIONS_FOR_RESULTS |= {"report", "pictures", "matches", "top"}
 _TABLE_ENDINGS = (".tex", ".csv", ".json", ".md", ".txt", ".html")
 
 
@@ -67,6 +67,9 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
             templates = evaluation.first_templates if pictures is None else pictures
             page = report_page(summary, results.sheet, runs, templates)
             outputs.enter_context(whole_or_nothing(options.report)).write_text(page, "utf-8")
+        if options.matches and not evaluation.streams_matches:
+            path = outputs.enter_context(whole_or_nothing(options.matches))
+            score_files.write_matches(path, runs, options.top)
         if options.output:
             results.save(options.output)
     return results
@@ -87,6 +90,7 @@ class _Evaluation:
     def __init__(self, machine: Machine, outputs: ExitStack) -> None:
         self.machine, self.outputs = machine, outputs
         self.first_templates: Data | None = None  # For the pictures of a report.
+        self.streams_matches = False  # Only a single new run lists its matches while it is scored.
 
     def runs_of_all(self, sources: list[Any], options: EvaluateOptions) -> list[Run]:
         """The sources are joined, unless some are results or each has a name of its own."""
@@ -99,7 +103,10 @@ class _Evaluation:
         }
         are_apart = names_are_of_sources or bool(saved)
         parts = [[source] for source in sources] if are_apart else [sources]
-        _check_count(options, len(sources), len(parts) - len(saved), saved)
+        count = _check_count(options, len(sources), len(parts) - len(saved), saved)
+        self.streams_matches = bool(options.matches) and count == 1 and not saved
+        if not self.streams_matches:
+            score_files.require_kept_matches(options.top)
 
         runs = []
         for index, part in enumerate(parts):
@@ -205,10 +212,10 @@ class _Evaluation:
 
     def scoring(self, sources: list[Any], plan: Plan, options: EvaluateOptions) -> MatchOptions:
         """How to match, and which files to write while the distances flow past."""
-        top = (options.top or DEFAULT_TOP) if options.matches else 0
+        top = (options.top or DEFAULT_TOP) if self.streams_matches else 0
         keep = Keep(top, scores=bool(options.scores), distances=options.fuse)
         scoring = MatchOptions(options.classifier, options.metric, options.ranks_only, keep)
-        if options.matches:
+        if options.matches and self.streams_matches:
             writer = score_files.matches(options.matches, plan)
             scoring.listeners.append(self.outputs.enter_context(writer))
         if options.scores:
@@ -314,8 +321,8 @@ def _check_outputs(options: EvaluateOptions) -> None:
 
 def _check_count(
     options: EvaluateOptions, sources: int, data_sets: int, saved: dict[int, list[Run]]
-) -> None:
-    """Refuses, before any frame is read, the options that do not suit the number of runs."""
+) -> int:
+    """The number of runs. Refuses, before any frame is read, the options that do not suit it."""
     if not data_sets:
         others = [name for name in options.given() if name not in _OPTIONS_FOR_RESULTS]
         options.refuse(others, "to results, which are already scored")
@@ -327,13 +334,14 @@ def _check_count(
         _check_fusion(options, new_runs, bool(saved))
     count = new_runs + sum(map(len, saved.values()))
     if count > 1:
-        options.refuse(["matches", "scores"], "to a sweep or a comparison")
+        options.refuse(["scores"], "to a sweep or a comparison")
     if options.names and len(options.names) != count and not len(options.names) == sources > 1:
         per_source = f", or for each of the {sources} sources" if sources > 1 else ""
         raise UsageError(
             f"`names` has {plural(len(options.names), 'name')} for {plural(count, 'run')}; "
             f"give one for each run{per_source}"
         )
+    return count
 
 
 def _check_tuning(options: EvaluateOptions) -> None:

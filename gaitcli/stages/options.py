@@ -610,7 +610,10 @@ class EvaluateOptions(Splitting, Probing, Experimenting, Matching, Learning):
     matches: Path | None = option(
         "FILE", Path, "Write each probe's best matches as CSV.", python_type="File", writes="text"
     )
-    top: int | None = _count_option("How many matches `matches` lists.", DEFAULT_TOP)
+    top: int | None = _count_option(
+        "How many matches `matches` lists. Saved results and comparisons allow only 1.",
+        f"{DEFAULT_TOP}, or for those the best match and the probe's own subject",
+    )
     scores: Path | None = option(
         "FOLDER", Path, "Write the scores for pyeer and bob.measure.", python_type="File"
     )

@@ -17,17 +17,16 @@ from operator import itemgetter
 import numpy as np
 
 from gaitcli.compute.machine import Machine
-from gaitcli.compute.rows import Rows, Subset
+from gaitcli.compute.rows import Rows
 from gaitcli.core.arrays import Array, among, encode, slices, texts
-from gaitcli.core.catalog import Catalog
 from gaitcli.core.duplicates import CAMERA_LABELS
 from gaitcli.core.errors import GaitError
 from gaitcli.core.labels import canonical
-from gaitcli.evaluation.folds import Fold
-from gaitcli.evaluation.matching import Keep, MatchOptions, match
+from gaitcli.evaluation.matching import Keep, MatchOptions
 from gaitcli.evaluation.open_set import FEWEST_PEOPLE, Calibration, Candidate, margin
 from gaitcli.methods.base import Method
 from gaitcli.methods.metrics import Euclidean, distance_table
+from gaitcli.stages.distances import match_with_enrolled, unlabelled_after
 from gaitcli.stages.fit import fit_model
 from gaitcli.stages.project import features_of
 from gaitcli.store.data import Data, card_of
@@ -44,29 +43,16 @@ def rankings(
     """For each new sequence, its `options.top` nearest subjects, over all the model's branches."""
     if not len(new):
         return [[] for _ in range(len(new.catalog))]
-    card = _card(enrolled, model)
-    catalog = Catalog.joined([enrolled.catalog, replace(new.catalog, labels={})])
-    gallery = np.flatnonzero(enrolled.catalog.row_counts)
-    probes = np.arange(len(enrolled.catalog), len(catalog))
-    branches = catalog.label(card.axis)[gallery]
-    # No two sequences share a group, so an enrolled walk that is given as a new one finds itself.
-    groups = np.arange(len(catalog))
-
+    catalog = unlabelled_after(enrolled, new)
     nearest: dict[int, dict[str, float]] = defaultdict(dict)  # By probe and subject.
-    for branch in sorted(set(branches.tolist())):
-        pieces = [features_of(data, model, branch, machine) for data in (enrolled, new)]
-        rows = Rows.joined([piece.cached(machine, machine.memory.features) for piece in pieces])
-        features = Subset(rows, np.arange(len(rows)))
-        fold = Fold(gallery[:0], {0: gallery[branches == branch]}, probes, groups)
-        for scored in match(features, catalog, fold, {}, card.method, options, machine):
-            block_probes = scored.trials["sequence"].tolist()
-            for probe, (subjects, distances) in zip(block_probes, scored.best):
-                for subject, distance in zip(subjects.tolist(), distances.tolist()):
-                    name = catalog.subjects[0][subject]
-                    nearest[probe][name] = min(distance, nearest[probe].get(name, np.inf))
+    for scored in match_with_enrolled(new, enrolled, model, options, machine):
+        for probe, (subjects, distances) in zip(scored.trials["sequence"].tolist(), scored.best):
+            for subject, distance in zip(subjects.tolist(), distances.tolist()):
+                name = catalog.subjects[0][subject]
+                nearest[probe][name] = min(distance, nearest[probe].get(name, np.inf))
 
     ranked = []
-    for probe in probes.tolist():
+    for probe in range(len(enrolled.catalog), len(catalog)):
         best = sorted(nearest[probe].items(), key=itemgetter(1))[: options.keep.top]
         ranked.append([Candidate(rank, *pair) for rank, pair in enumerate(best, 1)])
     return ranked

@@ -7,12 +7,13 @@ import numpy as np
 from gaitcli import __version__
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
-from gaitcli.core.errors import GaitError, UsageError, plural, some
+from gaitcli.core.errors import GaitError, plural, some
 from gaitcli.evaluation import open_set
 from gaitcli.evaluation.matching import Keep, MatchOptions
 from gaitcli.evaluation.open_set import Answer, Answers, Calibration, Candidate, Limit
+from gaitcli.stages.distances import shared_card
 from gaitcli.stages.strangers import calibrate, peer_walks, rankings
-from gaitcli.store.data import Data, card_of
+from gaitcli.store.data import Data
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.templates.kinds import kind_of
 
@@ -38,7 +39,7 @@ def identify(
     Without `model`, both must hold features. Strangers are turned away by a `threshold` on the
     distance, or by one that is set for the rate `fpir`. With neither, the nearest is named.
     """
-    card = _card_for(new, enrolled, model)
+    card = shared_card(new, enrolled, model)
     method, shortest = card.method, min(card.feature_shapes, key=prod)
     if (threshold is not None or fpir) and prod(shortest) <= _TOO_FEW_DIMENSIONS and method.learns:
         raise GaitError(
@@ -91,17 +92,6 @@ def identify(
         enrolled_digest=enrolled.catalog.digest,
         enrolled_subjects=len(set(enrolled.labels["subject"])),
     )
-
-
-def _card_for(new: Data, enrolled: Data, model: Model | None) -> ModelCard:
-    """The card of the model whose features are compared. Both sides must go with that model."""
-    if model is None and len(new) and not (new.card and enrolled.card):
-        raise UsageError("features are compared with templates only through `model`")
-    card = card_of(enrolled, model)
-    assert card
-    if model is None and new.card and new.card.digest != card.digest:
-        raise GaitError(f"{new.name} and {enrolled.name} do not go with the same model")
-    return card
 
 
 def _no_longer_enrolled(enrolled: Data, card: ModelCard) -> list[str]:

@@ -208,7 +208,8 @@ def test_kinds_are_swept_and_paired(small):
         ({"shrinkage": "1,-1"}, "`shrinkage` is '-1'"),
         ({"names": "a,a"}, "names that differ"),
         ({"names": "a,b"}, "2 names for 1 run"),
-        ({"seed": "1,2", "matches": "m.csv"}, "does not apply to a sweep"),
+        ({"seed": "1,2", "scores": "scores"}, "does not apply to a sweep"),
+        ({"seed": "1,2", "matches": "m.csv", "top": 2}, "leave `top` out"),
     ],
 )
 def test_a_wrong_sweep_is_refused_before_the_data_is_read(options, cause):

@@ -151,3 +151,13 @@ def test_finished_results_show_any_table():
     for format, tables in (("json", "rank1"), ("csv", "all"), ("text", "nothing")):
         with pytest.raises(GaitError, match="tables"):
             results.table(format, tables)
+
+
+def test_matches_of_saved_results_and_of_a_sweep():
+    data = two_views()
+    gaitcli.evaluate(data, matches="fresh.csv", top=1, output="r.h5", **PLAIN, **SPLIT)
+    gaitcli.evaluate("r.h5", matches="saved.csv", top=1, jobs=1)
+    assert rows_of("saved.csv") == rows_of("fresh.csv")
+    sweep = PLAIN | {"metric": "cosine,euclidean", "names": "a,b"}
+    gaitcli.evaluate(data, matches="sweep.csv", top=1, **sweep, **SPLIT)
+    assert [row[1:] for row in rows_of("sweep.csv") if row[0] == "b"] == rows_of("fresh.csv")[1:]

@@ -98,7 +98,6 @@ def _fused_info(parts: list[RunInfo], names: list[str]) -> RunInfo:
     trained = next((part for part in parts if part.training), parts[0])
     return replace(
         parts[0],
-        source=", ".join(dict.fromkeys(part.source for part in parts)),
         method="fused",
         method_settings={"method": "fused"},
         components=None,

@@ -134,7 +134,7 @@ class _Evaluation:
         for variant in _template_variants(options):
             # A saved model has nothing to fit, so the loop runs once, without methods.
             for methods in [[]] if model else _sharing_templates(variant, has_raw_data):
-                reading = ReadOptions.of(variant)
+                reading = ReadOptions.of(variant, takes_distances=True)
                 if methods and has_raw_data:
                     preferred = methods[0][0].template_settings
                     reading = replace(
@@ -163,6 +163,9 @@ class _Evaluation:
         sources, data = opened.sources, opened.data
         machine, card = self.machine, card_of(data, model)
         require_whole(data)
+        if data.kind == "distances":
+            refused = ["model", "metric", *options.fitting_options(), "train", "tune"]
+            options.refuse(refused, f"to the distances in {data.name}, which are already computed")
         fits = card is None or options.method is not None  # Features are matched as they are.
         if not fits:
             reason = f"to the features in {data.name} without `method`"

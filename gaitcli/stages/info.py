@@ -39,7 +39,7 @@ def info(sources: list[Any], options: InfoOptions, machine: Machine) -> Descript
     for_frames = [*Building.declared(), *Segmenting.declared(), "array", "frame_axis"]
     if options.sequences:
         options.refuse(["holding"], "with `sequences`")
-        reading = ReadOptions.of(options, lone_walk=True, needs_rows=False)
+        reading = ReadOptions.of(options, lone_walk=True, needs_rows=False, takes_distances=True)
         data = open_sources(sources, reading, machine)
         return Description(*sequence_sheet(data, doubts_about(data, machine)))
     if options.holding:
@@ -50,7 +50,7 @@ def info(sources: list[Any], options: InfoOptions, machine: Machine) -> Descript
 
     for_frames.remove("kind")  # It says whether a picture is a frame or a template.
     options.refuse(for_frames, "without `sequences`, since no frame is read")
-    reading = ReadOptions.of(options, lone_walk=True)
+    reading = ReadOptions.of(options, lone_walk=True, takes_distances=True)
     records = [_describe(source, reading, machine) for source in sources]
     lines = "\n".join(map(summary_text, records))
     return Description(records[0] if len(records) == 1 else records, lines)
@@ -129,7 +129,7 @@ def _rows(data: Data) -> dict[str, Any]:
             least, median, most = np.percentile(cycles, [0, 50, 100]).round(1).tolist()
             record["cycle_frames"] = {"least": least, "median": median, "most": most}
         record["without_cycle"] = used - len(cycles)
-    if data.card:
+    if data.card and data.kind == "features":
         protocol = data.card.protocol or data.protocol
         record |= _card(data.card) | {"refits": "yes" if not protocol or protocol.refits else "no"}
     lost = [Skip(path, why, 0, "") for path, why in zip(facts["path"], facts["skipped"]) if why]

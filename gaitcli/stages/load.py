@@ -35,7 +35,7 @@ def load(sources: list[Any], options: TemplatesOptions, machine: Machine) -> Dat
     reading = ReadOptions.of(options, shard=options.shard)
     if not output:
         options.refuse(["update"], "without `output`")
-        data = open_sources(sources, reading, machine)
+        data = open_sources(sources, replace(reading, takes_distances=True), machine)
         return replace(data, protocol=options.protocol or data.protocol)
 
     from gaitcli.store.holders import report_holders, subjects_in
@@ -73,6 +73,14 @@ def open_sources(
             raw.append(source)
         else:
             stored.append(open_stored(source, kind, options, machine.console))
+    for matrix in (data for data in stored if data.kind == "distances"):
+        if not options.takes_distances:
+            raise UsageError(f"{matrix.name} holds distances, which only evaluate and info take")
+        if len(sources) > 1:
+            raise UsageError(
+                f"{matrix.name} holds distances, which cannot be joined with another source; "
+                "to compare sources, give evaluate one of `names` for each"
+            )
     if stored:
         _check_options(stored[0], options, with_raw_data=bool(raw))
 

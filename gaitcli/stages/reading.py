@@ -31,7 +31,7 @@ from gaitcli.templates.kinds import OwnKind, differences, kind_of
 Source = Path | Data
 # The kinds of source, beside those of gaitcli's own files.
 RAW = "silhouettes"  # A folder, archive or manifest of frames, videos or finished pictures.
-IMPORTED = "imported"  # A file of features or templates that another program wrote.
+IMPORTED = "imported"  # A file of features, templates or distances that another program wrote.
 
 
 def as_source(source: Any) -> Source:
@@ -119,6 +119,7 @@ class ReadOptions:
     labelled: bool = True  # Whether every sequence needs a subject.
     lone_walk: bool = False  # Whether a source that is a single walk may do without one.
     needs_rows: bool = True  # Whether it is an error if no sequence gives a template.
+    takes_distances: bool = False  # Whether a matrix of distances may be the source.
     left_out: Path | None = None  # A folder of output, whose frames are no input.
     most_sequences: int | None = None  # They are spread evenly over the source.
     # Called with the layout's protocol as soon as that is known, to fail before a long read.

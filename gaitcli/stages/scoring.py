@@ -30,6 +30,7 @@ from gaitcli.evaluation.trials import (
     as_stored,
 )
 from gaitcli.methods.base import BeyondRankError, Components, Method, Training
+from gaitcli.methods.given import GIVEN
 from gaitcli.methods.metrics import MetricChoice
 from gaitcli.stages.fit import training_set
 from gaitcli.stages.project import features_of
@@ -289,7 +290,7 @@ class RunBuilder:
         """The options with the metric for one fold's `features`, which is noted for the report."""
         metric = fitted.metric_for(self.options.metric, self._default_metric, features.shape)
         self._metrics.add(metric)
-        self._feature_lengths.add(features.width)
+        self._feature_lengths.add(0 if metric.name == GIVEN else features.width)
         return replace(self.options, metric=metric.name)
 
     def add(self, scored: Scored | BeyondRankError) -> None:

@@ -9,6 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from gaitcli.core.errors import UsageError
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers
 # keep curves apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -25,9 +27,17 @@ DASHES = (
 MARKERS = "os^Dv<>X*"
 LEGEND_LINE = 4  # The length of a legend's sample line, in font sizes.
 
-# In inches, by the number of columns. One panel fills a paper's column, and several its page.
-_PANEL_SIZES = {1: (3.5, 2.7), 2: (3.3, 2.4), 3: (2.35, 2.3)}
-_LETTER_WIDTH, _LINE_HEIGHT, _LEGEND_SAMPLE_WIDTH = 0.068, 0.18, 0.78  # Inches.
+SMALL_TEXT = 7  # Points.
+
+Size = tuple[float, float]  # Width and height, in inches.
+
+PAGE = (7.0, 8.0)  # What the panels may fill of a page, with room left for a title and a legend.
+# By the number of columns. One panel fills a paper's column, and several its page.
+_PANEL_SIZES = {1: (3.5, 2.7), 2: (3.3, 2.4), 3: (2.33, 2.3)}
+_ROOMY_PANEL = (2.2, 1.7)  # A smaller one gets small text, and shares the labels of its axes.
+_LEAST_PANEL = (0.85, 0.7)
+_LEAST_SCALE = 0.85  # Panels that would have to shrink further to fit a page are arranged anew.
+_LETTER_WIDTH, _LINE_HEIGHT = 0.0085, 0.0225  # Inches for each point of the font's size.
 
 _STYLE: Any = {
     "font.size": 9,
@@ -48,43 +58,76 @@ _STYLE: Any = {
 class Canvas:
     """Where one figure is drawn: on a new matplotlib figure, or in the caller's axes `ax`.
 
-    A drawing function begins with one call of `area`, `axes` or `panels`. Sizes are in inches,
-    and apply only to a new figure.
+    A drawing function begins with one call of `area`, `axes` or `panels`, and ends with `finish`.
+    The sizes that it names apply only to a new figure, and give way to the user's `inches`. Its
+    title gives way to the user's `title`.
     """
 
-    def __init__(self, ax: Any = None) -> None:
-        self._ax = ax
+    def __init__(
+        self, ax: Any = None, inches: Size | None = None, title: str | None = None
+    ) -> None:
+        self._ax, self._inches, self._title = ax, inches, title
         self._panels: list[Any] = []
         self._columns = 1
         # A figure or a subfigure. It stays None when all is drawn into the caller's axes.
         self._area: Any = None
         self.figure: Figure = Figure(layout="constrained") if ax is None else ax.figure.figure
+        # The size that the drawing has to fit, unless the figure may take what it needs.
+        self.room = inches
+        if inches:
+            self.figure.set_size_inches(inches)
+        if ax is not None:
+            self.room = (ax.bbox.width / self.figure.dpi, ax.bbox.height / self.figure.dpi)
 
-    def area(self, width: float, height: float, auto_layout: bool = True) -> Any:
-        """An empty figure or subfigure. Placing axes by hand is much quicker than `auto_layout`."""
-        if self._ax is None:
+    def area(self, width: float, height: float) -> Any:
+        """An empty figure or subfigure."""
+        if not self.room:
             self.figure.set_size_inches(width, height)
-            self.figure.set_layout_engine("constrained" if auto_layout else None)
-            self._area = self.figure
-        else:
-            self._area = _replace_with_subfigure(self._ax)
+        self._area = self.figure if self._ax is None else _replace_with_subfigure(self._ax)
         return self._area
 
     def axes(self, width: float, height: float) -> Any:
         """The axes for a figure of one panel."""
-        return self.panels(1, (width, height))[0]
+        self._panels = [self._ax or self.area(width, height).add_subplot()]
+        return self._panels[0]
 
-    def panels(self, count: int, size: tuple[float, float] | None = None) -> list[Any]:
-        """A grid of `count` axes, each of `size` (width, height)."""
-        if count == 1 and self._ax is not None:
-            self._panels = [self._ax]
-            return self._panels
-        columns = self._columns = 2 if count == 4 else min(max(count, 1), 3)
-        rows = math.ceil(max(count, 1) / columns)
-        width, height = size or _PANEL_SIZES[columns]
+    def panels(self, count: int, size: Size | None = None, group: int = 1) -> list[Any]:
+        """A grid of `count` axes, each of `size`, or smaller if they would not fit a page.
+
+        The panels come in groups of `group`, whose like members stand below each other.
+        """
+        columns = 2 if count == 4 else min(max(count, 1), 3)
+        if group > 1 and count > group:
+            columns = group
+        width, height = size or _PANEL_SIZES[min(columns, 3)]
+        if count == 1:
+            return [self.axes(max(width, 3.5), height)]
+        room = self.room or PAGE
+        needed = np.array([width * columns, height * math.ceil(count / columns)])
+        if self.room or (_LEAST_SCALE * needed > room).any():
+            columns = best_columns(count, size or _PANEL_SIZES[1], room, group)
+        if width * columns > room[0]:
+            width, height = room[0] / columns, min(height, room[0] / columns)
+        self._columns, rows = columns, math.ceil(max(count, 1) / columns)
+        height = max(min(height, room[1] / rows), _LEAST_PANEL[1])
         area = self.area(max(width * columns, 3.5), height * rows)
         self._panels = [area.add_subplot(rows, columns, index + 1) for index in range(count)]
+        if self._inches and np.less(self.panel_size(), _LEAST_PANEL).any():
+            raise UsageError(
+                f"`inches` leaves too little room for {count} panels; give a larger size, or "
+                "draw one `probe_set` or fewer runs"
+            )
         return self._panels
+
+    def size(self) -> Size:
+        """Of the whole drawing, as it is now."""
+        width, height = self.room or self.figure.get_size_inches()
+        return width, height
+
+    def panel_size(self) -> Size:
+        """Of one panel with its labels."""
+        width, height = self.size()
+        return width / self._columns, height / max(1, math.ceil(len(self._panels) / self._columns))
 
     def legend(self, handles: dict[str, Any], **options: Any) -> None:
         """A legend of the artists in `handles`, by name. `options` are matplotlib's."""
@@ -100,32 +143,84 @@ class Canvas:
         """A legend under the panels, in as many columns as fit. A new figure grows to hold it."""
         if not handles:
             return
-        entry_width = _LEGEND_SAMPLE_WIDTH + _LETTER_WIDTH * max(map(len, handles))
-        rows = math.ceil(len(handles) / max(1, int(self._width() / entry_width)))
-        self._grow(rows * _LINE_HEIGHT + 0.1, least_width=entry_width)
-        columns = math.ceil(len(handles) / rows)
-        self.legend(handles, loc="outside lower center", ncols=columns, handlelength=LEGEND_LINE)
+        width, points = self.size()[0], SMALL_TEXT if self.room else 8
+        sample_width = (LEGEND_LINE + 2) * points / 72
+        letters = letters_in(width - sample_width, points)
+        handles = {_wrapped(name, letters): handle for name, handle in handles.items()}
+        longest = max(len(line) for name in handles for line in name.split("\n"))
+        most_columns = max(1, int(width / (sample_width + _LETTER_WIDTH * points * longest)))
+        rows = math.ceil(len(handles) / most_columns)
+        lines = rows + sum(name.count("\n") for name in handles)
+        self._make_room(lines * _LINE_HEIGHT * points + 0.1, "the legend")
+        style = {"handlelength": LEGEND_LINE, "columnspacing": 1, "fontsize": points}
+        self.legend(handles, loc="outside lower center", ncols=-(-len(handles) // rows), **style)
 
-    def title(self, text: str) -> None:
-        """A title above the panels. It is wrapped to fit, and so are the panels' titles."""
-        letters = max(int(self._width() / _LETTER_WIDTH), 20)
-        panel_letters = max(int(0.85 * letters / self._columns), 20)
+    def finish(self, title: str = "", dense: bool = False) -> None:
+        """Puts the title above the panels. Small or `dense` panels get small text."""
+        if (dense or np.less(self.panel_size(), _ROOMY_PANEL).any()) and self._area is not None:
+            self._condense()
         for axes in self._panels:
-            axes.set_title(textwrap.fill(axes.get_title(), panel_letters, break_on_hyphens=False))
-        lines = textwrap.wrap(text, letters, break_on_hyphens=False)
-        self._grow(len(lines) * _LINE_HEIGHT)
+            # The user's title, or none, is all that stands above a single panel.
+            is_replaced = self._title is not None and len(self._panels) == 1
+            letters = letters_in(self.panel_size()[0] - 0.15, axes.title.get_fontsize())
+            axes.title.set_text("" if is_replaced else _wrapped(axes.get_title(), letters))
+        title = _wrapped(title if self._title is None else self._title, letters_in(self.size()[0]))
+        if not title:
+            return
+        self._make_room((title.count("\n") + 1) * _LINE_HEIGHT * 8, "the title")
         if self._area is None:
-            self._ax.set_title("\n".join([*lines, self._ax.get_title()]), fontsize=8)
+            self._ax.set_title(f"{title}\n{self._ax.get_title()}".rstrip(), fontsize=8)
         else:
-            self._area.suptitle("\n".join(lines), fontsize=8)
+            self._area.suptitle(title, fontsize=8)
 
-    def _width(self) -> float:
-        return float((self._area or self._ax).bbox.width / self.figure.dpi)
+    def _condense(self) -> None:
+        """Small text, and a label that all panels have only once, at the edge of the grid."""
+        for axes in self._panels:
+            axes.tick_params(labelsize=SMALL_TEXT - 1, length=2, pad=1.5)
+            for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+                text.set_fontsize(SMALL_TEXT)
+        if len({axes.get_xlabel() for axes in self._panels}) == 1:
+            for axes in self._panels[: -self._columns]:
+                axes.set_xlabel("")
+        if len(self._panels) > 1 and len(labels := {a.get_ylabel() for a in self._panels}) == 1:
+            self._area.supylabel(labels.pop(), fontsize=SMALL_TEXT)
+            for axes in self._panels:
+                axes.set_ylabel("")
 
-    def _grow(self, more_height: float, least_width: float = 0) -> None:
-        if self._ax is None:
-            width, height = self.figure.get_size_inches()
-            self.figure.set_size_inches(max(width, least_width), height + more_height)
+    def _make_room(self, height: float, what: str) -> None:
+        """A figure grows by `height`. One of a fixed size takes it from its panels."""
+        if not self.room:
+            self.figure.set_size_inches(self.figure.get_size_inches() + np.array([0, height]))
+            return
+        self.room = (self.room[0], self.room[1] - height)
+        if self._inches and self._area is not None and self.panel_size()[1] < _LEAST_PANEL[1]:
+            raise UsageError(
+                f"`inches` leaves too little room for {what}; give a larger size, or draw less"
+            )
+
+
+def best_columns(count: int, cell: Size, room: Size, group: int = 1) -> int:
+    """The number of columns at which `count` cells of that shape are largest within `room`.
+
+    It is a multiple or a divisor of `group`.
+    """
+
+    def scale(columns: int) -> float:
+        return min(room[0] / columns / cell[0], room[1] / math.ceil(count / columns) / cell[1])
+
+    return max((n for n in range(1, count + 1) if n % group == 0 or group % n == 0), key=scale)
+
+
+def letters_in(width: float, points: float = 8) -> int:
+    """About how many letters of that size fit a line of `width` inches."""
+    return max(1, int(width / (_LETTER_WIDTH * points)))
+
+
+def _wrapped(text: str, letters: int) -> str:
+    lines = text.split("\n")
+    return "\n".join(
+        textwrap.fill(line, max(letters, 12), break_on_hyphens=False) for line in lines
+    )
 
 
 def _replace_with_subfigure(ax: Any) -> Any:

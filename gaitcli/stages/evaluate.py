@@ -65,7 +65,7 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
                 _pictures(options.pictures, machine) if options.pictures is not None else None
             )
             templates = evaluation.first_templates if pictures is None else pictures
-            page = report_page(summary, results.sheet, runs, templates)
+            page = report_page(summary, runs, templates)
             outputs.enter_context(whole_or_nothing(options.report)).write_text(page, "utf-8")
         if options.matches and not evaluation.streams_matches:
             path = outputs.enter_context(whole_or_nothing(options.matches))

@@ -94,7 +94,7 @@ class TemplateSettings:
 class FunctionSettings(TemplateSettings):
     """With the settings that only a user's template function has."""
 
-    param: dict[str, Any] = field(default_factory=dict, hash=False)  # See `OwnKind.param`.
+    param: dict[str, Any] = field(default_factory=dict, hash=False)  # See `UserKind.param`.
     per_cycle: bool = False  # Whether the function is given the gait cycles.
     channels: int = 1  # They lie one below the other. Their number is known once one is built.
 

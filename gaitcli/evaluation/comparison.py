@@ -195,7 +195,7 @@ class Pairing:
             raise UnpairableError("their galleries are split along different axes")
         if first.probe_sets.keys().isdisjoint(second.probe_sets):
             raise UnpairableError("their probe sets have different names")
-        self._probes = _shared_codes(_sequence_names(first, second))
+        self._probes = _shared_codes(sequence_names(first, second))
         views = [np.array(list(map(canonical, run.info.axis_values)), object) for run in runs]
         self._galleries = _shared_codes(views)
         self._gallery_count = sum(map(len, self._galleries))
@@ -238,7 +238,7 @@ def _indices_in(keys: Array, others: Array) -> Array:
     return indices
 
 
-def _sequence_names(first: Run, second: Run) -> list[Array]:
+def sequence_names(first: Run, second: Run) -> list[Array]:
     """For each run, names (sequences,) under which a sequence is found in the other run too."""
     catalogs = first.catalog, second.catalog
     probes = [np.unique(run.trials["sequence"]) for run in (first, second)]

@@ -16,7 +16,7 @@ from gaitcli.compute.rows import RowFile
 from gaitcli.core.arrays import Array
 from gaitcli.core.errors import GaitError, some
 from gaitcli.core.labels import canonical
-from gaitcli.evaluation.comparison import UnpairableError, _sequence_names, run_names
+from gaitcli.evaluation.comparison import UnpairableError, run_names, sequence_names
 from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.matching import Keep, TrialRules, score_distances
 from gaitcli.evaluation.protocol import gallery_set_of
@@ -145,7 +145,7 @@ class _Part:
         if _split_of(run) != _split_of(first):
             raise GaitError(f"{self._problem}, whose splits differ; name one `protocol` for both")
         try:
-            first_sequences, sequences = _sequence_names(first, run)
+            first_sequences, sequences = sequence_names(first, run)
         except UnpairableError as error:
             raise GaitError(f"{self._problem}: {error}") from error
         self._sequences = _indices(sequences.tolist(), first_sequences.tolist())

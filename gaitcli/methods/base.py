@@ -47,6 +47,7 @@ class Templates(NamedTuple):
     unfiltered: Rows
     gabor: bool = False
     kind: str = "image"  # Empty if the rows are features.
+    channels: int = 1  # The pictures that lie one below the other in each template.
 
     @staticmethod
     def of_features(rows: Rows) -> "Templates":
@@ -58,8 +59,13 @@ class Templates(NamedTuple):
         rows, unfiltered = self.rows.take(indices), self.unfiltered.take(indices)
         return self._replace(rows=rows, unfiltered=unfiltered)
 
-    def require_pictures(self, user: str) -> None:
+    def require_pictures(self, user: str, takes_channels: bool = False) -> None:
         """Refuses templates that are not pictures. `user` names what would filter or cut them."""
+        if self.channels > 1 and not takes_channels:
+            raise UsageError(
+                f"{user} needs templates that are one picture each, and those of {self.kind} have "
+                f"{self.channels} channels; try `method='lda'`"
+            )
         if self.kind in KINDS and KINDS[self.kind].outlines:
             raise UsageError(
                 f"{user} needs templates that are pictures, and {self.kind} templates are not; "

@@ -72,6 +72,7 @@ class CrossView(BlockMethod):
             return rows
         if not templates.kind or len(rows.shape) != 2:
             return rows.reshaped((1, rows.width))
+        templates.require_pictures(self.name)
         described = rows.then(descriptor.describe, descriptor.SHAPE)
         return described.reshaped((descriptor.GRID[0], described.width // descriptor.GRID[0]))
 

@@ -122,7 +122,7 @@ def _read_spoiled(
     )
     recipe = Recipe(
         inventory.settings,
-        reading.own_kind,
+        reading.user_kind,
         reading.stacks,
         machine.memory,
         Degradation(**degradation),

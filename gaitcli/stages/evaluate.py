@@ -42,7 +42,7 @@ from gaitcli.stages.tuning import evaluate_tuned
 from gaitcli.store.data import Data, card_of
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.store.outputs import whole_or_nothing
-from gaitcli.templates.kinds import OwnKind
+from gaitcli.templates.kinds import UserKind
 
 _OPTIONS_FOR_RESULTS = {*Running.declared(), "output", "format", "tables", "names", "ranks"}
 _OPTIONS_FOR_RESULTS |= {"report", "pictures", "matches", "top"}
@@ -265,7 +265,7 @@ def _template_variants(options: EvaluateOptions) -> list[EvaluateOptions]:
     variants = []
     for of_kind in options.variants("kind"):
         kind = of_kind.kind
-        names = [n for n in options.param or {} if isinstance(kind, OwnKind) and kind.takes(n)]
+        names = [n for n in options.param or {} if isinstance(kind, UserKind) and kind.takes(n)]
         keys = [f"param.{name}" for name in names]
         # A method that takes one of these too gets the template's value, and no second sweep.
         other_sweeps = {name: v for name, v in options.sweeps.items() if name not in keys}

@@ -64,8 +64,8 @@ def _settings_for(
     path: Path, source: SourceContents, options: ReadOptions, like: TemplateSpec | None
 ) -> TemplateSettings:
     defaults = _to_meet(like, source, options) if like else _by_layout(source, options)
-    if options.own_kind:
-        defaults = options.own_kind.settings(defaults)
+    if function := options.user_kind:
+        defaults = (function.meeting(like.settings) if like else function).settings(defaults)
     if source.exported:
         settings = _for_export(path, source.exported, defaults, options.user_settings, bool(like))
     else:
@@ -75,7 +75,7 @@ def _settings_for(
     if are_pictures != (settings.kind == "image"):
         held = "finished pictures; use `kind='image'`" if are_pictures else "sequences of frames"
         raise GaitError(f"{path}: `kind={settings.kind!r}` does not apply to {held}")
-    if like and not options.own_kind and settings.kind not in KINDS:
+    if like and not options.user_kind and settings.kind not in KINDS:
         remedy = f"give `kind={settings.kind!r}`" if ":" in settings.kind else "give features"
         raise UsageError(
             f"{like.name} was made with {settings.kind}, and no file can make gaitcli run code; "

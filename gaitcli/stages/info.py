@@ -13,7 +13,7 @@ from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import encode
 from gaitcli.core.catalog import LOW_QUALITY, Catalog, Skip
 from gaitcli.core.errors import UsageError
-from gaitcli.core.settings import shown
+from gaitcli.core.settings import TemplateSettings, shown
 from gaitcli.datasets.sequences import labels_of
 from gaitcli.methods.chain import Chain
 from gaitcli.methods.external import chosen_settings
@@ -36,7 +36,7 @@ _QUICKLY_COMPARED = 3000  # More templates are compared with each other only wit
 
 def info(sources: list[Any], options: InfoOptions, machine: Machine) -> Description:
     """Describes each source or, with `sequences` or `holding`, gives a table."""
-    for_frames = [*Building.declared(), *Segmenting.declared(), "array", "frame_axis"]
+    for_frames = [*Building.declared(), *Segmenting.declared(), "param", "array", "frame_axis"]
     if options.sequences:
         options.refuse(["holding"], "with `sequences`")
         reading = ReadOptions.of(options, lone_walk=True, needs_rows=False, takes_distances=True)
@@ -105,6 +105,7 @@ def _rows(data: Data) -> dict[str, Any]:
     record: dict[str, Any] = {
         "rows": len(data.rows),
         "row_shape": shown(data.rows.shape),
+        **_channels(data.settings),
         "sequences": {"found": len(data.catalog), "used": used},
         "frames": {
             "found": int(facts["frames_found"].sum()),
@@ -136,12 +137,17 @@ def _rows(data: Data) -> dict[str, Any]:
     return record | {"labels": _labels(data.catalog), "skipped": _skipped(data.skips + lost)}
 
 
+def _channels(settings: TemplateSettings) -> dict[str, int]:
+    return {"template_channels": settings.channels} if settings.channels > 1 else {}
+
+
 def _model(model: Model) -> dict[str, Any]:
     card = model.card
     parts = model.fitted(card.branches[0]).learned()
     record = _card(card) | {
         "template_settings": typed(card.templates.chosen()),
         "template_shape": shown(card.template_shape),
+        **_channels(card.templates),
         "protocol": card.protocol and card.protocol.name,
         "parts": len(parts) * len(card.branches),
         "feature_shape": shown(card.feature_shapes[0]),

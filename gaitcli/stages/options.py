@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gaitcli.core.selectors import Selector
     from gaitcli.datasets.layouts import Layout
     from gaitcli.evaluation.protocol import Protocol
-    from gaitcli.templates.kinds import OwnKind
+    from gaitcli.templates.kinds import UserKind
 
 FORMATS = ("text", "json", "csv", "markdown", "latex")
 DEFAULT_TOP = 5
@@ -100,11 +100,11 @@ def _split_lists(value: Any) -> dict[str, list[str]]:
     return read_split(Path(value))
 
 
-def _kind(value: Any) -> str | OwnKind:
-    from gaitcli.templates.kinds import OwnKind
+def _kind(value: Any) -> str | UserKind:
+    from gaitcli.templates.kinds import UserKind
 
     if not isinstance(value, str) or is_reference(value):
-        return OwnKind(value)
+        return UserKind(value)
     return _built_in(value, _kinds(), "FUNCTION")
 
 
@@ -234,7 +234,7 @@ class Building(Options):
 
     heading = "Building templates from frames"
 
-    kind: str | OwnKind | None = option(
+    kind: str | UserKind | None = option(
         "KIND",
         _kind,
         "The template: {}, or your own FILE.py:FUNCTION.",

@@ -26,7 +26,7 @@ from gaitcli.store.array_files import holds_arrays, is_table
 from gaitcli.store.data import Data
 from gaitcli.store.model import Model
 from gaitcli.store.outputs import check_outputs
-from gaitcli.templates.kinds import OwnKind, differences, kind_of
+from gaitcli.templates.kinds import UserKind, differences, kind_of
 
 Source = Path | Data
 # The kinds of source, beside those of gaitcli's own files.
@@ -105,7 +105,7 @@ class ReadOptions:
     """How to read sources: first what the user asked for, and then what the stage needs."""
 
     user_settings: dict[str, Any] = field(default_factory=dict)  # Fields of `TemplateSettings`.
-    own_kind: OwnKind | None = None
+    user_kind: UserKind | None = None
     layout: Layout | None = None
     select: Selector | None = None
     stacks: StackChoice = StackChoice()
@@ -129,17 +129,17 @@ class ReadOptions:
     def of(options: Reading, **needs: Any) -> "ReadOptions":
         """From a stage's options. `needs` are further fields."""
         settings = options.given(*Building.declared(), *Segmenting.declared())
-        own_kind = options.kind if isinstance(options.kind, OwnKind) else None
+        user_kind = options.kind if isinstance(options.kind, UserKind) else None
         if not isinstance(options, Learning):  # There, a method may take the other names.
-            _require_taken(options.param or {}, own_kind)
-        if own_kind:
-            own_kind = own_kind.with_param(options.param or {})
-            settings["kind"] = own_kind.name
+            _require_taken(options.param or {}, user_kind)
+        if user_kind:
+            user_kind = user_kind.with_param(options.param or {})
+            settings["kind"] = user_kind.name
         if options.segmenter == "none":
             settings["segmenter"] = None
         return ReadOptions(
             user_settings=settings,
-            own_kind=own_kind,
+            user_kind=user_kind,
             layout=options.layout,
             select=options.select,
             stacks=StackChoice(options.array, options.frame_axis),
@@ -172,7 +172,7 @@ class ReadOptions:
             raise UsageError(f"{option} does not apply to {source}, which is a {kind} file")
 
 
-def _require_taken(param: dict[str, Any], kind: OwnKind | None) -> None:
+def _require_taken(param: dict[str, Any], kind: UserKind | None) -> None:
     for name in param:
         if kind is None:
             raise UsageError("`param` does not apply unless `kind` names a function of your own")

@@ -17,7 +17,7 @@ from gaitcli.core.catalog import MEASURES, Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError, plural
 from gaitcli.core.labels import as_label
 from gaitcli.core.selectors import Selector
-from gaitcli.core.settings import TemplateSettings, shown
+from gaitcli.core.settings import FunctionSettings, TemplateSettings, shown
 from gaitcli.core.shards import Shard
 from gaitcli.datasets.scan import find_sequences
 from gaitcli.datasets.sequences import (
@@ -74,7 +74,7 @@ def build_templates(
     """The templates of the raw data at `paths`, made to fit `like` and kept in `spool`."""
     inventory = take_inventory(paths, options, machine, like)
     earlier = EarlierWork(options.updates)
-    recipe = Recipe(inventory.settings, options.own_kind, options.stacks, machine.memory)
+    recipe = Recipe(inventory.settings, options.user_kind, options.stacks, machine.memory)
     data = build_sequences(inventory, recipe, machine, earlier, spool)
     data = replace(data, origins=source_names(paths))
 
@@ -209,7 +209,7 @@ def build_sequences(
             reused += 1
         if len(result.templates):
             if shape and result.templates.shape[1:] != shape:
-                remedy = "a kind must give one shape" if recipe.own_kind else "give `size`"
+                remedy = "a kind must give one shape" if recipe.user_kind else "give `size`"
                 raise GaitError(
                     f"{sequences[index].where} is {shown(result.templates.shape[1:])}, "
                     f"but {shaped_by} is {shown(shape)}; {remedy}"
@@ -225,7 +225,11 @@ def build_sequences(
     if earlier.keys:
         machine.console.note(f"reused {reused:,} of {plural(len(sequences), 'sequence')}")
 
-    height, width = shape or (0, 0)
+    settings = replace(recipe.settings, gabor=False)  # Gabor filters are applied on reading.
+    height, width = shape[-2:] or (0, 0)
+    if shape and isinstance(settings, FunctionSettings):
+        settings = replace(settings, channels=shape[0] if len(shape) == 3 else 1)
+        height *= settings.channels  # They lie one below the other.
     owners = catalog.row_owners
     row_in_sequence = np.arange(len(owners)) - np.searchsorted(owners, owners)
     template_bytes = height * width * np.dtype(np.float32).itemsize
@@ -236,7 +240,7 @@ def build_sequences(
         rows=rows,
         unfiltered=rows,
         frame_counts=np.array([count for counts in frame_counts for count in counts], np.int32),
-        settings=replace(recipe.settings, gabor=False),  # Gabor filters are applied on reading.
+        settings=settings,
         protocol=inventory.protocol,
         skips=sorted(skips),
         shards=inventory.shards,

@@ -49,7 +49,7 @@ from gaitcli.masks.walk import Walk, exported_walk, read_walk
 from gaitcli.stages.reading import ReadOptions
 from gaitcli.store.spool import BuiltSequence
 from gaitcli.templates.energy import FrameAndMask, Trace, WalkTemplates, cycle_templates
-from gaitcli.templates.kinds import OwnKind, kind_of
+from gaitcli.templates.kinds import UserKind, kind_of
 
 # Libraries decode and interpolate a little differently from one version to the next.
 MADE_WITH = (
@@ -67,7 +67,7 @@ class Recipe(NamedTuple):
     """How to make the templates."""
 
     settings: TemplateSettings
-    own_kind: OwnKind | None = None
+    user_kind: UserKind | None = None
     stacks: StackChoice = StackChoice()
     memory: Memory | None = None  # If given, a walk that would not fit is refused.
     degradation: Degradation | None = None
@@ -158,7 +158,7 @@ def _build(task: Task, recipe: Recipe, recipe_key: str) -> BuiltSequence | str:
     fingerprint = files.fingerprint()
     build_key = _build_key(files, fingerprint, recipe_key)
     # Nothing tells whether a user's function still does what it did, so that is always run.
-    if build_key in task.known_keys and not recipe.own_kind:
+    if build_key in task.known_keys and not recipe.user_kind:
         return build_key
 
     if original and original.skipped:  # An export remembers the walks that gave no frames.
@@ -264,7 +264,7 @@ def extract_walk(files: Files, recipe: Recipe) -> Extraction:
 def walk_templates(walk: Walk, recipe: Recipe) -> WalkTemplates:
     """A template for each gait cycle, or one for the whole walk, as the kind requires."""
     settings, kind = recipe.settings, kind_of(recipe.settings)
-    function = recipe.own_kind or kind.function
+    function = recipe.user_kind.meeting(settings) if recipe.user_kind else kind.function
     assert function, "a kind that is not in the table comes with the user's function"
     cycle_frames = None
     if kind.per_cycle:
@@ -400,7 +400,7 @@ def _quality(walk: Walk, mean_frame: Array) -> float:
 def trace(sequence: SourceSequence, settings: TemplateSettings, options: ReadOptions) -> Trace:
     """Builds the templates of `sequence`, and keeps every step for the plot of one walk."""
     [(_, archived)] = read_archived_files([sequence])
-    files, recipe = Files(sequence, archived), Recipe(settings, options.own_kind, options.stacks)
+    files, recipe = Files(sequence, archived), Recipe(settings, options.user_kind, options.stacks)
     recording, walk, _, _, skip_reason = extract_walk(files, recipe)
     if recording is None:
         raise GaitError(f"{sequence.where}: {skip_reason}")

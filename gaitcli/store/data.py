@@ -210,7 +210,8 @@ class Data:
         """
         card, rows = self.card, self.rows
         if not card:
-            return Templates(rows, self.unfiltered, self.settings.gabor, self.settings.kind)
+            gabor, kind, channels = self.settings.gabor, self.settings.kind, self.settings.channels
+            return Templates(rows, self.unfiltered, gabor, kind, channels)
         index = card.branches.index(card.branch_for(branch))
         if self.projector:
             rows = self.projector.fitted(branch).features(self.unfiltered, Machine())
@@ -262,10 +263,13 @@ class Data:
 
     def with_gabor(self) -> Data:
         """The same templates, with their Gabor magnitudes as the rows."""
-        from gaitcli.templates.gabor import gabor, gabor_shape
+        from gaitcli.templates.gabor import gabor_of_channels, gabor_shape
 
-        self.inputs().require_pictures("`gabor`")
-        rows = self.unfiltered.then(gabor, gabor_shape(self.unfiltered.shape))
+        self.inputs().require_pictures("`gabor`", takes_channels=True)
+        channels, shape = self.settings.channels, self.unfiltered.shape
+        height, width = gabor_shape((shape[0] // channels, shape[1]))
+        filters = partial(gabor_of_channels, channels)
+        rows = self.unfiltered.then(filters, (channels * height, width))
         return replace(self, rows=rows, settings=replace(self.settings, gabor=True))
 
     @staticmethod
@@ -287,6 +291,8 @@ class Data:
             table.require_columns(tables[0].value_columns, tables[0].name)
         return replace(
             pieces[0],
+            # A piece without templates cannot know how many channels they have.
+            settings=next((piece for piece in pieces if len(piece.rows)), pieces[0]).settings,
             value_columns=tables[0].value_columns if tables else (),
             unselected=frozenset().union(*(piece.unselected for piece in pieces)),
             name=", ".join(piece.name for piece in pieces),

@@ -15,7 +15,7 @@ from gaitcli.core.settings import TemplateSettings
 
 if TYPE_CHECKING:
     from gaitcli.masks.walk import Walk
-    from gaitcli.templates.kinds import OwnKind
+    from gaitcli.templates.kinds import UserKind
 
 # From unbroken runs of aligned frames, each uint8 (frames, height, width), to one 2D template.
 TemplateFunction = Callable[[list[Array]], Array]
@@ -35,7 +35,7 @@ class WalkTemplates(NamedTuple):
 
 def cycle_templates(
     passes: list[tuple[Array, Array]],
-    function: "TemplateFunction | OwnKind",
+    function: "TemplateFunction | UserKind",
     cycle_frames: float | None,
     overlap: float,
 ) -> WalkTemplates:

@@ -177,7 +177,7 @@ def _same_proportions(actual: TemplateSettings, expected: TemplateSettings) -> b
     return isclose(first, second, rel_tol=_STRETCH_TOLERANCE)
 
 
-class OwnKind:
+class UserKind:
     """A user's template function, with the arguments that it is to be given.
 
     Its first argument takes a walk's frames, as float32 (frames, height, width) in 0..1. An
@@ -214,18 +214,18 @@ class OwnKind:
         """Whether `param` can give the function an argument of this name."""
         return name in self.param_names()
 
-    def with_param(self, values: dict[str, Any]) -> "OwnKind":
+    def with_param(self, values: dict[str, Any]) -> "UserKind":
         """A copy that gives the function those of `values` that it takes."""
         param = {name: _recorded(name, values[name]) for name in values if self.takes(name)}
         return self._with_recorded(param)
 
-    def meeting(self, settings: TemplateSettings) -> "OwnKind":
+    def meeting(self, settings: TemplateSettings) -> "UserKind":
         """A copy that takes each argument it was not given from templates with these settings."""
         remembered = settings.function_param() if settings.kind == self.name else {}
         return self._with_recorded(remembered | self.param)
 
-    def _with_recorded(self, param: dict[str, Any]) -> "OwnKind":
-        bound = object.__new__(OwnKind)  # `copy` would pickle the function, or load it again.
+    def _with_recorded(self, param: dict[str, Any]) -> "UserKind":
+        bound = object.__new__(UserKind)  # `copy` would pickle the function, or load it again.
         vars(bound).update(vars(self), param=dict(sorted(param.items())))
         return bound
 
@@ -246,7 +246,7 @@ class OwnKind:
             module, _, name = self._given.rpartition(":")
             if module.endswith(".py"):
                 module = os.path.abspath(module)
-            return OwnKind, (f"{module}:{name}", self.digest), state
+            return UserKind, (f"{module}:{name}", self.digest), state
         import cloudpickle
 
         return _unpickled_kind, (cloudpickle.dumps(self._given), self.digest), state
@@ -271,8 +271,8 @@ class OwnKind:
             return returned_templates(self._function(first, **keywords), self.name)
 
 
-def _unpickled_kind(pickled: bytes, digest: str) -> OwnKind:
-    return OwnKind(pickle.loads(pickled), digest)
+def _unpickled_kind(pickled: bytes, digest: str) -> UserKind:
+    return UserKind(pickle.loads(pickled), digest)
 
 
 def _recorded(name: str, value: Any) -> Any:

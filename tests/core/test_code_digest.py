@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gaitcli.templates.kinds import OwnKind
+from gaitcli.templates.kinds import UserKind
 
 CODE = """
 import dataclasses, functools, re, threading
@@ -58,7 +58,7 @@ def kind(frames, floor=0.25, *, top=0):
 def digest_of(code):
     namespace = {"__name__": "__main__"}
     exec(code, namespace)
-    return OwnKind(namespace["kind"]).digest
+    return UserKind(namespace["kind"]).digest
 
 
 @pytest.mark.parametrize(
@@ -95,9 +95,9 @@ def test_the_digest_is_the_same_in_any_process_however_the_function_is_given(in_
     for name in ("mine.py", "far/other.py"):
         Path(name).write_text(CODE)
     program = (
-        "from gaitcli.templates.kinds import OwnKind; import mine, numpy\n"
+        "from gaitcli.templates.kinds import UserKind; import mine, numpy\n"
         "mine.kind(numpy.ones((2, 30, 30)))\n"
-        "for given in 'far/other.py:kind', 'mine:kind', mine.kind: print(OwnKind(given).digest)"
+        "for given in 'far/other.py:kind', 'mine:kind', mine.kind: print(UserKind(given).digest)"
     )
     environment = os.environ | {"PYTHONHASHSEED": "5"}
     shown = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
@@ -106,11 +106,11 @@ def test_the_digest_is_the_same_in_any_process_however_the_function_is_given(in_
     cells = {"__name__": "__main__"}
     for statement in ast.parse(CODE).body:
         exec(ast.unparse(statement), cells)
-    assert OwnKind(cells["kind"]).digest == digest_of(CODE)
+    assert UserKind(cells["kind"]).digest == digest_of(CODE)
 
 
 def test_the_arguments_of_a_partial_count():
-    digests = [OwnKind(partial(np.quantile, q=q, axis=0)).digest for q in (0.5, 0.5, 0.9)]
+    digests = [UserKind(partial(np.quantile, q=q, axis=0)).digest for q in (0.5, 0.5, 0.9)]
     assert digests[0] == digests[1] != digests[2]
 
 
@@ -138,5 +138,5 @@ def test_a_path_beside_the_file_moves_with_it(in_scratch_folder):
     for folder, mask in zip("abc", "xxy"):
         Path(folder).mkdir()
         Path(folder, "my.py").write_text(code.format(mask))
-    first, moved, edited = (OwnKind(f"{folder}/my.py:kind").digest for folder in "abc")
+    first, moved, edited = (UserKind(f"{folder}/my.py:kind").digest for folder in "abc")
     assert first == moved != edited

@@ -20,7 +20,7 @@ from gaitcli.stages.load import open_sources
 from gaitcli.stages.reading import ReadOptions, TemplateSpec
 from gaitcli.templates.energy import activity_image, entropy_image
 from gaitcli.templates.gabor import gabor
-from gaitcli.templates.kinds import OwnKind
+from gaitcli.templates.kinds import UserKind
 from gaitcli.templates.motion import motion_template
 
 LAYOUT = "{subject}/{take}"
@@ -82,12 +82,12 @@ def brightest(frames):
         ({"kind": "aei"}, lambda frames: activity_image([frames])),
         ({"kind": "motion"}, lambda frames: motion_template([frames])),
         ({"gabor": True}, lambda frames: gabor(np.float32([frames.mean(0) / 255]))[0]),
-        ({"kind": OwnKind(brightest)}, lambda frames: frames.max(0) / 255),
+        ({"kind": UserKind(brightest)}, lambda frames: frames.max(0) / 255),
     ],
 )
 def test_every_kind_is_made_of_the_spoiled_silhouettes(raw, aligned, settings, template):
     reading = reading_with(**settings)
-    if isinstance(kind := settings.get("kind"), OwnKind):
+    if isinstance(kind := settings.get("kind"), UserKind):
         reading = ReadOptions({"kind": kind.name, "size": SIZE}, kind, reading.layout)
     everything = {"hide": "0.75-1", "height": 16, "frames": 5, "step": 2}
     _, copies = degraded([raw], reading, [1, 2], everything)

@@ -11,7 +11,7 @@ from helpers import info, read, refused, run
 import gaitcli
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.settings import TemplateSettings
-from gaitcli.templates.kinds import OwnKind
+from gaitcli.templates.kinds import UserKind
 from gaitcli.templates.returned import returned_templates
 
 SMALL = {"size": "16x11", "jobs": 1, "quiet": True}
@@ -57,9 +57,9 @@ def test_the_function_gets_the_very_value_back_from_a_record(value):
     def kind(frames, value=0):
         return [float(ord(letter)) for letter in repr(value)]
 
-    settings = OwnKind(kind).with_param({"value": value}).settings(TemplateSettings())
-    record = {"kind": OwnKind(kind).name, "param": settings.param}
-    remembering = OwnKind(kind).meeting(TemplateSettings.from_record(record))
+    settings = UserKind(kind).with_param({"value": value}).settings(TemplateSettings())
+    record = {"kind": UserKind(kind).name, "param": settings.param}
+    remembering = UserKind(kind).meeting(TemplateSettings.from_record(record))
     in_worker = pickle.loads(pickle.dumps(remembering))
     letters = in_worker.templates([np.zeros((2, 3, 3), np.uint8)], []).ravel()
     assert "".join(chr(int(letter)) for letter in letters) == repr(value)
@@ -68,7 +68,7 @@ def test_the_function_gets_the_very_value_back_from_a_record(value):
 @pytest.mark.parametrize("value", [np.arange(3), float("nan"), len, (np.ones(2),)])
 def test_a_value_that_cannot_be_recorded_is_refused(value):
     with pytest.raises(UsageError, match="cannot be recorded"):
-        OwnKind(lambda frames, value: frames[0]).with_param({"value": value})
+        UserKind(lambda frames, value: frames[0]).with_param({"value": value})
 
 
 @pytest.mark.parametrize(

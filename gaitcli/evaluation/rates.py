@@ -255,7 +255,9 @@ class ProbeSet:
         # Accepting all that is nearer than the i-th stranger lets i strangers in.
         curve = np.asarray(hits.searchsorted(np.r_[strangers, np.inf])) / mated
         # A distance equal to the threshold is accepted, so a threshold lies just below a stranger.
-        thresholds = np.nextafter(strangers, np.float32(-np.inf)).clip(0)
+        thresholds = np.nextafter(strangers, np.float32(-np.inf))
+        if not (self._column("best_distance") < 0).any():
+            thresholds = thresholds.clip(0)  # A stranger at 0 must not make it negative.
         dir_at_fpir, threshold_at_fpir = {}, {}
         for fpir in (0, *FALSE_ALARM_RATES):
             admitted = int(fpir * len(strangers) + 1e-9)

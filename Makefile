@@ -21,11 +21,11 @@ INSTALLED := $(filter $(BIN)/gaitcli,$(GAITCLI))
 .DELETE_ON_ERROR:
 
 demo: $(OUT)/results.h5 $(OUT)/report.html
-	@echo; $(GAITCLI) evaluate $(OUT)/results.h5
 	@if [ "$(DATA)" = sample_data ]; then echo; \
 	echo "sample_data is synthetic: drawn walkers in folders that are named like CASIA-B's."; \
 	echo "Its rates show that gaitcli works, and say nothing about real people."; fi
 	@echo; echo "The report is $(OUT)/report.html"
+	@echo; $(GAITCLI) evaluate $(OUT)/results.h5 --tables rates
 
 $(OUT)/templates.h5: $(OUT)/templates.options
 	$(GAITCLI) templates "$(DATA)" $(TEMPLATE_OPTIONS) --update -o $@

@@ -145,6 +145,10 @@ def test_make_demo_redoes_only_what_changed(small):
     results, pca, lda = "out/results.h5", "FIT_OPTIONS='--method pca'", "FIT_OPTIONS='--method lda'"
     everything = ["templates", "fit", "project", "evaluate"]
     assert stages("demo", pca) == [*everything, "evaluate"]  # The last one writes the report.
+    *_, heading, _, first, second = shell(
+        f"make -s demo GAITCLI=gaitcli DATA='my data' {pca}"
+    ).stdout.splitlines()
+    assert [heading, first[:2], second[:2]] == ["Identification (%)", "nm", "bg"]
     assert stages("out/report.html", pca) == []
     assert stages(results, lda) == everything[1:]
     for subjects in ("1", "1,2"):

@@ -30,6 +30,12 @@ class RunSummary:
         count = sum(probes.count for probes in self.probes.values())
         return sum(probes.hits[1] for probes in self.probes.values()) / count if count else None
 
+    def mean_rank1(self, probe_sets: list[str], scope: Scope) -> float | None:
+        """The plain mean over these probe sets, or None unless the run has a rate for each."""
+        rates = [self.probes[n].rate(1, scope).value for n in probe_sets if n in self.probes]
+        known = [rate for rate in rates if rate is not None]
+        return sum(known) / len(known) if len(known) == len(probe_sets) else None
+
     @property
     def present(self) -> dict[str, ProbeSetSummary]:
         """The probe sets of which the data has at least one sequence."""
@@ -74,9 +80,29 @@ class Summary:
 
     @property
     def tuned_on_probes(self) -> bool:
-        """Whether the runs try one method on one source with several settings."""
-        tried = {(run.info.file, run.input_digest, run.info.method) for run in self.runs}
+        """Whether the runs try one method on the same probes with several settings."""
+        tried = {
+            (run.info.file, run.input_digest, run.info.method, _degradation(run.info))
+            for run in self.runs
+        }
         return len(tried) < len(self.runs)
+
+
+def rivals(runs: list[RunSummary]) -> list[list[int]]:
+    """The indices of the runs, in groups whose rates it is fair to compare.
+
+    These are the runs with the same degradation. If that leaves a run on its own, then the
+    degradations are what is compared, and all runs form one group.
+    """
+    by_degradation: dict[str, list[int]] = {}
+    for index, run in enumerate(runs):
+        by_degradation.setdefault(_degradation(run.info), []).append(index)
+    groups = list(by_degradation.values())
+    return groups if min(map(len, groups)) > 1 else [list(range(len(runs)))]
+
+
+def _degradation(info: RunInfo) -> str:
+    return repr(sorted((info.degrade or {}).items()))
 
 
 def summarise(
@@ -98,13 +124,40 @@ def summarise(
 
 
 def _pairs_to_compare(summary: Summary, intervals: bool) -> list[tuple[int, int]]:
-    count, one_source = len(summary.runs), summary.runs[0].info.file is None
-    many = count > _MOST_RUNS_PAIRED
-    if one_source and (not intervals or (many and summary.tuned_on_probes)):
+    """The pairs among rivals, and each fusion with its parts."""
+    infos = [run.info for run in summary.runs]
+    one_source = infos[0].file is None
+    if one_source and not intervals:
         return []
-    if many:
-        return [(0, other) for other in range(1, count)]
-    return list(combinations(range(count), 2))
+    pairs = []
+    for group in rivals(summary.runs):
+        chosen = {(part, index) for index in group for part in _parts_of(infos, index)}
+        if len(group) <= _MOST_RUNS_PAIRED:
+            chosen.update(combinations(group, 2))
+        elif not (one_source and summary.tuned_on_probes):
+            chosen.update((group[0], other) for other in group[1:])
+        pairs += sorted(chosen)
+    return pairs
+
+
+def _parts_of(infos: list[RunInfo], index: int) -> list[int]:
+    """The runs that were fused into run `index`, if any.
+
+    Their names change with the company that they are in, so they are found by their place: a
+    fusion follows its parts, and shares their degradation and, in a sweep of seeds, their seed.
+    """
+    fusion = infos[index]
+    if not fusion.fused:
+        return []
+    parts = [
+        earlier
+        for earlier, info in enumerate(infos[:index])
+        if info.feature_length is not None and not info.fused
+        if info.degrade == fusion.degrade and fusion.file in (None, info.file)
+    ]
+    with_its_seed = [part for part in parts if infos[part].seed == fusion.seed]
+    count = len(fusion.fused)
+    return (with_its_seed if len(with_its_seed) >= count else parts)[-count:]
 
 
 def _differences(runs: list[Run], first: int, second: int) -> list[Difference]:

@@ -49,8 +49,9 @@ def as_json(record: Any) -> str:
 def _as_text(sheet: Sheet) -> str:
     tables, lead = [_text_table(table) for table in sheet.tables], sheet.headlines
     title, facts = printable(sheet.title), _text_rows(sheet.facts, 2)
+    notes = "\n".join(map(printable, sheet.notes))
     blocks = [title, *tables[:lead], facts] if lead else [f"{title}\n{facts}"]
-    blocks += [*tables[lead:], "\n".join(map(printable, sheet.notes))]
+    blocks += [notes, *tables] if sheet.tables_alone else [*tables[lead:], notes]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -58,7 +59,7 @@ def _text_table(table: Table) -> str:
     marked = [
         [f"*{cell}" if isinstance(cell, Best) else cell for cell in row] for row in table.rows
     ]
-    legend = table.legend if marked == table.rows else f"{table.legend} * marks the best."
+    legend = f"{table.legend} * marks the best." if table.marks_best else table.legend
     rows = _text_rows([table.header, *marked], table.text_columns)
     lines = textwrap.wrap(printable(legend).strip(), _LEGEND_WIDTH, break_on_hyphens=False)
     return "\n".join([printable(table.title), rows, *(f"  {line}" for line in lines)])
@@ -90,14 +91,30 @@ def _width(text: str) -> int:
 
 
 def _as_markdown(sheet: Sheet) -> str:
-    tables, lead = list(map(_markdown_table, sheet.tables)), sheet.headlines
+    if sheet.tables_alone:
+        comments = [f"<!-- {escape(printable(line), quote=False)} -->" for line in _context(sheet)]
+        tables = [_markdown_table(table, _caption(sheet, table), "") for table in sheet.tables]
+        return "\n\n".join(["\n".join(comments), *tables]) + "\n"
+    tables, lead = [_markdown_table(t, t.title, t.legend) for t in sheet.tables], sheet.headlines
     facts = "\n".join(f"- {name}: {_markdown(value)}" for name, value in sheet.facts)
     notes = "\n".join(f"- {_markdown(note)}" for note in sheet.notes)
     blocks = [f"## {_markdown(sheet.title)}", *tables[:lead], facts, *tables[lead:], notes]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_table(table: Table) -> str:
+def _context(sheet: Sheet) -> list[str]:
+    """The lines that stand in comments: the settings, and the notes if these are not printed."""
+    notes = [("note", note) for note in sheet.notes if sheet.tables_alone]
+    return [f"{name}: {text}" for name, text in (*sheet.facts, *notes)]
+
+
+def _caption(sheet: Sheet, table: Table) -> str:
+    """All that a table needs in order to be read apart from the rest of its sheet."""
+    best = "The best is in bold." if table.marks_best else ""
+    return " ".join(filter(None, [f"{table.title}.", f"{sheet.title}.", table.legend, best]))
+
+
+def _markdown_table(table: Table, heading: str, legend: str) -> str:
     cells = [
         [f"**{_markdown(cell)}**" if isinstance(cell, Best) else _markdown(cell) for cell in row]
         for row in (table.header, *table.rows)
@@ -108,9 +125,7 @@ def _markdown_table(table: Table) -> str:
         for i, cell in enumerate(header)
     ]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-    return "\n\n".join(
-        filter(None, [f"**{_markdown(table.title)}**", lines, _markdown(table.legend)])
-    )
+    return "\n\n".join(filter(None, [f"**{_markdown(heading)}**", lines, _markdown(legend)]))
 
 
 def _markdown(text: str) -> str:
@@ -119,16 +134,16 @@ def _markdown(text: str) -> str:
 
 
 def _as_latex(sheet: Sheet) -> str:
-    """The settings are comments; the title, the legends and the notes are printed."""
-    comments = [f"% {name}: {_latex(value)}" for name, value in sheet.facts]
+    """A float for each table. The settings are comments."""
+    comments = [f"% {printable(line)}" for line in _context(sheet)]
     blocks = ["\n".join([*comments, _LATEX_WITHOUT_GRAPHICX])]
     for table in sheet.tables:
         for start in range(0, len(table.rows), _LATEX_MOST_ROWS):
             piece = replace(table, rows=table.rows[start : start + _LATEX_MOST_ROWS])
             if start:
-                piece = replace(piece, title=f"{table.title}, continued", legend="")
-            blocks.append(_latex_table(piece, f"{sheet.title}. {piece.title}."))
-    if sheet.notes:
+                piece = replace(piece, title=f"{table.title}, continued", legend="", label="")
+            blocks.append(_latex_table(piece, _caption(sheet, piece)))
+    if sheet.notes and not sheet.tables_alone:
         blocks.append(rf"\noindent{{\footnotesize {_latex(' '.join(sheet.notes))}\par}}")
     return "\n\n".join(blocks) + "\n"
 
@@ -138,6 +153,7 @@ def _latex_table(table: Table, caption: str) -> str:
     lines = [
         r"\begin{table}[htbp]",
         rf"\caption{{{_latex(caption)}}}",
+        *([rf"\label{{{table.label}}}"] if table.label else []),
         r"\smallskip",
         r"\centering\small\setlength{\tabcolsep}{4pt}",
         _LATEX_SHRINK + "{%",
@@ -150,10 +166,7 @@ def _latex_table(table: Table, caption: str) -> str:
         for row in block:
             cells = (_latex_cell(cell, i >= table.text_columns) for i, cell in enumerate(row))
             lines.append(" & ".join(cells) + r" \\")
-    lines += [r"\hline", r"\end{tabular}}"]
-    if table.legend:
-        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {_latex(table.legend)}}}")
-    return "\n".join([*lines, r"\end{table}"])
+    return "\n".join([*lines, r"\hline", r"\end{tabular}}", r"\end{table}"])
 
 
 def _latex_cell(cell: str, is_number: bool) -> str:
@@ -190,7 +203,8 @@ def _html_table(table: Table) -> str:
     bodies = "".join(
         f"<tbody>{''.join(row(cells, 'td') for cells in block)}</tbody>" for block in table.blocks()
     )
-    legend = f'<p class="legend">{escape(table.legend)}</p>' if table.legend else ""
+    words = f"{table.definitions} {table.legend}".strip()
+    legend = f'<p class="legend">{escape(words)}</p>' if words else ""
     return (
         f"<div><table><caption>{escape(table.title)}</caption>\n"
         f"<thead>{row(table.header, 'th')}</thead>\n{bodies}</table>{legend}</div>"

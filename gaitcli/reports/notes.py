@@ -6,15 +6,20 @@ from typing import Any
 
 from gaitcli.core.errors import plural, some
 from gaitcli.core.selectors import parse_selector
-from gaitcli.core.settings import TemplateSettings, as_words
+from gaitcli.core.settings import TemplateSettings, as_words, shown
 from gaitcli.evaluation.protocol import TEST_SET
 from gaitcli.evaluation.rates import ALL_TRIALS, OtherRule, ProbeSetSummary, Scope
 from gaitcli.evaluation.summary import RunSummary, Summary, summarise
 from gaitcli.evaluation.trials import Run, RunInfo
+from gaitcli.methods.given import GIVEN
 from gaitcli.reports.sheet import percent
 
 ONE_SUBJECT = "Only one subject is enrolled, so every probe ranks that subject first."
 _ONLY_SIGNS = "The cosine of a single value is only its sign"
+_TUNED_ON_PROBES = (
+    "This sweep scores every setting on the probes, so its best row is not an honest estimate: "
+    "--tune chooses on the training set, and then scores the probes once."
+)
 _UNMATED_RULES = {"leave-out": "left out", "miss": "counted as misses"}
 
 
@@ -25,6 +30,8 @@ def typed(settings: dict[str, Any]) -> str:
 
 def matching(settings: Mapping[str, Any]) -> str:
     """The `classifier` and the `metric` among these settings, as they would be typed."""
+    if settings["metric"] == GIVEN:
+        return typed({"classifier": settings["classifier"]})
     return typed({name: settings[name] for name in ("classifier", "metric")})
 
 
@@ -35,14 +42,24 @@ def counts(numbers: Mapping[str, int]) -> str:
 
 
 def title(runs: list[RunSummary]) -> str:
-    """The sources, the number of subjects and the protocol."""
+    """The sources, the number of subjects, the protocol, and a degradation that all runs share."""
     infos = [run.info for run in runs]
     sources = some(list(dict.fromkeys(info.source for info in infos if info.source)), 3)
     setups = dict.fromkeys(
         f"{plural(info.subjects, 'subject')}, protocol {info.protocol.name}{_splits(info)}"
         for info in infos
     )
-    return f"{sources}: {'; '.join(setups)}" if sources else "; ".join(setups)
+    words = f"{sources}: {'; '.join(setups)}" if sources else "; ".join(setups)
+    shared = [
+        _assignment(name, value)
+        for name, value in (infos[0].degrade or {}).items()
+        if all((info.degrade or {}).get(name) == value for info in infos)
+    ]
+    return f"{words}, probes degraded by {' '.join(shared)}" if shared else words
+
+
+def _assignment(name: str, value: Any) -> str:
+    return f"{name}={shown(value)}"
 
 
 def protocol_in_brief(info: RunInfo) -> str:
@@ -93,27 +110,44 @@ def _headline(run: RunSummary, probes: ProbeSetSummary) -> str:
 # The settings
 
 
-def settings_of(runs: list[RunSummary]) -> list[tuple[str, str]]:
-    """Named lines of settings. Where the runs differ, each line says which runs it is about."""
-    describers: dict[str, Callable[[RunInfo], str]] = {
-        "templates": _templates,
-        "method": lambda info: _method(info, alone=len(runs) == 1),
-        "training": _training,
-        "gallery": _gallery,
-        "unused": _unused,
-        "matching": lambda info: matching(vars(info)),
-        "rules": _rules,
+def settings_of(runs: list[RunSummary], in_full: bool = True) -> list[tuple[str, str]]:
+    """Named lines of settings. Where the runs differ, each line says which runs it is about.
+
+    Unless `in_full`, the lines that only state the usual are left out.
+    """
+    alone = len(runs) == 1
+    parts = [run for run in runs if not run.info.fused]  # A fusion's settings are theirs.
+    scored = [run for run in runs if run.info.feature_length is not None]
+    describers: dict[str, tuple[list[RunSummary], Callable[[RunSummary], str]]] = {
+        "templates": (parts, lambda run: _templates(run.info)),
+        "method": (parts, lambda run: _method(run.info, alone)),
+        "tuned": (parts, lambda run: _tuned(run.info)),
+        "training": (
+            parts,
+            lambda run: _training(run.info) if in_full or run.info.training else "",
+        ),
+        "gallery": (parts, lambda run: _gallery(run.info)),
+        "trials": ([] if alone or in_full else scored, _trials),  # Else a table or note has them.
+        "degraded": (runs, _degraded),
+        "unused": (
+            parts,
+            lambda run: _unused(run.info) if in_full or run.info.sequences_unused else "",
+        ),
+        "matching": (parts, lambda run: matching(vars(run.info))),
+        "fused": ([run for run in runs if run.info.fused], lambda run: _fused(run.info)),
+        "rules": (runs, lambda run: _rules(run.info, in_full)),
     }
     lines = []
-    for name, describe in describers.items():
+    for name, (described, describe) in describers.items():
         runs_by_text: dict[str, list[str]] = {}
-        for run in runs:
-            runs_by_text.setdefault(describe(run.info), []).append(run.name)
+        for run in described:
+            runs_by_text.setdefault(describe(run), []).append(run.name)
         names_runs = len(runs_by_text) > 1
         if name == "method":  # Unless runs were named otherwise, their names show the method.
-            names_runs = len(runs) > 1 and any(run.info.given_name or run.info.file for run in runs)
+            names_runs = not alone and any(run.info.given_name or run.info.file for run in runs)
         for text, names in runs_by_text.items():
-            lines.append((name, f"{text} ({some(names, 4)})" if names_runs else text))
+            if text:
+                lines.append((name, f"{text} ({some(names, 4)})" if names_runs else text))
     return lines
 
 
@@ -121,6 +155,8 @@ def _templates(info: RunInfo) -> str:
     settings = TemplateSettings.from_record(info.template_settings)
     if settings.kind != "imported":
         return typed(settings.chosen())
+    if info.metric == GIVEN:
+        return "none; the distances were computed elsewhere"
     if columns := info.value_columns:
         listed = ", ".join(columns if len(columns) <= 12 else [*columns[:6], "...", *columns[-3:]])
         return f"none; the features were imported from {plural(len(columns), 'column')}: {listed}"
@@ -133,7 +169,37 @@ def _method(info: RunInfo, alone: bool) -> str:
 
     last = info.method_settings if alone else info.method_settings | {"components": None}
     chain = ", then ".join(typed(chosen_settings(step)) for step in (*info.earlier_methods, last))
-    return f"{chain}; {plural(info.feature_length or 0, 'dimension')}" if alone else chain
+    length = info.feature_length
+    return f"{chain}; {plural(length, 'dimension')}" if alone and length else chain
+
+
+def _tuned(info: RunInfo) -> str:
+    if not (tuned := info.tuned):
+        return ""
+    chosen = " ".join(_assignment(*setting) for setting in tuned["chosen"].items())
+    words = (
+        f"{chosen}: the best of {len(tuned['candidates'])} in {tuned['folds']}-fold "
+        f"cross-validation over the training {tuned['over']}"
+    )
+    if tuned["fits"] == 1:
+        return words
+    wins = max(candidate["chosen_in"] for candidate in tuned["candidates"])
+    return f"{words}, in {wins:,} of {tuned['fits']:,} fits"
+
+
+def _trials(run: RunSummary) -> str:
+    return ", ".join(f"{name} {probes.count:,}" for name, probes in run.present.items())
+
+
+def _degraded(run: RunSummary) -> str:
+    """A value that stands in the run's name is not repeated, so that a sweep takes one line."""
+    settings = {name: _assignment(name, value) for name, value in (run.info.degrade or {}).items()}
+    words = [name if text in run.name.split() else text for name, text in settings.items()]
+    return f"the probes alone, by {' and '.join(words)}" if words else ""
+
+
+def _fused(info: RunInfo) -> str:
+    return f"the mean of the standardised distances of {some(info.fused or [])}"
 
 
 def _training(info: RunInfo) -> str:
@@ -163,33 +229,52 @@ def _unused(info: RunInfo) -> str:
     return f"{plural(info.sequences_unused, 'sequence')} in no training set, gallery or probe set"
 
 
-def _rules(info: RunInfo) -> str:
-    protocol = info.protocol
-    rules = [f"ranks count gallery {protocol.rank_by}s"]
+def _rules(info: RunInfo, in_full: bool) -> str:
+    protocol, rules = info.protocol, []
+    if in_full or protocol.rank_by != "subject":
+        rules.append(f"ranks count gallery {protocol.rank_by}s")
     if protocol.exclude_same:
         rules.append(f"mates with the probe's own {protocol.exclude_same} are excluded")
-    rules.append(f"probes with no mate are {_UNMATED_RULES[protocol.unmated]}")
+    if in_full or protocol.unmated != "leave-out":
+        rules.append(f"probes with no mate are {_UNMATED_RULES[protocol.unmated]}")
     return "; ".join(rules)
 
 
 # The notes
 
 
-def notes_on(summary: Summary) -> list[str]:
-    """The sentences that go under the tables. One that several runs share stands once."""
+def notes_on(summary: Summary, in_full: bool = True) -> list[str]:
+    """The sentences that go with the tables. One that several runs share stands once.
+
+    Unless `in_full`, those that hold for any results are left out.
+    """
     runs, alone = summary.runs, len(summary.runs) == 1
     notes = [
         f"{runs[first].name} and {runs[second].name} are not compared in pairs, because {reason}."
         for first, second, reason in summary.unpaired
     ]
+    if summary.tuned_on_probes:
+        notes.append(_TUNED_ON_PROBES)
     for run in runs:
-        notes += _on_matching(run, alone)
+        notes += _on_tuning(run, alone) + _on_matching(run, alone)
     for run in runs:
-        if run.info.feature_length:
-            notes += _on_probe_sets(run, alone) + _on_the_data(run, alone)
-    if not all(run.info.feature_length for run in runs):
+        if run.info.feature_length is not None:
+            notes += _on_probe_sets(run, alone, in_full) + _on_the_data(run, alone)
+    if any(run.info.feature_length is None for run in runs):
         notes.append("An empty row asks for more components than the method finds.")
-    return [*dict.fromkeys(notes), "A tie counts against the probe."]
+    if in_full:
+        notes.append("A tie counts against the probe.")
+    return list(dict.fromkeys(notes))
+
+
+def _on_tuning(run: RunSummary, alone: bool) -> list[str]:
+    if not (tuned := run.info.tuned) or not tuned["ties"]:
+        return []
+    whose = "" if alone else f"{run.name}: "
+    how_often = f" in {tuned['ties']:,} of {tuned['fits']:,} fits" if tuned["fits"] > 1 else ""
+    return [
+        f"{whose}Tuning found several settings equally good{how_often}, and took the first listed."
+    ]
 
 
 def _on_matching(run: RunSummary, alone: bool) -> list[str]:
@@ -215,7 +300,7 @@ def _on_matching(run: RunSummary, alone: bool) -> list[str]:
     return notes
 
 
-def _on_probe_sets(run: RunSummary, alone: bool) -> list[str]:
+def _on_probe_sets(run: RunSummary, alone: bool, in_full: bool) -> list[str]:
     """What was left out of each probe set."""
     protocol, notes = run.info.protocol, []
     axis = protocol.axis
@@ -239,7 +324,7 @@ def _on_probe_sets(run: RunSummary, alone: bool) -> list[str]:
                 f"{whose}No rate is given across {axis or 'view'}s where the model saw test "
                 f"subjects at the probe's {axis or 'view'}."
             )
-        if not alone and probes.count:
+        if in_full and not alone and probes.count:
             notes.append(
                 f"{name}: {plural(probes.count, unit)}, chance {percent(probes.chance)} %."
             )

@@ -20,8 +20,10 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # How many columns on the left hold text; the others hold numbers.
-    legend: str = ""  # What its terms mean, in plain words.
+    legend: str = ""  # What even a reader who knows the field must be told about its cells.
     in_blocks: bool = False  # Whether neighbouring rows with the same first cell belong together.
+    definitions: str = ""  # What its terms mean, in plain words. Only HTML shows them.
+    label: str = ""  # What a LaTeX document refers to it by.
 
     def with_columns(self, kept: list[int]) -> "Table":
         """Only the columns at the indices `kept`, which begin with all columns of text."""
@@ -36,6 +38,11 @@ class Table:
             if index <= self.text_columns or any(row[index] != EMPTY for row in self.rows)
         ]
         return self.with_columns(kept)
+
+    @property
+    def marks_best(self) -> bool:
+        """Whether any cell is `Best`."""
+        return any(isinstance(cell, Best) for row in self.rows for cell in row)
 
     def blocks(self) -> list[list[list[str]]]:
         """The rows, block by block. A block's label stands in its first row only."""
@@ -55,6 +62,7 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     records: Iterable[dict[str, Any]] = ()  # Unrounded, for CSV, which goes through them twice.
     headlines: int = 0  # How many of the tables come before the settings.
+    tables_alone: bool = False  # If so, the settings and notes come first, or become comments.
 
 
 def with_best(cells: list[str], lowest: bool = False) -> list[str]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gaitcli.core.errors import UsageError, some
+from gaitcli.core.errors import UsageError, plural, some
 from gaitcli.core.labels import canonical
 from gaitcli.core.parsers import one_of, several
+from gaitcli.core.settings import shown
 from gaitcli.evaluation.rates import ALL_TRIALS, FALSE_ALARM_RATES, ProbeSetSummary, Scope
 from gaitcli.evaluation.statistics import Rate
-from gaitcli.evaluation.summary import RunSummary, Summary, as_json
+from gaitcli.evaluation.summary import RunSummary, Summary, as_json, rivals
+from gaitcli.evaluation.trials import RunInfo
 from gaitcli.evaluation.verification import FALSE_MATCH_RATES
 from gaitcli.reports.notes import notes_on, protocol_in_brief, settings_of, title
 from gaitcli.reports.sheet import (
@@ -25,7 +27,7 @@ from gaitcli.reports.sheet import (
     with_best,
 )
 
-# The legends, for a reader who is new to the terms.
+# The definitions in the report, for a reader who is new to the terms.
 _BASICS = (
     "Probes are the test sequences; each is matched against the gallery of enrolled people. "
     "Rank 1: the share of probes whose best match is the right person."
@@ -34,9 +36,9 @@ _OPEN_SET = (
     "FPIR: the share of strangers' probes that are wrongly given a name. "
     "A probe is accepted if its nearest subject is no farther than the threshold."
 )
-_TUNED = (
-    "This sweep scores every setting on the probes, so its best row is not an honest estimate: "
-    "choose a setting on other subjects, and then score the probes once."
+_PAIRED_TEST = (
+    "p: the chance of so large a difference between equally good runs. "
+    "Shared: the trials that both runs scored."
 )
 _TERMS = {  # By a pattern for the headings that use the term.
     r"^rank (?!1\b)\d+": "Rank k: the right person is among the first k matches.",
@@ -49,9 +51,8 @@ _TERMS = {  # By a pattern for the headings that use the term.
     "^FNMR": "FNMR: the share of true claims rejected. FMR: the share of false claims accepted.",
 }
 
-
 TABLE_NAMES = (
-    *("rank1", "views", "view-pairs", "rates"),
+    *("rank1", "rates", "views", "view-pairs", "beyond-rank1"),
     *("verification", "open-set", "differences", "tuning"),
 )
 ALL = "all"
@@ -66,33 +67,77 @@ def parse_table_names(value: Any) -> list[str]:
 
 
 def result_sheet(summary: Summary, tables: list[str] | None = None) -> Sheet:
-    """The chosen `tables` of one run, or of the comparison of several."""
+    """The `tables` with these names, of one run or of the comparison of several.
+
+    None gives the headline and what usually goes with it. Only `all` gives the routine settings
+    and notes, but every choice gives all that could change how a rate is read.
+    """
     runs, heading = summary.runs, title(summary.runs)
-    offered = _run_tables(runs[0]) if len(runs) == 1 else _comparison_tables(summary)
-    offered = {name: [table for table in group if table.rows] for name, group in offered.items()}
-    offered = {name: group for name, group in offered.items() if group}
-    names = list(offered) if tables in (None, [ALL]) else tables or []
-    if lacking := [name for name in names if name not in offered]:
-        raise UsageError(
-            f"`tables` asks for {some(lacking)}, but these results have only {some(list(offered))}"
-        )
     if len(runs) == 1 and runs[0].info.given_name:
         heading = f"{runs[0].name}, {heading}"
-    shown = [table for name in names for table in offered[name]]
-    settings, notes = settings_of(runs), notes_on(summary)
-    return Sheet(heading, settings, shown, notes, _CsvRows(summary), headlines=1)
+    offered, in_full = _offered_tables(summary), tables == [ALL]
+    names = list(offered) if in_full else tables or _usual_tables(summary, offered)
+    if lacking := [name for name in names if name not in offered]:
+        raise UsageError(
+            f"`tables` asks for {some(lacking)}, which these results lack; "
+            f"they have {some(list(offered))}"
+        )
+    settings, are_named = settings_of(runs, in_full), bool(tables) and not in_full
+    if not tables and (others := [name for name in offered if name not in names]):
+        settings.append(("more", f"--tables {','.join(others)}"))
+    return Sheet(
+        heading,
+        settings,
+        [table for name in names for table in offered[name]],
+        notes_on(summary, in_full),
+        _CsvRows(summary),
+        headlines=0 if are_named else 1,
+        tables_alone=are_named,
+    )
+
+
+def _offered_tables(summary: Summary) -> dict[str, list[Table]]:
+    """The tables that these results have, by name. The headline comes first."""
+    groups = _run_tables(summary.runs[0]) if len(summary.runs) == 1 else _comparison_tables(summary)
+    # A paper often has the same table for whole and for degraded probes.
+    degraded = dict.fromkeys(f"-{name}" for run in summary.runs for name in run.info.degrade or {})
+    offered = {}
+    for name, group in (groups | {"tuning": [_tuning(summary.runs)]}).items():
+        if group := [table for table in group if table.rows]:
+            endings = [f"-{n}" for n in range(1, len(group) + 1)] if len(group) > 1 else [""]
+            label = f"tab:{name}{''.join(degraded)}"
+            offered[name] = [replace(t, label=label + end) for t, end in zip(group, endings)]
+    return offered
+
+
+def _usual_tables(summary: Summary, offered: dict[str, list[Table]]) -> list[str]:
+    """The headline, with a run's rates by view or a comparison's paired differences."""
+    first = summary.runs[0]
+    if len(summary.runs) == 1:
+        names, further_ranks = ["rates"], "beyond-rank1"
+        if len(first.info.axis_values) > 1:
+            names.append("views")
+    else:
+        names, further_ranks = ["rank1", "differences"], "rates"
+    if first.ranks not in ([1], [1, 5]):  # The user or the protocol has asked for these ranks.
+        names.append(further_ranks)
+    return [name for name in offered if name in names]
 
 
 # The tables of one run
 
 
 def _run_tables(run: RunSummary) -> dict[str, list[Table]]:
-    if run.info.protocol.crosses_axis:
-        tables = {"rank1": [_view_means(run)], "views": [_by_probe_view([run])]}
-        tables |= {"view-pairs": list(_view_tables(run)), "rates": [_beyond_rank1(run)]}
-    else:
-        tables = {"rank1": [_identification(run)], "views": [_within_views(run)]}
-    return tables | {"verification": [_verification(run)], "open-set": [_open_set(run)]}
+    crosses = run.info.protocol.crosses_axis
+    return {
+        "rates": [_view_means(run) if crosses else _identification(run)],
+        "views": [_by_probe_view([run])] if run.info.protocol.axis else [],
+        "view-pairs": list(_view_tables(run)) if crosses else [_within_views(run)],
+        "rank1": [_by_probe_set([run])],
+        "beyond-rank1": [_beyond_rank1(run)] if crosses else [],
+        "verification": [_verification(run)],
+        "open-set": [_open_set(run)],
+    }
 
 
 def _identification(run: RunSummary) -> Table:
@@ -105,7 +150,7 @@ def _identification(run: RunSummary) -> Table:
         row += [_rank_cell(probes, rank) for rank in run.ranks[1:]]
         rows.append([*row, _cell(probes.map), _cell(probes.minp), percent(probes.chance)])
     table = Table("Identification (%)", header, rows).without_empty_columns()
-    return _explained(table, _BASICS, _deviation_legend([run]))
+    return _explained(table, _BASICS, legend=_deviation_legend([run]))
 
 
 def _view_means(run: RunSummary) -> Table:
@@ -118,7 +163,7 @@ def _view_means(run: RunSummary) -> Table:
             row += [_cell(probes.rate(1, scope)), interval(probes.rate(1, scope).interval)]
         rows.append([*row, percent(probes.chance)])
     table = Table("Identification (%)", [*header, "chance"], rows).without_empty_columns()
-    return _explained(table, _BASICS, _views_legend([run]))
+    return _explained(table, _BASICS, _views_defined([run]))
 
 
 def _beyond_rank1(run: RunSummary) -> Table:
@@ -131,7 +176,7 @@ def _beyond_rank1(run: RunSummary) -> Table:
         if set(cells) != {EMPTY}:
             rows.append([name, *cells])
     table = Table("Beyond rank 1 (%)", header, rows).without_empty_columns()
-    return _explained(table, last=_pooled_legend([run], table))
+    return _explained(table, legend=_pooled_legend([run], table))
 
 
 def _view_tables(run: RunSummary) -> Iterator[Table]:
@@ -142,10 +187,14 @@ def _view_tables(run: RunSummary) -> Iterator[Table]:
             continue
         views, rates, counts = probes.table.values, probes.table.rank1, probes.table.counts
         # A view that the protocol drops has neither probes nor a gallery.
-        shown = [i for i in range(len(views)) if any(counts[i]) or any(row[i] for row in counts)]
-        rows = [[views[row], *(percent(rates[row][column]) for column in shown)] for row in shown]
+        kept = [i for i in range(len(views)) if any(counts[i]) or any(row[i] for row in counts)]
+        rows = [
+            [views[row], *(percent(rates[row][i]) for i in kept), percent(probes.table.cross[row])]
+            for row in kept
+        ]
         heading = f"Rank 1 (%) of {name}: probe {axis} down, gallery {axis} across"
-        yield Table(heading, [axis, *(views[i] for i in shown)], rows)
+        legend = f"The mean leaves the identical {axis} out."
+        yield Table(heading, [axis, *(views[i] for i in kept), "mean"], rows, legend=legend)
 
 
 def _within_views(run: RunSummary) -> Table:
@@ -157,7 +206,7 @@ def _within_views(run: RunSummary) -> Table:
                 counts = [str(table.hits[i][i]), str(table.counts[i][i])]
                 rows.append([name, view, percent(table.rank1[i][i]), *counts])
     header = ["probes", axis, "rank 1", "hits", "count"]
-    return Table(f"Rank 1 (%) within each {axis}", header, rows, text_columns=2)
+    return Table(f"Hits within each {axis}, and rank 1 (%)", header, rows, text_columns=2)
 
 
 def _verification(run: RunSummary) -> Table:
@@ -183,7 +232,7 @@ def _open_set(run: RunSummary) -> Table:
                 row += [percent(rates.dir_at_fpir[fpir]), distance(rates.threshold_at_fpir[fpir])]
             rows.append(row)
     heading = "Open set: enrolled probes accepted and named rightly (%)"
-    return Table(heading, header, rows, legend=_OPEN_SET)
+    return Table(heading, header, rows, definitions=_OPEN_SET)
 
 
 # The tables that set several runs side by side
@@ -196,20 +245,38 @@ def _comparison_tables(summary: Summary) -> dict[str, list[Table]]:
         if protocol.axis:
             by_axis.setdefault((protocol.axis, protocol.crosses_axis), []).append(run)
     views = [_by_probe_view(runs) for runs in by_axis.values()]
-    tables = {"rank1": [_headline(summary)], "views": views, "rates": [_all_results(summary.runs)]}
-    return tables | {"differences": [_differences(summary)]}
+    return {
+        "rank1": [_by_probe_set(summary.runs)],
+        "views": views,
+        "rates": [_all_results(summary.runs)],
+        "differences": [_differences(summary)],
+    }
 
 
-def _headline(summary: Summary) -> Table:
-    runs, header = summary.runs, ["run", "feature length"]
-    columns = [[run.name for run in runs], [str(run.info.feature_length or EMPTY) for run in runs]]
+def _by_probe_set(runs: list[RunSummary]) -> Table:
+    """A paper's main table: runs by probe sets and their mean, in which the sets weigh the same."""
+    header, columns = ["run", "feature length"], [[run.name for run in runs]]
+    columns.append([str(run.info.feature_length or EMPTY) for run in runs])
     rates = [(name, scope) for run in runs for name in run.present for scope in run.headline_scopes]
+    sets_by_scope: dict[Scope, list[str]] = {}
     for name, scope in dict.fromkeys(rates):
         header.append(name + _brief_words(scope, runs))
-        columns.append(with_best([_rank_cell(run.probes.get(name), 1, scope) for run in runs]))
-    table = Table("Rank 1 (%) of each probe set", header, [list(row) for row in zip(*columns)])
-    legends = _BASICS, _views_legend(runs), _deviation_legend(runs)
-    return _explained(table, *legends, last=_TUNED if summary.tuned_on_probes else "")
+        columns.append(
+            _with_best(runs, [_rank_cell(run.probes.get(name), 1, scope) for run in runs])
+        )
+        sets_by_scope.setdefault(scope, []).append(name)
+    for scope, names in sets_by_scope.items():
+        if len(names) > 1:
+            header.append("mean" + _brief_words(scope, runs))
+            columns.append(
+                _with_best(runs, [percent(run.mean_rank1(names, scope)) for run in runs])
+            )
+    heading = "Rank 1 (%) of each probe set"
+    if axis := _crossed_axis(runs):
+        heading += f", same {axis} and cross {axis}"
+    table = Table(heading, header, [list(row) for row in zip(*columns)])
+    legend = f"{_deviation_legend(runs)} {_rivals_legend(runs)}".strip()
+    return _explained(table, _BASICS, _views_defined(runs), legend=legend)
 
 
 def _by_probe_view(runs: list[RunSummary]) -> Table:
@@ -228,13 +295,13 @@ def _by_probe_view(runs: list[RunSummary]) -> Table:
     for name in dict.fromkeys(name for by_set in rates for name in by_set if by_set[name]):
         columns = [[percent(r.get(name, {}).get(view)) for r in rates] for view in spellings]
         columns.append([_rank_cell(run.probes.get(name), 1, mean) for run in runs])
-        rows += _block(name, runs, [with_best(column) for column in columns])
-    heading, legend = f"Rank 1 (%) within each {axis}", ""
+        rows += _block(name, runs, [_with_best(runs, column) for column in columns])
+    heading, words = f"Rank 1 (%) within each {axis}", ""
     if crosses:
         heading = f"Rank 1 (%) by probe {axis}, identical {axis} left out"
-        legend = f"Each rate is the mean over the gallery's other {axis}s."
+        words = f"Each rate is the mean over the gallery's other {axis}s."
     header = ["probes", "run", *spellings.values(), "mean"]
-    return Table(heading, header, rows, text_columns=2, legend=legend, in_blocks=True)
+    return Table(heading, header, rows, 2, _rivals_legend(runs), in_blocks=True, definitions=words)
 
 
 def _by_view(probes: ProbeSetSummary, crosses: bool) -> dict[str, float]:
@@ -256,16 +323,17 @@ def _all_results(runs: list[RunSummary]) -> Table:
     for name in dict.fromkeys(name for run in runs for name in run.present):
         sets, columns = [run.probes.get(name) for run in runs], []
         for rank, scope in ranked:
-            columns.append(with_best([_rank_cell(probes, rank, scope) for probes in sets]))
+            columns.append(_with_best(runs, [_rank_cell(probes, rank, scope) for probes in sets]))
             if rank == 1:
                 columns.append([interval(p.rate(1, scope).interval) if p else EMPTY for p in sets])
-        columns.append(with_best([_cell(p.map) if p else EMPTY for p in sets]))
-        columns.append(with_best([_cell(p.minp) if p else EMPTY for p in sets]))
+        columns.append(_with_best(runs, [_cell(p.map) if p else EMPTY for p in sets]))
+        columns.append(_with_best(runs, [_cell(p.minp) if p else EMPTY for p in sets]))
         eers = [error_rate(p.verification.eer) if p and p.verification else EMPTY for p in sets]
-        rows += _block(name, runs, [*columns, with_best(eers, lowest=True)])
+        rows += _block(name, runs, [*columns, _with_best(runs, eers, lowest=True)])
     table = Table("All results (%)", header, rows, text_columns=2, in_blocks=True)
     table = table.without_empty_columns()
-    return _explained(table, _views_legend(runs), last=_pooled_legend(runs, table))
+    legend = f"{_pooled_legend(runs, table)} {_rivals_legend(runs)}".strip()
+    return _explained(table, _views_defined(runs), legend=legend)
 
 
 def _block(probe_set: str, runs: list[RunSummary], columns: list[list[str]]) -> list[list[str]]:
@@ -284,12 +352,29 @@ def _differences(summary: Summary) -> Table:
                 row += [percent(gain.value, "+"), interval(gain.interval, "+")]
                 rows.append([*row, p_value(p), p_value(pair.p_holm[scope]), str(gain.count)])
     header = ["this", "minus", "probes", "difference", "95 % interval", "p", "Holm", "shared"]
-    legend = (
-        "p: the chance of so large a difference between equally good runs, from a two-sided "
-        "sign-flip test over subjects. Holm: p corrected for the number of tests, "
-        f"here {len(rows)}. Shared: the trials that both runs scored."
-    )
-    return Table("Paired differences in rank 1 (points)", header, rows, 3, legend)
+    tests = plural(len(rows), "test")
+    legend = f"p: two-sided sign-flip test over subjects. Holm: p corrected for {tests}."
+    heading = "Paired differences in rank 1 (points)"
+    return Table(heading, header, rows, 3, legend, definitions=_PAIRED_TEST)
+
+
+def _tuning(runs: list[RunSummary]) -> Table:
+    """The candidates of each tuned run, with a column for each setting that varies."""
+    records = {run.name: run.info.tuned for run in runs if run.info.tuned}
+    names = list(dict.fromkeys(name for tuned in records.values() for name in tuned["chosen"]))
+    rows = []
+    for run_name, tuned in records.items():
+        candidates = tuned["candidates"]
+        for candidate, rate in zip(
+            candidates, with_best([percent(c["rank1"]) for c in candidates])
+        ):
+            settings = candidate["settings"]
+            values = [shown(settings[name]) if name in settings else EMPTY for name in names]
+            rows.append([run_name, *values, rate, f"{candidate['chosen_in']} of {tuned['fits']}"])
+    header = ["run", *(name.replace("_", " ") for name in names), "rank 1", "chosen in"]
+    heading = "Rank 1 (%) of each candidate in cross-validation on the training set"
+    words = "Chosen in: how many of the protocol's training sets chose the candidate."
+    return Table(heading, header, rows, in_blocks=True, definitions=words)
 
 
 # Cells and legends
@@ -309,27 +394,35 @@ def _rank_cell(probes: ProbeSetSummary | None, rank: int, scope: Scope = ALL_TRI
     return cell
 
 
+def _with_best(runs: list[RunSummary], cells: list[str], lowest: bool = False) -> list[str]:
+    """A column with a cell for each run, in which the best of each group of rivals is marked."""
+    marked: dict[int, str] = {}
+    for group in rivals(runs):
+        marked |= dict(zip(group, with_best([cells[index] for index in group], lowest)))
+    return [marked[index] for index in range(len(runs))]
+
+
 def _brief_words(scope: Scope, runs: list[RunSummary]) -> str:
     """For a heading. Leaving the axis out, where the runs share one, keeps the columns narrow."""
     axes = {run.info.protocol.axis for run in runs if run.info.protocol.crosses_axis}
     return scope.words if len(axes) > 1 else scope.words.removesuffix(f" {scope.axis}")
 
 
-def _explained(table: Table, *first: str, last: str = "") -> Table:
-    """The table with a legend: the sentences `first`, one for each term in its header, `last`."""
+def _explained(table: Table, *definitions: str, legend: str = "") -> Table:
+    """The table with its legend, these definitions, and one more for each term in its header."""
     terms = [
         sentence
         for pattern, sentence in _TERMS.items()
         if any(re.search(pattern, heading) for heading in table.header[table.text_columns :])
     ]
-    return replace(table, legend=" ".join(filter(None, [*first, *terms, last])))
+    return replace(table, legend=legend, definitions=" ".join(filter(None, [*definitions, *terms])))
 
 
 def _crossed_axis(runs: list[RunSummary]) -> str:
     return next((run.info.protocol.axis for run in runs if run.info.protocol.crosses_axis), "")
 
 
-def _views_legend(runs: list[RunSummary]) -> str:
+def _views_defined(runs: list[RunSummary]) -> str:
     axis = _crossed_axis(runs)
     if not axis:
         return ""
@@ -344,6 +437,10 @@ def _pooled_legend(runs: list[RunSummary], table: Table) -> str:
     if not axis or not pooled:
         return ""
     return f"All pairs of probe and gallery {axis} are pooled for {', '.join(pooled)}."
+
+
+def _rivals_legend(runs: list[RunSummary]) -> str:
+    return "Runs are compared at the same degradation." if len(rivals(runs)) > 1 else ""
 
 
 def _deviation_legend(runs: list[RunSummary]) -> str:
@@ -372,6 +469,7 @@ class _CsvRows:
             settings = {key: run_record[key] for key in keys if key in run_record}
             settings |= {"protocol": protocol_in_brief(run.info), "name": run.name}
             settings["source"] = run.info.source or None
+            settings |= _experiment_columns(run.info)
             if self.summary.tuned_on_probes:
                 settings["tuned_on_probes"] = True
             for name, probes in run_record["probes"].items():
@@ -382,6 +480,14 @@ class _CsvRows:
             del difference["first"], difference["second"]
             names = f"{difference.pop('second_name')} minus {difference.pop('first_name')}"
             yield _flattened(difference) | {"difference": names}
+
+
+def _experiment_columns(info: RunInfo) -> dict[str, Any]:
+    """How the probes were degraded, what tuning chose and what was fused, where a run has that."""
+    columns = {f"degrade_{name}": value for name, value in (info.degrade or {}).items()}
+    if info.tuned:
+        columns |= {f"tuned_{name}": shown(value) for name, value in info.tuned["chosen"].items()}
+    return columns | ({"fused": "; ".join(info.fused)} if info.fused else {})
 
 
 def _view_cells(run: RunSummary) -> Iterator[dict[str, Any]]:

@@ -37,7 +37,8 @@ def like_casia_b(noise):
 @pytest.fixture(scope="module")
 def two_sources():
     sources = [gaitcli.from_arrays(**like_casia_b(noise)) for noise in (0.5, 0.3)]
-    return gaitcli.evaluate(*sources, names="Theirs,Ours & co", protocol="casia-b", jobs=1)
+    names = "Theirs,Ours & co"
+    return gaitcli.evaluate(*sources, names=names, protocol="casia-b", tables="all", jobs=1)
 
 
 def names_of(results):
@@ -165,7 +166,7 @@ def test_the_latex_fits_the_page(two_sources, data):
     sweep = gaitcli.evaluate(
         data, method="pca", components="1-10", metric="cosine,euclidean", ranks="1-10", **SPLIT
     )
-    body = two_sources.table("latex") + sweep.table("latex")
+    body = two_sources.table("latex") + sweep.table("latex", "all")
     preamble = r"\documentclass{article}\usepackage{graphicx}"
     Path("p.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     command = ["pdflatex", "-interaction=nonstopmode", "p.tex"]

@@ -35,17 +35,17 @@ def test_csv_holds_the_rates_and_no_formula(awkward):
 
 
 def test_markdown_keeps_its_columns(awkward):
-    text = run("evaluate", awkward, "--format markdown").stdout
+    text = run("evaluate", awkward, "--tables all --format markdown").stdout
     assert "<script>" not in text and "[a](b)" not in text
     tables = [block.splitlines() for block in text.split("\n\n") if block.startswith("|")]
-    assert len(tables) == 5
+    assert len(tables) == 6
     assert all(
         len({len(re.findall(r"(?<!\\)\|", line)) for line in table}) == 1 for table in tables
     )
 
 
 def test_latex_compiles_without_any_package(awkward):
-    body = run("evaluate", awkward, "--format latex").stdout
+    body = run("evaluate", awkward, "--tables all --format latex").stdout
     assert r"\$\textbackslash{}bad\{\_\&\%\#" in body
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")

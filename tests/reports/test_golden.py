@@ -17,6 +17,13 @@ COMMANDS = {
     "comparison": "walks.npz --select view=90 --method pca,lda --components 4 "
     "--gallery 'take=1,2 subject=1-8' --probe late:take=3",
 }
+OPTIONS = {  # By the ending of the golden file.
+    ".txt": "",
+    "-all.txt": "--tables all",
+    ".json": "--format json",
+    ".tex": "--tables all --format latex",
+    "-rank1.tex": "--tables rank1 --format latex",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -38,15 +45,13 @@ def rounded(text):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-@pytest.mark.parametrize(("style", "ending"), [("text", "txt"), ("json", "json"), ("latex", "tex")])
-def test_the_output_is_the_golden_one(name, style, ending):
-    output, golden = (
-        printed("evaluate", COMMANDS[name], "--format", style),
-        GOLDEN / f"{name}.{ending}",
-    )
+@pytest.mark.parametrize("ending", OPTIONS)
+def test_the_output_is_the_golden_one(name, ending):
+    output = printed("evaluate", COMMANDS[name], OPTIONS[ending])
+    golden = GOLDEN / f"{name}{ending}"
     if os.environ.get("GAITCLI_WRITE_GOLDEN"):
         golden.write_text(output, "utf-8")
-    if style == "json":
+    if ending == ".json":
         as_printed = json.loads(output, object_hook=lambda r: r | {"gaitcli_version": None})
         assert as_printed == rounded(golden.read_text("utf-8"))
     else:

@@ -37,4 +37,4 @@ def test_what_an_older_file_lacks_is_not_made_up(results):
     summary = evaluate("r.h5")["runs"][0]
     assert "sequences_unused" not in summary and "minp" not in summary["probes"]["p"]
     assert summary["ranks"] == [1, 5] and summary["probes"]["p"]["chance"] == pytest.approx(1 / 6)
-    assert "not recorded" in printed("evaluate r.h5")
+    assert "not recorded" in printed("evaluate r.h5 --tables all")

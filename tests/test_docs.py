@@ -56,7 +56,7 @@ def run_examples(page):
 
 
 # Each of these pages has a test below that also checks what the page says about the outcome.
-CHECKED_PAGES = ("tutorial.md", "identify.md", "own-recordings.md", "opengait.md")
+CHECKED_PAGES = ("tutorial.md", "identify.md", "own-recordings.md", "opengait.md", "figures.md")
 
 
 @pytest.mark.parametrize(
@@ -72,6 +72,11 @@ def test_the_tutorial_ends_with_a_table_and_no_significant_difference():
     assert [scored["name"] for scored in comparison["runs"]] == ["GEI", "LDA", "Robust"]
     assert min(pair["rank1_cross_view_p_holm"] for pair in comparison["differences"]) > 0.05
     assert "Robust &" in Path("tables.tex").read_text("utf-8")
+
+
+def test_the_examples_of_figures_write_them():
+    run_examples("figures.md")
+    assert all(Path(name).read_bytes()[:4] == b"%PDF" for name in ("cmc.pdf", "shrinkage.pdf"))
 
 
 def test_the_recipe_for_identify_names_one_person_and_turns_one_away():
@@ -98,7 +103,7 @@ def test_the_python_examples_run(capsys):
     exec("".join(blocks("python.md", "python")), names := {})
     assert names["search"].best_score_ > 0.5
     assert names["walk"].frames.shape[1:] == (128, 88)
-    assert capsys.readouterr().out.count("Identification (%)") == 2
+    assert capsys.readouterr().out.count("Identification (%)") == 3
 
 
 def test_the_example_files_are_read(sample_templates):
@@ -173,7 +178,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_readme_lists_every_page():

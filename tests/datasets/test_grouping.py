@@ -140,7 +140,7 @@ def test_archives_listed_by_workers_are_grouped_as_others_are(monkeypatch):
         return (pickle.loads(pickle.dumps(function(item))) for item in items)
 
     # Real workers would start too late for so little work.
-    monkeypatch.setattr(Machine, "units", as_from_workers)
+    monkeypatch.setattr(Machine, "map_in_workers", as_from_workers)
     write("mp4", "all/ada/a", "all/ada/b", "all/ben/a", "all/ben/b")
     for name in ("ada", "ben"):
         shutil.make_archive(f"packed/all/{name}", "tar", "people/all", name)

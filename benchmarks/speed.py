@@ -45,16 +45,10 @@ COMPARED = {
     "pca 500-gabor.h5 100": ["fit 500-gabor.h5 --method pca --components 100 -o out.h5"],
     "lda 500-gabor.h5": ["fit 500-gabor.h5 --method lda -o out.h5"],
     "pca 5000.h5 100": ["fit 5000.h5 --method pca --components 100 -o out.h5"],
-    "lda 5000.h5": ["fit 5000.h5 --method lda -o out.h5", "fit 5000.h5 -o out.h5"],
+    "lda 5000.h5": ["fit 5000.h5 --method lda -o out.h5"],
     "match 10000.h5": [f"evaluate 10000.h5 {MATCH}"],
-    "casia-c real/casia-c": [
-        "evaluate real/casia-c --gabor --method lda",
-        "evaluate real/casia-c --gabor",
-    ],
-    "leave-one-out yale.h5": [
-        f"evaluate yale.h5 --method {method}"
-        for method in ("pca --components 30", "lda", "dlda", "2dpca", "2dlda", "robust")
-    ],
+    "casia-c real/casia-c": ["evaluate real/casia-c --gabor --method lda"],
+    "leave-one-out yale.h5": ["evaluate yale.h5 --method pca --components 30"],
 }
 
 LEAVE_ONE_OUT = "real/casia-b-gei --protocol leave-one-out --method"
@@ -82,6 +76,9 @@ ALONE = [
     "evaluate x10.h5 --method pca,2dpca,2dlda,dlda --components 5,10,20,39",
     "evaluate results.h5 --pictures x10.h5 --report out.html",
     "identify walkers/001/bg-01 --enrolled features.h5 --model model.h5",
+    "fit 5000.h5 -o out.h5",
+    "evaluate real/casia-c --gabor",
+    *(f"evaluate yale.h5 --method {name}" for name in ("lda", "dlda", "2dpca", "2dlda", "robust")),
     "info walkers-x10",
     "info x10.h5",
     "plot x10.h5 -o out.png",

@@ -72,6 +72,9 @@ def evaluate(sources: list[Any], options: EvaluateOptions, machine: Machine) -> 
             score_files.write_matches(path, runs, options.top)
         if options.output:
             results.save(options.output)
+    if results.sheet.tables_alone and options.format in ("latex", "markdown"):
+        for note in results.sheet.notes:  # In the table's file they are only comments.
+            machine.console.note(note)
     return results
 
 

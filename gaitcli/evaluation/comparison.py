@@ -77,7 +77,8 @@ def _names(runs: list[RunInfo], settings: list[Settings], *further: list[Setting
     names = [_plain_name(run, each.get("components")) for run, each in zip(runs, settings)]
     swept = [each | _protocol(run) for run, each in zip(runs, settings)]
     files = [{"file": run.file} for run in runs]
-    for step in (swept, list(map(_fixed_template_settings, runs)), *further, files):
+    methods = [{"method": run.method} for run in runs]  # A given name may stand for several.
+    for step in (methods, swept, list(map(_fixed_template_settings, runs)), *further, files):
         names = _told_apart(names, step)
     return names
 

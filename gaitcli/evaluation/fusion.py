@@ -14,6 +14,7 @@ import numpy as np
 
 from gaitcli.compute.rows import RowFile
 from gaitcli.core.arrays import Array
+from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, some
 from gaitcli.core.labels import canonical
 from gaitcli.evaluation.comparison import UnpairableError, run_names, sequence_names
@@ -21,7 +22,7 @@ from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.matching import Keep, TrialRules, score_distances
 from gaitcli.evaluation.protocol import gallery_set_of
 from gaitcli.evaluation.trials import Run, RunInfo, TrialCollector, blank_trials
-from gaitcli.methods.gallery import Distances, Enrolment
+from gaitcli.methods.gallery import Distances, Enrolment, least
 
 _TRIAL_KEY = ["repeat", "gallery_set", "gallery", "sequence"]  # What tells trials apart.
 _BLOCK_KEY = np.dtype([(name, np.int32) for name in _TRIAL_KEY])
@@ -79,6 +80,7 @@ def fuse(runs: list[Run], ranks_only: bool) -> Run:
         enrolled = parts[0].kept.block(parts[0].blocks[indices[0]])[1]
         enrolment = Enrolment.of(catalog, enrolled, catalog.recordings)
         distances = mean_of_standardised([part.distances(indices, enrolment) for part in parts])
+        _require_shared_sequences(distances, enrolment, catalog)
         probe_sets = {
             name: mask[trials["sequence"]]
             for name, mask in first.probe_sets.items()
@@ -91,6 +93,20 @@ def fuse(runs: list[Run], ranks_only: bool) -> Run:
 
     info = _fused_info([run.info for run in runs], names)
     return collector.finish(info, catalog, first.probe_sets)
+
+
+def _require_shared_sequences(distances: Distances, enrolment: Enrolment, catalog: Catalog) -> None:
+    """A subject who can be matched needs a sequence that all parts enrol, or mAP has no meaning."""
+    if distances.sequences is None:
+        return
+    has_none = np.isinf(least(distances.sequences, enrolment.firsts))
+    columns = np.flatnonzero((has_none & np.isfinite(distances.subjects)).any(axis=0))
+    if len(columns):
+        names = [catalog.subjects[0][subject] for subject in enrolment.subjects[columns]]
+        raise GaitError(
+            f"`fuse` finds no sequence of {some(names)} that all its parts enrol; give the same "
+            "walks the same labels, or leave out mAP with `ranks_only`"
+        )
 
 
 def _fused_info(parts: list[RunInfo], names: list[str]) -> RunInfo:
@@ -196,8 +212,8 @@ class _Part:
         to_subjects = table.subjects[:, np.argsort(in_first)]
         if table.sequences is None:
             return Distances(to_subjects, None)
-        # Where this run lacks an enrolled sequence, its distance to that subject stands in.
-        to_sequences = np.repeat(to_subjects, enrolment.sizes, axis=1)
+        # An enrolled sequence that this run lacks is out of reach, and so for the fusion too.
+        to_sequences = np.full((len(to_subjects), len(enrolment.sequences)), np.inf, np.float32)
         columns = _indices(enrolment.sequences.tolist(), self._sequences[enrolled].tolist())
         to_sequences[:, columns >= 0] = table.sequences[:, columns[columns >= 0]]
         return Distances(to_subjects, to_sequences)
@@ -216,6 +232,11 @@ class _Part:
         return np.where(first_keys[nearest] == keys, nearest, -1)
 
     def _require_none(self, unshared_probes: Array) -> None:
+        if len(unshared_probes) and self._first.info.protocol.repeats:
+            raise GaitError(
+                f"{self._problem}, since their random splits differ; the draw depends on the "
+                "sequences, their names and their copies, so these must be the same in both"
+            )
         if len(unshared_probes):
             raise GaitError(
                 f"{self._problem}, since only one of them scores "

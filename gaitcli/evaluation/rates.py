@@ -138,7 +138,7 @@ class ProbeSet:
             minp=self._mean_of("inverse_negative_penalty"),
             verification=self._run.verification.get(self._name),
             cmc=(np.cumsum(at_rank) / max(1, len(counted))).tolist(),
-            open_set=self._open_set(),
+            open_set=self._open_set() if self._run.info.has_one_scale else None,
         )
 
     def scopes(self, trials: Array) -> dict[Scope, Array | slice]:

@@ -146,6 +146,12 @@ class RunInfo:
     fused: list[str] | None = None  # The names of the runs that this one is the fusion of.
     unrecorded: tuple[str, ...] = ()  # Fields with stand-in values, which the JSON leaves out.
 
+    @property
+    def has_one_scale(self) -> bool:
+        """Whether one threshold can serve all folds. It cannot if tuning varied the setting."""
+        candidates = self.tuned["candidates"] if self.tuned else []
+        return sum(candidate["chosen_in"] > 0 for candidate in candidates) <= 1
+
     def record(self) -> dict[str, Any]:
         """As it stands in JSON and in a results file."""
         record = {f.name: getattr(self, f.name) for f in fields(self)}

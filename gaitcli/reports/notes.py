@@ -268,13 +268,20 @@ def notes_on(summary: Summary, in_full: bool = True) -> list[str]:
 
 
 def _on_tuning(run: RunSummary, alone: bool) -> list[str]:
-    if not (tuned := run.info.tuned) or not tuned["ties"]:
-        return []
+    tuned, notes = run.info.tuned, []
     whose = "" if alone else f"{run.name}: "
-    how_often = f" in {tuned['ties']:,} of {tuned['fits']:,} fits" if tuned["fits"] > 1 else ""
-    return [
-        f"{whose}Tuning found several settings equally good{how_often}, and took the first listed."
-    ]
+    if tuned and tuned["ties"]:
+        how_often = f" in {tuned['ties']:,} of {tuned['fits']:,} fits" if tuned["fits"] > 1 else ""
+        notes.append(
+            f"{whose}Tuning found several settings equally good{how_often}, and took the first "
+            "listed."
+        )
+    if not run.info.has_one_scale:
+        notes.append(
+            f"{whose}The fits chose different settings, whose distances share no threshold, so "
+            "there are no rates of verification or for an open set."
+        )
+    return notes
 
 
 def _on_matching(run: RunSummary, alone: bool) -> list[str]:

@@ -336,8 +336,6 @@ def _check_count(
     require_few_runs(new_runs)
     if options.tune:
         _check_tuning(options)
-    if options.fuse:
-        _check_fusion(options, new_runs, bool(saved))
     count = new_runs + sum(map(len, saved.values()))
     if count > 1:
         options.refuse(["scores"], "to a sweep or a comparison")
@@ -347,6 +345,8 @@ def _check_count(
             f"`names` has {plural(len(options.names), 'name')} for {plural(count, 'run')}; "
             f"give one for each run{per_source}"
         )
+    if options.fuse:
+        _check_fusion(options, new_runs, bool(saved))
     return count
 
 

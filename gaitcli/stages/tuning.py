@@ -83,7 +83,8 @@ def evaluate_tuned(
     builder.use(*candidates[np.bincount(winners).argmax()])
     record = {"over": "subjects" if validation.over_subjects else "walks", "folds": INNER_FOLDS}
     run = builder.finish_fitted(experiment, folds)
-    return run.noting(tuned=record | tuning_record(candidates, rates, winners))
+    run = run.noting(tuned=record | tuning_record(candidates, rates, winners))
+    return run if run.info.has_one_scale else replace(run, verification={})
 
 
 def _single_fits(fold: Fold, plan: Plan) -> Iterator[Fold]:
@@ -203,7 +204,8 @@ class _CrossValidation:
 def tuning_record(candidates: list[_Candidate], rates: Array, winners: Array) -> dict[str, Any]:
     """What JSON holds of the choices, from the `rates` (fits, candidates) and `winners` (fits,)."""
     settings = [_settings_of(candidate) for candidate in candidates]
-    varied = [name for name in settings[0] if any(s[name] != settings[0][name] for s in settings)]
+    # Compared as text, since 1 component is not the share 1.0 of them.
+    varied = [name for name in settings[0] if len({repr(each[name]) for each in settings}) > 1]
     settings = [{name: each[name] for name in varied} for each in settings]
     wins = np.bincount(winners, minlength=len(candidates))
     is_best = rates == np.nanmax(rates, axis=1, keepdims=True)

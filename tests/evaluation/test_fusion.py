@@ -100,12 +100,25 @@ def test_each_seed_gets_a_fusion():
     assert [run.info.seed for run in runs if run.info.fused] == [1, 2]
 
 
-def test_a_part_may_lack_an_enrolled_sequence():
+def test_a_part_may_lack_an_enrolled_sequence_whichever_comes_first():
     parts = [features(0), features(1)]
-    run = fusion(source(parts[0]), source(parts[1], slice(1, None)), **SPLIT)
+    whole, partial = source(parts[0]), source(parts[1], slice(1, None))
+    trials, swapped = fusion(whole, partial, **SPLIT).trials, fusion(partial, whole, **SPLIT).trials
     parts[1][0] = parts[1][1]  # The subject's other enrolled sequence.
-    expected = fusion(*map(source, parts), **SPLIT)
-    assert run.trials["mate_distance"] == pytest.approx(expected.trials["mate_distance"], abs=1e-5)
+    expected = fusion(*map(source, parts), **SPLIT).trials
+
+    assert trials["mate_distance"] == pytest.approx(expected["mate_distance"], abs=1e-5)
+    assert trials["average_precision"] == pytest.approx(swapped["average_precision"])
+    with pytest.raises(gaitcli.GaitError, match="random splits differ"):
+        fusion(whole, partial, per_subject=2)
+    with pytest.raises(gaitcli.GaitError, match="no sequence of 0 that all"):
+        fusion(source(parts[0], np.arange(32) != 1), partial, **SPLIT)
+
+
+def test_runs_of_one_named_source_are_told_apart_by_their_methods():
+    sources = source(features(0)), source(features(1))
+    run = fusion(*sources, method="pca,lda", **SPLIT)
+    assert run.info.fused[:2] == ["part 0 method=pca", "part 0 method=lda"]
 
 
 @pytest.mark.parametrize(

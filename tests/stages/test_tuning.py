@@ -153,3 +153,22 @@ def test_what_cannot_be_tuned_is_refused(options, message):
         options = options | {"method": "pca", "components": "1,2"}
     with pytest.raises(gaitcli.GaitError, match=message):
         evaluate(features(), tune=True, **options)
+
+
+def test_no_threshold_is_shared_by_fits_that_chose_differently():
+    rows = features()
+    options = {"method": Columns, "param": "first=3,6", "tune": True, "per_subject": 3}
+    assert "eer" in evaluate(rows, **options).summary["probes"]["all"]
+
+    rows[:, 6:] = 100 * features(1)[:, 3:6]  # As good, on another scale.
+    results = evaluate(rows, **options)
+    assert all(each["chosen_in"] for each in results.summary["tuned"]["candidates"])
+    assert "eer" not in results.summary["probes"]["all"]
+    assert "share no threshold" in " ".join(results.table().split())
+
+
+def test_one_component_and_all_components_are_two_candidates():
+    summary = evaluate(
+        features(), method="pca", components="1,1.0", tune=True, **SAME_PEOPLE
+    ).summary
+    assert repr(summary["tuned"]["chosen"]) == "{'components': 1.0}"

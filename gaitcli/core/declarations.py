@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from gaitcli.core import parsers
 from gaitcli.core.errors import UsageError
@@ -85,7 +85,8 @@ def switch(help: str, default: bool) -> Any:
     return field(default=None, metadata={"option": declaration})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Options:
     """A group of options, checked and parsed. A stage's options derive from all its groups."""
 
@@ -97,6 +98,10 @@ class Options:
     # All the values of each option that was given several. Its field holds the first.
     sweeps: dict[str, list[Any]] = field(default_factory=dict)
     as_given: dict[str, Any] = field(default_factory=dict)  # Unparsed, for messages.
+
+    def __init_subclass__(cls) -> None:
+        # Every method that `dataclass` has to write for so many fields slows the start down.
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
     @classmethod
     def declared(cls) -> dict[str, Option]:

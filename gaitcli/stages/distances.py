@@ -1,7 +1,7 @@
 """The stage `distances`: matches new sequences with enrolled ones, outside of any protocol."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,6 @@ _NEEDS_MODEL = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class DistancesOptions(Matching, Reading):
     """Of `distances`, which is no command."""
 

@@ -6,7 +6,7 @@ the parsers at its top import what they need when they are called.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -170,7 +170,6 @@ def _table_format(command_only: bool = True) -> Any:
     return option("NAME", one_of(FORMATS), "The format of the result: {}.", **details)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Running(Options):
     """The cores, memory and messages of a call. They never change a result."""
 
@@ -192,7 +191,6 @@ class Running(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Finding(Options):
     """Which sequences a source holds, and which of them to use."""
 
@@ -228,7 +226,6 @@ class Finding(Options):
     strict: bool = flag("Fail on any file left unread, and on any listed value left unmatched.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Building(Options):
     """How frames become templates. Each is the field of that name in `TemplateSettings`."""
 
@@ -298,7 +295,6 @@ class Building(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Segmenting(Options):
     """How the walker is found in a video. These are fields of `TemplateSettings` too."""
 
@@ -322,7 +318,6 @@ class Segmenting(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class UserCode(Options):
     """What goes to a user's template function or method."""
 
@@ -338,7 +333,6 @@ class UserCode(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reading(Finding, Building, Segmenting, UserCode, Running):
     """What every stage takes, since each can start from raw data."""
 
@@ -348,7 +342,6 @@ class Reading(Finding, Building, Segmenting, UserCode, Running):
         return [name for name in self.param or {} if any(kind.takes(name) for kind in functions)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Learning(Reading):
     """What to fit. Each parameter of a built-in method is an option too."""
 
@@ -426,7 +419,6 @@ def _method_parameters() -> dict[str, Option]:
     return options
 
 
-@dataclass(frozen=True, kw_only=True)
 class NamingProtocol(Options):
     """The one option of a split that a templates file can store."""
 
@@ -442,7 +434,6 @@ class NamingProtocol(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Splitting(NamingProtocol):
     """Which sequences train the model, and which are enrolled."""
 
@@ -461,7 +452,6 @@ class Splitting(NamingProtocol):
     test: Selector | None = _selector_option("Limit the gallery and the probes to these.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Probing(Options):
     """Which sequences are the probes, and what each is matched against."""
 
@@ -491,7 +481,6 @@ class Probing(Options):
     repeats: int | None = _count_option("How many random splits to make.", 10, high=MOST_REPEATS)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Matching(Options):
     """How features give a distance from a probe to a subject."""
 
@@ -515,7 +504,6 @@ class Matching(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class Experimenting(Options):
     """What `evaluate` does beyond scoring each run once."""
 
@@ -535,7 +523,6 @@ class Experimenting(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class TemplatesOptions(Reading, NamingProtocol):
     """Of the command `templates`, which is `load` in Python."""
 
@@ -549,14 +536,12 @@ class TemplatesOptions(Reading, NamingProtocol):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class FitOptions(Splitting, Learning):
     """Of `fit`."""
 
     output: Path | None = _output("The model file to write.", "model")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProjectOptions(Reading):
     """Of `project`."""
 
@@ -564,7 +549,6 @@ class ProjectOptions(Reading):
     output: Path | None = _output("The features file to write.", "features")
 
 
-@dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(Splitting, Probing, Experimenting, Matching, Learning):
     """Of `evaluate`."""
 
@@ -619,7 +603,6 @@ class EvaluateOptions(Splitting, Probing, Experimenting, Matching, Learning):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class IdentifyOptions(Matching, Learning):
     """Of `identify`."""
 
@@ -648,7 +631,6 @@ class IdentifyOptions(Matching, Learning):
     format: str | None = _table_format(command_only=False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class InfoOptions(Reading):
     """Of `info`."""
 
@@ -662,7 +644,6 @@ class InfoOptions(Reading):
     format: str | None = _table_format()
 
 
-@dataclass(frozen=True, kw_only=True)
 class PlotOptions(Reading):
     """Of `plot`."""
 
@@ -697,7 +678,6 @@ class PlotOptions(Reading):
     output: Path | None = _output("The picture to write: .png, .svg or .pdf.", "picture")
 
 
-@dataclass(frozen=True, kw_only=True)
 class SilhouettesOptions(Reading):
     """Of `silhouettes`. Its output is a folder, which the stage protects itself."""
 

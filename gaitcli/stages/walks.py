@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import cv2
 import kornia_rs
@@ -46,10 +46,12 @@ from gaitcli.masks.hashes import patch_hashes
 from gaitcli.masks.passes import facing
 from gaitcli.masks.threshold import BLANK
 from gaitcli.masks.walk import Walk, exported_walk, read_walk
-from gaitcli.stages.reading import ReadOptions
 from gaitcli.store.spool import BuiltSequence
 from gaitcli.templates.energy import FrameAndMask, Trace, WalkTemplates, cycle_templates
 from gaitcli.templates.kinds import UserKind, kind_of
+
+if TYPE_CHECKING:  # A worker starts faster without h5py and the methods, which this imports.
+    from gaitcli.stages.reading import ReadOptions
 
 # Libraries decode and interpolate a little differently from one version to the next.
 MADE_WITH = (
@@ -397,7 +399,7 @@ def _quality(walk: Walk, mean_frame: Array) -> float:
     return quality(mean_frame, walk.frame_count, spoiled)
 
 
-def trace(sequence: SourceSequence, settings: TemplateSettings, options: ReadOptions) -> Trace:
+def trace(sequence: SourceSequence, settings: TemplateSettings, options: "ReadOptions") -> Trace:
     """Builds the templates of `sequence`, and keeps every step for the plot of one walk."""
     [(_, archived)] = read_archived_files([sequence])
     files, recipe = Files(sequence, archived), Recipe(settings, options.user_kind, options.stacks)

@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 
 from gaitcli.core.catalog import Catalog
-from gaitcli.evaluation.trials import TRIAL_COLUMNS, blank_trials
 
 
 def upgrade_catalog(entries: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +51,8 @@ def upgrade_run(
     info: dict[str, Any], verification: dict[str, Any], columns: dict[str, Any], version: str
 ) -> None:
     """Fills in, in place, what a run lacks in a file of format 1 or 2, written by `version`."""
+    from gaitcli.evaluation.trials import TRIAL_COLUMNS, blank_trials  # Workers do without it.
+
     info.setdefault("gaitcli_version", version)
     info.setdefault("replaced_metric", None)  # These formats never replaced it.
     info.setdefault("signs_only", info["metric"] == "cosine" and info["feature_length"] == 1)

@@ -1,7 +1,8 @@
 """Zip and tar archives, nested ones too, read without unpacking them to disk.
 
 `members_of` lists an archive and `unpack` reads files out of it. `zipfile` and `tarfile` do the
-parsing. Both trust the sizes that an archive declares, so this module adds the limits.
+parsing, but for the commonest tar header. Both trust the sizes that an archive declares, so this
+module adds the limits.
 """
 
 import heapq
@@ -37,8 +38,15 @@ _BYTES_PER_ENTRY = 200  # What a listed member costs in memory, beside its name.
 _MOST_HOPS = 40  # A longer chain of links is a loop, as on Linux.
 _TAR_BUFFER_BYTES = 1 << 15  # Decompressors are slow when asked for one header at a time.
 _TAR_ENDING_BYTES = 1 << 20  # More than any tar program pads an archive with.
-# A pax header (type `x` at byte 156) and its one block of records, which give only times.
-_ONLY_TIMES = re.compile(rb".{124}0{8}[0-7]{3}.{21}x.{355}(\d+ [acm]time=[\d.]+\n)+\0+", re.DOTALL)
+# The header of an ordinary file with a short name. Python and macOS put a header of times first.
+_PLAIN_FILE = re.compile(
+    rb"""(?: .{124} 0{8}[0-7]{3} .{21} x .{355} (?=(?:\d+\ [acm]time=[\d.]+\n)+\0) .{512} )?
+    (?P<header>
+        (?P<name>.{100}) .{24} (?P<size>[0-7]{11}) .{13} (?P<checksum>[0-7]{6}) \0\ 0
+        .{100} ustar .{83} \0 .{166}
+    )""",
+    re.DOTALL | re.VERBOSE,
+)
 _ZIP_END_MARK = b"PK\5\6"
 _ZIP_END_BYTES = 22 + 0xFFFF  # A zip's end record, with the longest comment.
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 1, 0x800  # Flags of a member.
@@ -99,7 +107,11 @@ class Tar:
 
     def members(self) -> Iterator[Member]:
         """Each file, folder and link."""
-        while entry := self._next_entry():
+        while True:
+            yield from self._plain_files()
+            entry = self._tar.next()
+            if entry is None:
+                break
             if entry.size < 0:
                 raise _HeaderError("a size is negative")
             if entry.isdir():
@@ -119,14 +131,23 @@ class Tar:
         if b"ustar" in ending:
             raise tarfile.ReadError("a second archive follows; unpack it with tar --ignore-zeros")
 
-    def _next_entry(self) -> tarfile.TarInfo | None:
-        # Python and macOS put a pax header of times before each file. Parsing these would double
-        # the time to list an archive, so they are passed over.
-        if self._tar.firstmember is None:  # type: ignore[attr-defined]
+    def _plain_files(self) -> Iterator[Member]:
+        """The ordinary files that come next. Anything else, or any damage, is left to tarfile.
+
+        No worker can start before the listing ends, and tarfile takes three times as long.
+        """
+        while self._tar.firstmember is None:  # type: ignore[attr-defined]
             self._stream.seek(self._tar.offset)
-            if _ONLY_TIMES.match(self._stream.peek(), 0, 2 * tarfile.BLOCKSIZE):
-                self._tar.offset += 2 * tarfile.BLOCKSIZE
-        return self._tar.next()
+            match = _PLAIN_FILE.match(self._stream.peek())
+            if not match:
+                return
+            header, size = match["header"], int(match["size"], 8)
+            # The checksum counts its own eight bytes as spaces.
+            if int(match["checksum"], 8) != sum(header) - sum(header[148:156]) + 8 * ord(" "):
+                return
+            start = self._tar.offset + match.end()
+            self._tar.offset = start + size + -size % tarfile.BLOCKSIZE
+            yield os.fsdecode(match["name"].partition(b"\0")[0]), start, size, ""
 
     def read(self, offset: int, size: int) -> bytes:
         """The first `size` bytes of the member at `offset`."""

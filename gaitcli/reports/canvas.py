@@ -91,6 +91,15 @@ class Canvas:
         self._panels = [self._ax or self.area(width, height).add_subplot()]
         return self._panels[0]
 
+    def bare_axes(self, width: float, height: float) -> Any:
+        """As `axes`, for a panel without ticks or a title of its own."""
+        axes = self.axes(width, height)
+        if self._ax is None and not self._title:
+            # Nothing needs room beside it, and working out a layout would draw everything twice.
+            self.figure.set_layout_engine(None)
+            axes.set_position((0.005, 0.005, 0.99, 0.99))
+        return axes
+
     def panels(self, count: int, size: Size | None = None, group: int = 1) -> list[Any]:
         """A grid of `count` axes, each of `size`, or smaller if they would not fit a page.
 

@@ -62,7 +62,7 @@ def sheet(canvas: Canvas, data: Data, machine: Machine, count: int | None = None
     height, width = templates.shape[1:]
     grid = _Grid(len(templates), (height, width), 8 if height > width else 6, canvas.room)
     grid.draw(
-        canvas.axes(*grid.size),
+        canvas.bare_axes(*grid.size),
         [(template, 0, 1 if in_0_to_1 else None) for template in templates],
         lambda index, letters: _short_name(catalog, sequences[index], letters),
         points=5,

@@ -17,7 +17,15 @@ from gaitcli.stages import flattened, verdicts
 from gaitcli.stages.fit import fit_model, saved_model, the_method
 from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import IdentifyOptions
-from gaitcli.stages.reading import RAW, ReadOptions, Source, TemplateSpec, as_source, kind_of_source
+from gaitcli.stages.reading import (
+    RAW,
+    ReadOptions,
+    Source,
+    TemplateSpec,
+    as_source,
+    kind_of_source,
+    scan,
+)
 from gaitcli.stages.results import Identification
 from gaitcli.stages.skips import require_whole
 from gaitcli.store.outputs import whole_or_nothing
@@ -88,8 +96,6 @@ def _share_out(
     # A selector picks among the new walks if they have labels, and else among the enrolled.
     new_have_labels = len(raw_new) < len(new)
     if not new_have_labels:
-        from gaitcli.stages.templates import scan
-
         new_have_labels = any(each.labels for each in scan(raw_new[0], for_new, machine).sequences)
     if new_have_labels or options.select.labels == {"sequence"}:
         return for_new, replace(for_enrolled, select=None)

@@ -23,10 +23,9 @@ from gaitcli.stages.doubts import doubts_about
 from gaitcli.stages.fit import as_model
 from gaitcli.stages.load import open_sources
 from gaitcli.stages.options import Building, Finding, InfoOptions, Segmenting
-from gaitcli.stages.reading import RAW, ReadOptions, selected
+from gaitcli.stages.reading import RAW, ReadOptions, scan, selected, split_selector
 from gaitcli.stages.results import Description, kind_of_anything, runs_in
 from gaitcli.stages.skips import with_one_spelling
-from gaitcli.stages.templates import scan, split_selector
 from gaitcli.store.data import Data
 from gaitcli.store.model import Model, ModelCard
 from gaitcli.templates.kinds import kind_of

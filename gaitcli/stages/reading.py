@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gaitcli.compute.console import Console
+from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
-from gaitcli.core.catalog import Catalog
+from gaitcli.core.catalog import MEASURES, Catalog
 from gaitcli.core.declarations import did_you_mean
 from gaitcli.core.errors import GaitError, UsageError
 from gaitcli.core.selectors import Selector
@@ -18,6 +19,7 @@ from gaitcli.core.settings import TemplateSettings, mention, shown
 from gaitcli.core.shards import Shard, hashed, in_shard
 from gaitcli.datasets.files import StackChoice
 from gaitcli.datasets.layouts import Layout
+from gaitcli.datasets.sequences import SourceContents
 from gaitcli.evaluation.protocol import Protocol
 from gaitcli.stages import flattened
 from gaitcli.stages.options import Building, Learning, Reading, Segmenting
@@ -25,7 +27,7 @@ from gaitcli.stages.skips import report_unmatched
 from gaitcli.store.array_files import holds_arrays, is_table
 from gaitcli.store.data import Data
 from gaitcli.store.model import Model
-from gaitcli.store.outputs import check_outputs
+from gaitcli.store.outputs import check_outputs, protect_frames
 from gaitcli.templates.kinds import UserKind, differences, kind_of
 
 Source = Path | Data
@@ -235,6 +237,38 @@ class TemplateSpec:
                 causes.append(f"size is {shown(actual)}, not {shown(expected)}")
         if causes:
             raise GaitError(f"{other.name} does not fit {self.name}: {'; '.join(causes)}")
+
+
+def scan(
+    path: Path, options: ReadOptions, machine: Machine, kind: str | None = None
+) -> SourceContents:
+    """The sequences in a folder, archive or manifest, from their names alone."""
+    from gaitcli.datasets.scan import find_sequences  # Stored files do without it.
+
+    kind = options.user_settings.get("kind", kind)
+    contents = find_sequences(
+        path, options.layout, kind, machine, options.labelled, options.lone_walk
+    )
+    if options.left_out:
+        inside = os.path.join(os.path.abspath(options.left_out), "")
+        contents.sequences = [
+            each for each in contents.sequences if not each.folder.on_disk.startswith(inside)
+        ]
+    folders = (each.folder.on_disk for each in contents.sequences)
+    protect_frames(options.outputs, folders, any(each.single for each in contents.sequences))
+    return contents
+
+
+def split_selector(
+    select: Selector | None, catalog: Catalog
+) -> tuple[Selector | None, Selector | None]:
+    """The terms on labels, and those on what is measured in the frames, such as the quality."""
+    if not select:
+        return None, None
+    measured = select.labels & set(MEASURES) - set(catalog.labels)
+    if not measured:
+        return select, None
+    return select.only(select.labels - measured), select.only(measured)
 
 
 def selected(

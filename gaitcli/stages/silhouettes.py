@@ -23,8 +23,8 @@ from gaitcli.datasets.layouts import presets
 from gaitcli.datasets.sequences import SourceSequence
 from gaitcli.stages.export import Pickles, export_silhouettes
 from gaitcli.stages.options import SilhouettesOptions
-from gaitcli.stages.reading import RAW, ReadOptions, as_source, input_files, kind_of_source
-from gaitcli.stages.templates import Inventory, scan, take_inventory
+from gaitcli.stages.reading import RAW, ReadOptions, as_source, input_files, kind_of_source, scan
+from gaitcli.stages.templates import Inventory, take_inventory
 from gaitcli.stages.walks import Recipe
 from gaitcli.store.export_folder import prepare_folder
 from gaitcli.store.outputs import protect_inputs

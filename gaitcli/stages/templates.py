@@ -3,7 +3,6 @@
 `framing.py` decides the settings, and `walks.py` is what a worker does with one sequence.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,27 +12,24 @@ import numpy as np
 
 from gaitcli.compute.machine import Machine
 from gaitcli.core.arrays import Array
-from gaitcli.core.catalog import MEASURES, Catalog, Skip
+from gaitcli.core.catalog import Catalog, Skip
 from gaitcli.core.errors import GaitError, UsageError, plural
 from gaitcli.core.labels import as_label
 from gaitcli.core.selectors import Selector
 from gaitcli.core.settings import FunctionSettings, TemplateSettings, shown
 from gaitcli.core.shards import Shard
-from gaitcli.datasets.scan import find_sequences
 from gaitcli.datasets.sequences import (
-    SourceContents,
     SourceSequence,
     labels_of,
     read_archived_files,
 )
 from gaitcli.evaluation.protocol import Protocol, named_protocol
 from gaitcli.stages.framing import framed_sequences, settings_of_sources
-from gaitcli.stages.reading import ReadOptions, TemplateSpec, selected
+from gaitcli.stages.reading import ReadOptions, TemplateSpec, scan, selected, split_selector
 from gaitcli.stages.skips import report_mixed_masks, report_skips, with_one_spelling
 from gaitcli.stages.update import EarlierWork
 from gaitcli.stages.walks import MADE_WITH, Files, Recipe, Task, build_all
 from gaitcli.store.data import Data, source_names
-from gaitcli.store.outputs import protect_frames
 from gaitcli.store.spool import Spool
 
 # Work is measured in frames. A task is long enough that sending it to a worker costs little.
@@ -128,36 +124,6 @@ def take_inventory(
         by_measure=by_measure,
         unselected=_first_fingerprint(sequences, indices),
     )
-
-
-def scan(
-    path: Path, options: ReadOptions, machine: Machine, kind: str | None = None
-) -> SourceContents:
-    """The sequences in a folder, archive or manifest, from their names alone."""
-    kind = options.user_settings.get("kind", kind)
-    contents = find_sequences(
-        path, options.layout, kind, machine, options.labelled, options.lone_walk
-    )
-    if options.left_out:
-        inside = os.path.join(os.path.abspath(options.left_out), "")
-        contents.sequences = [
-            each for each in contents.sequences if not each.folder.on_disk.startswith(inside)
-        ]
-    folders = (each.folder.on_disk for each in contents.sequences)
-    protect_frames(options.outputs, folders, any(each.single for each in contents.sequences))
-    return contents
-
-
-def split_selector(
-    select: Selector | None, catalog: Catalog
-) -> tuple[Selector | None, Selector | None]:
-    """The terms on labels, and those on what is measured in the frames, such as the quality."""
-    if not select:
-        return None, None
-    measured = select.labels & set(MEASURES) - set(catalog.labels)
-    if not measured:
-        return select, None
-    return select.only(select.labels - measured), select.only(measured)
 
 
 def _named_after_source(sequence: SourceSequence, source: Path) -> SourceSequence:

@@ -15,7 +15,7 @@ from helpers import read, refused, run, save, templates_of, walk
 from source_trees import assert_same, find, folders, peak_bytes_until, touch
 
 from gaitcli.core.errors import GaitError
-from gaitcli.datasets.archives import members_of, open_archive, unpack
+from gaitcli.datasets.archives import Tar, members_of, open_archive, unpack
 
 
 def pack(name, root, files, mode="w:gz"):
@@ -209,3 +209,22 @@ def test_names_in_a_zip_without_the_flag_for_utf8(encoding):
         archive.writestr(f"{'#' * len(stored)}/1/1.png", b"")
     touch("a.zip", content=packed.getvalue().replace(b"#" * len(stored), stored))
     assert find("a.zip", "{subject}/{take}").sequences[0].labels["subject"] == "Müller"
+
+
+@pytest.mark.parametrize("style", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_plain_and_unusual_tar_headers_are_listed_as_tarfile_lists_them(style):
+    names = ["a.png", "x" * 100, f"{'deep/' * 25}b.png", "é/c.png", "d.png"] * 40
+    with tarfile.open("mixed.tar", "w", format=style) as archive:
+        for number, name in enumerate(names):
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = 128 * (number % 7), number / 2
+            archive.addfile(entry, io.BytesIO(bytes(entry.size)))
+    with tarfile.open("mixed.tar") as archive:
+        expected = [(each.name, each.offset_data, each.size, "") for each in archive]
+    with open("mixed.tar", "rb") as file:
+        assert list(Tar(file).members()) == expected
+
+    content = bytearray(Path("mixed.tar").read_bytes())
+    content[expected[4][1] - 512] ^= 1  # A letter of a plain name, which spoils the checksum.
+    with pytest.raises(tarfile.ReadError):
+        list(Tar(io.BytesIO(content)).members())

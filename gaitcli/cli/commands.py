@@ -1,6 +1,7 @@
 """The commands. Each starts its stage, calls it and prints. Their docstrings are their help.
 
 A stage is imported only once its workers are starting, so that they load their libraries together.
+Its options are imported late too, which keeps `gaitcli --help` quick.
 """
 
 from typing import Any
@@ -10,7 +11,6 @@ import click
 from gaitcli import __version__
 from gaitcli.cli.options import StageCommand
 from gaitcli.cli.printing import print_result
-from gaitcli.stages import options, started
 
 
 class _InOrderOfWork(click.Group):
@@ -48,7 +48,7 @@ def gaitcli() -> None:
     warnings.filterwarnings("ignore", "Sending large graph")
 
 
-@gaitcli.command(options=options.InfoOptions)
+@gaitcli.command()
 def info(sources: tuple[str, ...], **keywords: Any) -> None:
     """Say what a folder or a file holds.
 
@@ -58,6 +58,8 @@ def info(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli info templates.h5 --sequences --select 'quality<0.6'
       gaitcli info *.h5 --holding 003
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.InfoOptions, start_workers_early=False) as call:
         from gaitcli.stages.info import info
 
@@ -65,7 +67,7 @@ def info(sources: tuple[str, ...], **keywords: Any) -> None:
     print_result(description.table(call.options.format or "text"))
 
 
-@gaitcli.command(options=options.SilhouettesOptions)
+@gaitcli.command()
 def silhouettes(sources: tuple[str, ...], **keywords: Any) -> None:
     """Write the cleaned, aligned frames of videos or masks.
 
@@ -77,13 +79,15 @@ def silhouettes(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli silhouettes videos --layout '{subject}_{take}' -o masks
       gaitcli silhouettes sample_data --format opengait -o pickles
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.SilhouettesOptions) as call:
         from gaitcli.stages.silhouettes import silhouettes
 
         silhouettes(*call)
 
 
-@gaitcli.command(options=options.TemplatesOptions)
+@gaitcli.command()
 def templates(sources: tuple[str, ...], **keywords: Any) -> None:
     """Turn silhouettes into templates.
 
@@ -95,13 +99,15 @@ def templates(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli templates sample_data -o templates.h5
       gaitcli templates walks --layout '{subject}/{take}' --kind agi -o templates.h5
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.TemplatesOptions) as call:
         from gaitcli.stages.load import load
 
         load(*call)
 
 
-@gaitcli.command(options=options.FitOptions)
+@gaitcli.command()
 def fit(sources: tuple[str, ...], **keywords: Any) -> None:
     """Learn a model from the training set.
 
@@ -113,13 +119,15 @@ def fit(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli fit templates.h5 -o model.h5
       gaitcli fit sample_data --method lda --train 'condition=nm take=1-4' -o model.h5
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.FitOptions) as call:
         from gaitcli.stages.fit import fit
 
         fit(*call)
 
 
-@gaitcli.command(options=options.ProjectOptions)
+@gaitcli.command()
 def project(sources: tuple[str, ...], **keywords: Any) -> None:
     """Turn templates into features with a model.
 
@@ -129,13 +137,15 @@ def project(sources: tuple[str, ...], **keywords: Any) -> None:
     Example:
       gaitcli project templates.h5 --model model.h5 -o features.h5
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.ProjectOptions) as call:
         from gaitcli.stages.project import project
 
         project(*call)
 
 
-@gaitcli.command(options=options.EvaluateOptions)
+@gaitcli.command()
 def evaluate(sources: tuple[str, ...], **keywords: Any) -> None:
     """Score probes against a gallery, or compare runs.
 
@@ -152,6 +162,8 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli evaluate sample_data --method pca --components 1-14 -o sweep.h5
       gaitcli evaluate lda.h5 embeddings.npz --names 'LDA,Ours'
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.EvaluateOptions) as call:
         from gaitcli.stages.evaluate import evaluate
 
@@ -162,7 +174,7 @@ def evaluate(sources: tuple[str, ...], **keywords: Any) -> None:
         print_result(results.table(format))
 
 
-@gaitcli.command(options=options.PlotOptions)
+@gaitcli.command()
 def plot(sources: tuple[str, ...], **keywords: Any) -> None:
     """Draw one walk, templates, the axes of a model, features or results.
 
@@ -172,13 +184,15 @@ def plot(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli plot sample_data/001/nm-01/090 --figure walk -o walk.png
       gaitcli plot results.h5 --figure cmc -o cmc.pdf
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.PlotOptions) as call:
         from gaitcli.stages.plot import plot
 
         plot(*call)
 
 
-@gaitcli.command(options=options.IdentifyOptions)
+@gaitcli.command()
 def identify(sources: tuple[str, ...], **keywords: Any) -> None:
     """Rank the enrolled subjects for new, unlabelled sequences.
 
@@ -190,6 +204,8 @@ def identify(sources: tuple[str, ...], **keywords: Any) -> None:
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.01
       gaitcli identify inbox --enrolled lab.h5 --fpir 0.05 --allow-empty -q -o answers.json
     """
+    from gaitcli.stages import options, started
+
     with started(sources, keywords, options.IdentifyOptions) as call:
         from gaitcli.stages.identify import identify
 

@@ -3,12 +3,13 @@
 import re
 import textwrap
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.shell_completion import CompletionItem
 
-from gaitcli.core.declarations import Option, Options
+if TYPE_CHECKING:
+    from gaitcli.core.declarations import Option, Options
 
 _MENTION = re.compile(r"""`(\w+)(?:=('[^`]*'|"[^`]*"|[\w.]+))?`""")
 _PLAIN_VALUE = re.compile(r"['\"]([\w./:,-]+)['\"]")
@@ -35,9 +36,12 @@ class StageCommand(click.Command):
     The options are made when they are first needed, which keeps `gaitcli --help` quick.
     """
 
-    def __init__(self, name: str, options: type[Options], **details: Any) -> None:
-        super().__init__(name, **details)
-        self.options_class = options
+    @property
+    def options_class(self) -> "type[Options]":
+        """The options of the stage of this name."""
+        from gaitcli.stages.options import BY_COMMAND
+
+        return BY_COMMAND[str(self.name)]
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         """The sources, and then the options."""
@@ -72,7 +76,7 @@ class StageCommand(click.Command):
 class _StageOption(click.Option):
     """It passes on the text that was typed, or None. The stage's `Options` parse that."""
 
-    def __init__(self, name: str, declaration: Option) -> None:
+    def __init__(self, name: str, declaration: "Option") -> None:
         self.declaration = declaration
         names = [*filter(None, [declaration.short]), declaration.typed_name(name), name]
         super().__init__(

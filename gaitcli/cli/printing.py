@@ -6,9 +6,7 @@ import sys
 from typing import TextIO
 
 from gaitcli.cli.options import as_typed
-from gaitcli.compute.console import Console
 from gaitcli.core.errors import GaitError, RefitNeededError, UserCodeError
-from gaitcli.core.settings import as_words
 from gaitcli.core.usercode import stdout_to_stderr
 
 _reserved_stdout: TextIO | None = None
@@ -38,6 +36,9 @@ def print_result(text: str) -> None:
 
 def print_error(error: BaseException | str) -> None:
     """One line, or the traceback of a user's own code and then one line."""
+    from gaitcli.compute.console import Console  # `gaitcli --help` does without these.
+    from gaitcli.core.settings import as_words
+
     text = str(error.args[0] if isinstance(error, GaitError) else error)
     if isinstance(error, GaitError):
         text = as_typed(text)

@@ -85,8 +85,8 @@ def switch(help: str, default: bool) -> Any:
     return field(default=None, metadata={"option": declaration})
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass_transform(kw_only_default=True)
+@dataclass(init=False, eq=False, repr=False)
 class Options:
     """A group of options, checked and parsed. A stage's options derive from all its groups."""
 
@@ -100,8 +100,11 @@ class Options:
     as_given: dict[str, Any] = field(default_factory=dict)  # Unparsed, for messages.
 
     def __init_subclass__(cls) -> None:
-        # Every method that `dataclass` has to write for so many fields slows the start down.
-        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+        dataclass(init=False, eq=False, repr=False)(cls)
+
+    def __init__(self, **values: Any) -> None:
+        # If `dataclass` wrote this for every group, each command would start 20 ms later.
+        vars(self).update({"parameters": {}, "sweeps": {}, "as_given": {}} | values)
 
     @classmethod
     def declared(cls) -> dict[str, Option]:

@@ -688,3 +688,15 @@ class SilhouettesOptions(Reading):
         "'png' writes a folder of pictures for each walk, and 'opengait' OpenGait's pickles.",
         default="png",
     )
+
+
+BY_COMMAND: dict[str, type[Reading]] = {
+    "info": InfoOptions,
+    "silhouettes": SilhouettesOptions,
+    "templates": TemplatesOptions,
+    "fit": FitOptions,
+    "project": ProjectOptions,
+    "evaluate": EvaluateOptions,
+    "plot": PlotOptions,
+    "identify": IdentifyOptions,
+}

@@ -6,6 +6,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import cv2
 import h5py
 import pytest
 from helpers import ROOT, SAMPLE, evaluate, info, read, refused, run
@@ -21,6 +22,9 @@ REFITS_THAT_CHANGED = {
     ("format-1.tar.xz", "templates.h5 --method robust --components 2"),
     ("format-1.tar.xz", "templates.h5 --method han-bhanu"),
 }
+# The files were written with OpenCV 5. Under OpenCV 4, the release too fits `robust` differently.
+if cv2.__version__.startswith("4."):
+    REFITS_THAT_CHANGED.add(("format-2.tar.xz", "templates.h5 --method robust --components 2"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, scope="module")

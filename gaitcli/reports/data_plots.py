@@ -126,7 +126,9 @@ class _Grid:
             left, top = (column + 0.03) * cell, row * self._row_height()
             bottom = top + 0.94 * cell * self._aspect
             extent = (left, left + 0.94 * cell, bottom, top)
-            panel.imshow(picture, cmap="gray", vmin=black, vmax=white, extent=extent)
+            # Scaling the values is quicker than scaling their colours.
+            greys = {"cmap": "gray", "vmin": black, "vmax": white, "interpolation_stage": "data"}
+            panel.imshow(picture, extent=extent, **greys)
             if cell >= _LEAST_CAPTIONED:
                 style = {"ha": "center", "va": "top", "size": points, "in_layout": False}
                 panel.text((column + 0.5) * cell, bottom + 0.03, caption(index, letters), **style)

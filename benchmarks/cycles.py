@@ -20,8 +20,8 @@ def agreeing(cycles: Array, walks: Array) -> Array:
     """Whether each cycle (sequences,) is near the median of its walk. 0 is no cycle."""
     agrees = np.zeros(len(cycles), bool)
     for walk in np.unique(walks[cycles > 0]):
-        own = (walks == walk) & (cycles > 0)
-        agrees[own] = np.abs(cycles[own] / np.median(cycles[own]) - 1) <= _TOLERANCE
+        of_walk = (walks == walk) & (cycles > 0)
+        agrees[of_walk] = np.abs(cycles[of_walk] / np.median(cycles[of_walk]) - 1) <= _TOLERANCE
     return agrees
 
 

@@ -155,9 +155,9 @@ def leave_one_out(path: str) -> None:
 
 def casia_c(root: str) -> None:
     folders = walks_in(root)
-    found = on_all_cores(walk_magnitudes, folders)
-    walks = np.repeat(np.arange(len(folders)), list(map(len, found)))
-    rows, subjects = np.concatenate(found), np.array([folder.parent.name for folder in folders])
+    by_walk = on_all_cores(walk_magnitudes, folders)
+    walks = np.repeat(np.arange(len(folders)), list(map(len, by_walk)))
+    rows, subjects = np.concatenate(by_walk), np.array([folder.parent.name for folder in folders])
     enrolled = np.array([folder.name in ("fn00", "fn01", "fn02") for folder in folders])
     model = discriminant(rows[enrolled[walks]], subjects[walks[enrolled[walks]]])
     scores, asked = model.decision_function(rows[~enrolled[walks]]), walks[~enrolled[walks]]

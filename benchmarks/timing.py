@@ -32,9 +32,9 @@ def best_of(commands: list[list[str]], folder: Path, rounds: int) -> list[Cost]:
     """The commands take turns, so that a busy minute hits all alike. Long ones run once."""
     costs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(rounds):
-        for command, own in zip(commands, costs):
-            if not own or own[0].seconds < 30:
+        for command, tries in zip(commands, costs):
+            if not tries or tries[0].seconds < 30:
                 # Commands share this name, and none replaces a file of another kind.
                 (folder / "out.h5").unlink(missing_ok=True)
-                own.append(measure(command, folder))
-    return [min(own) for own in costs]
+                tries.append(measure(command, folder))
+    return [min(tries) for tries in costs]

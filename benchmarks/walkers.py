@@ -158,12 +158,12 @@ def write_data_set(
 ) -> None:
     """A subject is the same whatever else the set holds."""
     for subject, walk, view in product(range(1, subjects + 1), walks, views):
-        own = [seed, subject, WALKS.index(walk)]
+        walk_seed = [seed, subject, WALKS.index(walk)]
         body = Body().varied(np.random.default_rng([seed, subject]), 1)
-        body = body.varied(np.random.default_rng([*own, 1]), 0.3)
+        body = body.varied(np.random.default_rng([*walk_seed, 1]), 0.3)
         folder = root / f"{subject:03}" / walk / f"{view:03}"
         folder.mkdir(parents=True, exist_ok=True)
-        pictures = render(body, view, frames, size, fps, walk[:2], seed=[*own, 2, view])
+        pictures = render(body, view, frames, size, fps, walk[:2], seed=[*walk_seed, 2, view])
         for number, picture in enumerate(pictures, 1):
             png = cv2.imencode(
                 ".png",

@@ -259,7 +259,7 @@ def walk(canvas: Canvas, trace: Trace) -> None:
 
 def _walk_in_brief(trace: Trace) -> str:
     made, passes = trace.made, len(trace.walk.passes)
-    words = [f"{trace.walk.frame_count:,} of {plural(trace.found, 'frame')} used"]
+    words = [f"{trace.walk.frame_count:,} of {plural(trace.frames_found, 'frame')} used"]
     words.append(f"{passes} {'pass' if passes == 1 else 'passes'} ({trace.walk.mirrored} mirrored)")
     if made and kind_of(trace.settings).per_cycle:
         cycle = made.cycle_frames

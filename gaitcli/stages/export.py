@@ -56,7 +56,7 @@ class _Encoded(NamedTuple):
 
 
 def export_silhouettes(
-    found: Inventory,
+    inventory: Inventory,
     recipe: Recipe,
     output: Path,
     pickles: Pickles | None,
@@ -64,7 +64,7 @@ def export_silhouettes(
     machine: Machine,
 ) -> None:
     """Writes PNG files unless `pickles` is given. Without `align`, the frames are whole masks."""
-    sequences, catalog, settings = found.sequences, found.catalog, recipe.settings
+    sequences, catalog, settings = inventory.sequences, inventory.catalog, recipe.settings
     labels = [dict(zip(catalog.labels, row)) for row in zip(*catalog.labels.values())]
     paths = [sequence.path for sequence in sequences]
     recipe = recipe._replace(memory=machine.memory)
@@ -81,7 +81,7 @@ def export_silhouettes(
     tasks = ((index, sequences[index], files) for index, files in read_archived_files(sequences))
     run_task = partial(_run_task, recipe, pickles)
     results = machine.map_in_workers(run_task, tasks, len(sequences) < _SEQUENCES_WORTH_WORKERS)
-    skips = list(found.unmatched)
+    skips = list(inventory.unmatched)
     with frame_folder(Export(output, settings, settings.align, bool(pickles))) as folder:
         for index, walk in machine.console.progress(results, len(sequences), "sequences", True):
             catalog.facts["skipped"][index] = walk.original.skipped
@@ -90,9 +90,9 @@ def export_silhouettes(
             folder.add(folders[index], labels[index], walk.original, walk.times, walk.contents)
 
         no_rows = Rows.of(np.zeros((0, 0), np.float32))
-        tally = Data(found.name, catalog, no_rows, no_rows, np.zeros(0), settings, None, skips)
+        tally = Data(inventory.name, catalog, no_rows, no_rows, np.zeros(0), settings, None, skips)
         report_skips(tally, strict, machine.console)
-        folder.finish(found.protocol)
+        folder.finish(inventory.protocol)
 
 
 def _run_task(

@@ -411,7 +411,7 @@ def trace(sequence: SourceSequence, settings: TemplateSettings, options: "ReadOp
         path=sequence.path,
         settings=settings,
         names=[str(name) for name in recording.names],
-        found=recording.frames_found,
+        frames_found=recording.frames_found,
         times=recording.times // (1 if sequence.finished else settings.frame_step),
         originals=partial(_raw_frames, files, recording, settings),
         walk=walk,

@@ -114,7 +114,7 @@ class Trace(NamedTuple):
     path: str
     settings: TemplateSettings
     names: list[str]  # Of its frames, without a video's empty ones.
-    found: int  # How many frames its files hold.
+    frames_found: int  # How many frames its files hold.
     times: Array  # (frames,), in steps of `frame_step`.
     originals: Callable[[list[int]], list[FrameAndMask]]  # Decodes the frames at these indices.
     walk: "Walk"

@@ -209,12 +209,12 @@ class Pairing:
         drawn = [side[side < min(repeats) * self._keys_per_repeat] for side in keys]
         if all(repeats) != any(repeats) or not np.array_equal(drawn[0], drawn[1]):
             raise UnpairableError("they were scored on different random splits")
-        if not (_indices_in(*keys) >= 0).any():
+        if not (indices_in(*keys) >= 0).any():
             raise UnpairableError("no probe has the same files or labels in both")
 
     def shared(self, first: Array, second: Array) -> tuple[Array, Array]:
         """Given some trials of each run, returns the trials that both have, in the same order."""
-        indices = _indices_in(self._keys(0, first), self._keys(1, second))
+        indices = indices_in(self._keys(0, first), self._keys(1, second))
         return first[indices >= 0], second[indices[indices >= 0]]
 
     def _keys(self, side: int, trials: Array) -> Array:
@@ -229,7 +229,7 @@ def _shared_codes(names: list[Array]) -> list[Array]:
     return np.split(np.unique(np.concatenate(names), return_inverse=True)[1], [len(names[0])])
 
 
-def _indices_in(keys: Array, others: Array) -> Array:
+def indices_in(keys: Array, others: Array) -> Array:
     """(keys,): the index of each key in `others`, or -1."""
     if not len(others):
         return np.full(len(keys), -1)

@@ -127,15 +127,6 @@ class Plan:
                     fold, galleries=filled or galleries, probes=probes, gallery_set=number
                 )
 
-    def matched(self, fold: Fold) -> Array:
-        """The fold's probes and enrolled sequences that have templates, ascending."""
-        sequences = np.concatenate([fold.probes, *fold.galleries.values()])
-        return self.catalog.usable(np.unique(sequences))
-
-    def used(self, folds: list[Fold]) -> Array:
-        """All sequences that the folds match or train on, ascending."""
-        return np.unique(np.concatenate([np.r_[fold.train, self.matched(fold)] for fold in folds]))
-
     def _require_mates(self, probes: Array) -> None:
         sequences = np.union1d(self.gallery(), self.catalog.usable(probes))
         subjects = self.catalog.subjects[1][sequences]
@@ -226,6 +217,10 @@ class Plan:
                 raise GaitError(f"probe set {name}: no sequence fits all of its terms")
         return sets
 
+    def usable_probes(self) -> Array:
+        """The probes of all probe sets that have templates, ascending."""
+        return np.flatnonzero(self._is_probe() & self._usable)
+
     def _is_probe(self) -> Array:
         return np.any(list(self.probe_sets().values()), axis=0)
 
@@ -292,7 +287,7 @@ class Plan:
         if self.protocol.refits or not self.protocol.keeps_cameras_apart:
             return 0
         keys, gallery, subjects = self._same_walk_keys, self.gallery(), self.catalog.subjects[1]
-        probes = np.flatnonzero(self._is_probe() & self._usable)
+        probes = self.usable_probes()
         enrolled = Counter(keys[index] for index in gallery.tolist() if keys[index])
         same_walk = np.array([enrolled[keys[probe]] for probe in probes.tolist()])
         has_other_camera = same_walk > np.isin(probes, gallery)  # A probe may be enrolled itself.

@@ -17,7 +17,7 @@ from gaitcli.core.arrays import Array
 from gaitcli.core.catalog import Catalog
 from gaitcli.core.errors import GaitError, some
 from gaitcli.core.labels import canonical
-from gaitcli.evaluation.comparison import UnpairableError, run_names, sequence_names
+from gaitcli.evaluation.comparison import UnpairableError, indices_in, run_names, sequence_names
 from gaitcli.evaluation.leaks import Unscored
 from gaitcli.evaluation.matching import Keep, TrialRules, score_distances
 from gaitcli.evaluation.protocol import gallery_set_of
@@ -226,10 +226,7 @@ class _Part:
         # Everything is counted from 1, so that -1 becomes a value that no trial of the first has.
         both = [np.r_[first[name], column] + 1 for name, column in zip(_TRIAL_KEY, columns)]
         keys = np.ravel_multi_index(both, [column.max() + 1 for column in both])
-        first_keys, keys = keys[: len(first)], keys[len(first) :]
-        order = np.argsort(first_keys)
-        nearest = order[np.searchsorted(first_keys, keys, "right", order) - 1]
-        return np.where(first_keys[nearest] == keys, nearest, -1)
+        return indices_in(keys[len(first) :], keys[: len(first)])
 
     def _require_none(self, unshared_probes: Array) -> None:
         if len(unshared_probes) and self._first.info.protocol.repeats:

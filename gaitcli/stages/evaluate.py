@@ -36,7 +36,7 @@ from gaitcli.stages.reading import (
     kind_of_source,
 )
 from gaitcli.stages.results import Results, kind_of_anything, runs_in
-from gaitcli.stages.scoring import Experiment, evaluate_methods, evaluate_model, usable_probes
+from gaitcli.stages.scoring import Experiment, evaluate_methods, evaluate_model
 from gaitcli.stages.skips import require_whole
 from gaitcli.stages.tuning import evaluate_tuned
 from gaitcli.store.data import Data, card_of
@@ -198,7 +198,7 @@ class _Evaluation:
         if options.degrade:
             from gaitcli.stages.degrade import with_degraded_probes  # It imports OpenCV.
 
-            degraded = with_degraded_probes(*opened, usable_probes(plan), options.degrade, machine)
+            degraded = with_degraded_probes(*opened, plan.usable_probes(), options.degrade, machine)
         experiment = Experiment(data, plan, card, degraded)
         try:
             if fits:
@@ -269,11 +269,7 @@ def _template_variants(options: EvaluateOptions) -> list[EvaluateOptions]:
     for of_kind in options.variants("kind"):
         kind = of_kind.kind
         names = [n for n in options.param or {} if isinstance(kind, UserKind) and kind.takes(n)]
-        keys = [f"param.{name}" for name in names]
-        # A method that takes one of these too gets the template's value, and no second sweep.
-        other_sweeps = {name: v for name, v in options.sweeps.items() if name not in keys}
-        for variant in of_kind.variants("size", "frame_step", *keys):
-            variants.append(replace(variant, sweeps=other_sweeps))
+        variants += of_kind.variants("size", "frame_step", *(f"param.{name}" for name in names))
     return variants
 
 

@@ -105,18 +105,15 @@ def _kind(value: Any) -> str | UserKind:
 
     if not isinstance(value, str) or is_reference(value):
         return UserKind(value)
-    return _built_in(value, _kinds(), "FUNCTION")
+    if value.lower() not in _kinds():
+        names = ", ".join(_kinds())
+        raise ValueError(f"expected FILE.py:FUNCTION, MODULE:FUNCTION or one of {names}")
+    return value.lower()
 
 
 def _method(value: Any) -> Any:
     """A user's class is loaded later, when `param` is known too."""
     return "+".join(parsers.steps(value, _methods())) if isinstance(value, str) else value
-
-
-def _built_in(name: str, names: list[str], what: str) -> str:
-    if name.lower() not in names:
-        raise ValueError(f"expected FILE.py:{what}, MODULE:{what} or one of {', '.join(names)}")
-    return name.lower()
 
 
 def _degradations(value: Any) -> dict[str, list[Any]]:

@@ -194,12 +194,12 @@ class Experiment:
         """`card` is that of an already fitted model that the features pass through.
 
         `degraded` holds the data's sequences, followed by a spoiled copy of each of
-        `usable_probes(plan)`. A copy stands in for its sequence only where that is the probe.
+        `plan.usable_probes()`. A copy stands in for its sequence only where that is the probe.
         """
         self.data, self.plan, self.card, self.probe_sets = data, plan, card, plan.probe_sets()
         self.inputs = data if degraded is None else degraded  # What the methods read.
         count = len(data.catalog)
-        copied = np.zeros(0, int) if degraded is None else usable_probes(plan)
+        copied = np.zeros(0, int) if degraded is None else plan.usable_probes()
         self._originals = np.r_[np.arange(count), copied]  # For each sequence of `inputs`.
         self._stand_ins = np.arange(count)  # For each sequence of `data`.
         self._stand_ins[copied] = count + np.arange(len(copied))
@@ -260,11 +260,6 @@ class Experiment:
             saved = self._guard.saved_training(np.arange(len(self._card.seen)))
             train = np.r_[train, self._guard.training_in_data(saved)]
         return self.plan.unused(train)
-
-
-def usable_probes(plan: Plan) -> Array:
-    """The probes of all probe sets that have templates, ascending."""
-    return plan.catalog.usable(np.flatnonzero(np.any(list(plan.probe_sets().values()), axis=0)))
 
 
 class RunBuilder:

@@ -107,7 +107,7 @@ class _CrossValidation:
         # A model that will meet strangers must be judged on strangers.
         subjects = catalog.subjects[1]
         self.over_subjects = not any(
-            np.isin(subjects[fold.train], subjects[self._plan.matched(fold)]).any()
+            np.isin(subjects[fold.train], subjects[self._experiment.matched(fold)]).any()
             for fold in folds
         )
 

@@ -37,13 +37,6 @@ def write_results(output: Path, runs: list[Run], summary: dict[str, Any]) -> Non
                 hdf5.write_catalog(group.create_group("sequences"), run.catalog)
 
 
-def read_runs(paths: list[Path]) -> list[Run]:
-    """The runs in several results files. Each records its file, unless there is only one."""
-    if len(paths) == 1:
-        return read_results(paths[0])
-    return [run.noting(file=str(path)) for path in paths for run in read_results(path)]
-
-
 def read_results(path: Path) -> list[Run]:
     """The runs in one results file."""
     runs: list[Run] = []
